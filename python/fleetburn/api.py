@@ -1,0 +1,63 @@
+"""fleetburn's public Python API. docs/library.md describes it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .errors import FleetburnError, UsageError
+from .local_burn import burn_here
+from .plan.options import make_plan
+from .report.folder import RunFolder
+from .verdict.finding import Finding
+from .verdict.limits import limit_changes
+from .verdict.outcome import GpuReport, HostReport, Rate, Report, Totals
+
+__all__ = [
+    "Finding",
+    "FleetburnError",
+    "GpuReport",
+    "HostReport",
+    "Rate",
+    "Report",
+    "Totals",
+    "UsageError",
+    "burn",
+    "report",
+]
+
+_Path = str | os.PathLike[str]
+_Document = Mapping[str, Any] | str | Path | None
+
+
+def burn(
+    duration: float | str | None = None,
+    *,
+    output: _Path,
+    profile: _Document = None,
+    precision: str | None = None,
+    gpus: Sequence[int] | str | None = None,
+    expect_gpus: int | None = None,
+    simulate: _Document = None,
+    tolerance: float | str | None = None,
+    limits: _Document = None,
+) -> Report:
+    """Burn this machine's GPUs, write the run's folder to `output`, and return the report."""
+    plan = make_plan(
+        {
+            "duration": duration,
+            "profile": profile,
+            "precision": precision,
+            "gpus": gpus,
+            "expect_gpus": expect_gpus,
+            "simulate": simulate,
+        }
+    )
+    return burn_here(plan, Path(output), limit_changes(limits, tolerance))[0]
+
+
+def report(
+    folder: _Path, *, tolerance: float | str | None = None, limits: _Document = None
+) -> Report:
+    """Judge a run's saved records again. Nothing is written."""
+    return RunFolder(Path(folder)).judge(limit_changes(limits, tolerance))

@@ -1,0 +1,92 @@
+"""Progress while a burn runs: a live table in a terminal, plain lines anywhere else."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import TextIO
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from ..plan.model import Plan
+from ..progress import GpuProgress, Progress
+from ..report.wording import SIMULATED, clock_time, figure, printable
+
+_LINES_A_RUN = 12
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 1, 60
+
+
+@contextlib.contextmanager
+def progress_display(plan: Plan, stream: TextIO) -> Iterator[Callable[[Progress], None]]:
+    title = printable(f"Profile {plan.profile}, {clock_time(plan.duration_s)}")
+    title += f" ({SIMULATED})" if plan.simulation else ""
+    console = Console(file=stream)
+    if not (stream.isatty() and console.is_interactive):
+        yield _unfailing(_PlainLines(title, plan, stream).show, stream)
+        return
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        yield _unfailing(lambda now: live.update(_screen(title, now), refresh=True), stream)
+
+
+def _unfailing(show: Callable[[Progress], None], stream: TextIO) -> Callable[[Progress], None]:
+    """A closed pipe or terminal must not cost a burn its record. Ctrl-C also ends `| tee`."""
+
+    def guarded(progress: Progress) -> None:
+        try:
+            show(progress)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+    return guarded
+
+
+class _PlainLines:
+    def __init__(self, title: str, plan: Plan, stream: TextIO) -> None:
+        self._title: str | None = title
+        self._stream = stream
+        pause_s = plan.real_duration_s / _LINES_A_RUN
+        self._pause_s = min(max(pause_s, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
+        self._next_at = 0.0
+        self._troubled = 0
+
+    def show(self, progress: Progress) -> None:
+        if self._title:
+            print(self._title, file=self._stream, flush=True)
+            self._title = None
+        troubled = sum(gpu.troubled for gpu in progress.gpus)
+        due = time.monotonic() >= self._next_at or troubled > self._troubled
+        if progress.phase == "burning" and progress.done_s and due:
+            self._next_at, self._troubled = time.monotonic() + self._pause_s, troubled
+            for gpu in progress.gpus:
+                line = f"{clock_time(progress.done_s)}  GPU {'  '.join(_cells(gpu))}"
+                print(line, file=self._stream, flush=True)
+
+
+def _cells(gpu: GpuProgress) -> list[str]:
+    return [
+        str(gpu.index),
+        gpu.status,
+        "-" if gpu.rate is None else f"{gpu.rate:.1f} {gpu.unit}",
+        f"{gpu.checked} checked",
+        f"{gpu.wrong} wrong",
+        f"{figure(gpu.core_c)} C",
+        f"{figure(gpu.power_w)} W",
+        f"{figure(gpu.sm_clock_mhz)} MHz",
+    ]
+
+
+def _screen(title: str, progress: Progress) -> Group:
+    bar = Table.grid(padding=(0, 2))
+    bar.add_row(
+        ProgressBar(total=progress.total_s, completed=progress.done_s, width=40),
+        f"{clock_time(progress.real_seconds_left)} left; Ctrl-C stops",
+    )
+    gpus = Table.grid(padding=(0, 2))
+    for gpu in progress.gpus:
+        index, *rest = _cells(gpu)
+        gpus.add_row(f"GPU {index}", *map(Text, rest), style="bold red" if gpu.troubled else None)
+    return Group(Text(title), bar, gpus)

@@ -1,0 +1,69 @@
+"""`fleetburn list`."""
+
+import socket
+import sys
+
+from .. import codec
+from ..hardware import HardwareError
+from ..host.backends import open_machine
+from ..plan.model import Plan
+from ..plan.profile import BUILT_IN, STAGE_KINDS, load_profile
+from ..record import Identity, Problem, record_of_problem
+from ..report.text import table
+from ..report.wording import SIMULATED, clock_time, figure, reasons
+from ..verdict.judge import judge
+from ..verdict.limits import Limits
+
+
+def list_stages(as_json: bool) -> int:
+    profiles = [load_profile(name) for name in BUILT_IN]
+    if as_json:
+        print(codec.dumps({"stages": STAGE_KINDS, "profiles": profiles}, indent=1))
+        return 0
+    rows = [("PROFILE", "LASTS", "STAGES", "PURPOSE")]
+    for profile in profiles:
+        lasts = clock_time(sum(stage.duration_s for stage in profile.stages))
+        kinds = ", ".join(dict.fromkeys(stage.kind for stage in profile.stages))
+        rows.append((profile.name, lasts, kinds, profile.description))
+    print(*table([("STAGE", "WHAT IT DOES"), *STAGE_KINDS.items()]), "", *table(rows), sep="\n")
+    return 0
+
+
+def list_gpus(plan: Plan, as_json: bool) -> int:
+    host = socket.gethostname()
+    try:
+        with open_machine(plan.simulation, host) as machine:
+            gpus, problems = [gpu.identity for gpu in machine.gpus], machine.problems
+    except HardwareError as error:
+        gpus, problems = [], (error.problem,)
+    if as_json:
+        print(codec.dumps({"simulated": bool(plan.simulation), "gpus": gpus}, indent=1))
+    elif gpus:
+        print(*_table(gpus), *[SIMULATED] * bool(plan.simulation), sep="\n")
+    if not gpus and not problems:
+        problems = (Problem("no_gpu", "the driver lists no GPU"),)
+    return min((_explain(host, problem) for problem in problems), default=0)
+
+
+def _table(gpus: list[Identity]) -> list[str]:
+    rows = [
+        (
+            str(gpu.index),
+            gpu.name,
+            figure(gpu.memory_bytes and gpu.memory_bytes / 2**30),
+            figure(gpu.default_power_limit_w),
+            gpu.pci_address or "-",
+            gpu.serial or "-",
+            gpu.uuid,
+        )
+        for gpu in gpus
+    ]
+    return table([("GPU", "MODEL", "GIB", "WATTS", "PCI ADDRESS", "SERIAL", "UUID"), *rows])
+
+
+def _explain(host: str, problem: Problem) -> int:
+    """In the words and with the exit status that a burn would give."""
+    report = judge([record_of_problem(host, problem)], Limits())
+    finding = report.hosts[host].findings[0]
+    print(f"fleetburn: {reasons([finding])[0]}. {finding.advice}", file=sys.stderr)
+    return report.exit_status

@@ -1,0 +1,114 @@
+"""Frozen dataclasses to JSON and back. Reading is strict: damaged data is refused."""
+
+import dataclasses
+import functools
+import json
+import reprlib
+import types
+import typing
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from .errors import FormatError
+
+T = TypeVar("T")
+Decoder = Callable[[Any], Any]
+
+# No measurement comes near this, and arithmetic on anything below it stays finite.
+_LARGEST_NUMBER = 1e30
+
+
+def to_data(value: Any) -> Any:
+    """The value as plain dicts, lists and scalars."""
+    return json.loads(dumps(value))
+
+
+def dumps(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, default=vars, indent=indent, allow_nan=False)
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"not valid JSON ({error})") from None
+
+
+def from_data(kind: type[T], data: Any) -> T:
+    annotation: Any = kind
+    value: T = decoder(annotation)(data)
+    return value
+
+
+def loads(kind: type[T], text: str | bytes) -> T:
+    return from_data(kind, parse_json(text))
+
+
+@functools.cache
+def decoder(kind: Any) -> Decoder:
+    """A function that checks plain data against an annotation and builds the value."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind):
+        return _dataclass_decoder(kind)
+    if origin in (typing.Union, types.UnionType):
+        return _union_decoder(arguments)
+    if origin is tuple:
+        item = decoder(arguments[0])
+        return lambda data: tuple(map(item, _expect(data, list)))
+    if origin is dict:
+        item = decoder(arguments[1])
+        return lambda data: {key: item(value) for key, value in _expect(data, dict).items()}
+    if origin is Literal:
+        return lambda data: data if data in arguments else _refuse(data, f"one of {arguments}")
+    if kind in (int, float):
+        return functools.partial(_number, (int, kind))
+    return lambda data: _expect(data, kind)
+
+
+def _dataclass_decoder(kind: Any) -> Decoder:
+    fields = {name: decoder(hint) for name, hint in typing.get_type_hints(kind).items()}
+
+    def decode(data: Any) -> Any:
+        values = {}
+        for name, value in _expect(data, dict).items():
+            if name not in fields:
+                raise FormatError(f"unknown field {reprlib.repr(name)}")
+            try:
+                values[name] = fields[name](value)
+            except FormatError as error:
+                raise FormatError(f"{name}: {error}") from None
+        try:
+            return kind(**values)
+        except TypeError as error:
+            raise FormatError(str(error).replace(".__init__()", "")) from None
+
+    return decode
+
+
+def _union_decoder(members: tuple[Any, ...]) -> Decoder:
+    """`X | None`, or dataclasses that differ in the default of their field `kind`."""
+    present = [member for member in members if member is not type(None)]
+    if len(present) < len(members):
+        inner = decoder(present[0]) if len(present) == 1 else _union_decoder(tuple(present))
+        return lambda data: None if data is None else inner(data)
+    by_kind = {member.kind: decoder(member) for member in members}
+
+    def decode(data: Any) -> Any:
+        kind = _expect(_expect(data, dict).get("kind"), str)
+        return by_kind[kind](data) if kind in by_kind else _refuse(kind, "a known kind")
+
+    return decode
+
+
+def _number(kinds: tuple[type, ...], data: Any) -> Any:
+    if type(data) in kinds and abs(data) < _LARGEST_NUMBER:
+        return data
+    return _refuse(data, "a finite number")
+
+
+def _expect(data: Any, kind: type) -> Any:
+    return data if isinstance(data, kind) else _refuse(data, kind.__name__)
+
+
+def _refuse(data: Any, wanted: str) -> typing.NoReturn:
+    raise FormatError(f"expected {wanted}, found {reprlib.repr(data)}")

@@ -1,0 +1,1 @@
+"""Real hardware: the only code that knows CUDA and NVML."""

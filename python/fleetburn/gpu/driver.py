@@ -1,0 +1,57 @@
+"""Whether the driver can run CUDA. Standard library only, since nothing is installed yet."""
+
+import ctypes
+from pathlib import Path
+
+from ..hardware import HardwareError
+from ..record import ProblemKind
+from .pci import BusGpu, gpus_on_bus
+
+NOT_INSTALLED = "no NVIDIA driver is installed; install 525 or newer"
+NO_DEVICE = 100
+
+# CUDA errors that are no fault of the card, by their code. Any other one counts as a crash.
+_MISMATCH = "the CUDA build does not suit this driver or GPU; use the other build or a newer driver"
+NOT_THE_CARD: dict[int, tuple[ProblemKind, str]] = {
+    2: ("not_run", "end what else uses this GPU's memory"),
+    3: ("driver", "check that the nvidia_uvm module is loaded"),
+    34: ("driver", "take the CUDA stub library off the library path"),
+    35: ("driver", _MISMATCH),
+    46: ("busy", "another process holds the GPU, or its compute mode prohibits work"),
+    209: ("driver", _MISMATCH),
+    222: ("driver", _MISMATCH),
+    304: ("driver", "check access to /dev/nvidia*"),
+    802: ("driver", "start Fabric Manager, at the driver's exact version"),
+    803: ("driver", "the driver's library and kernel module differ; reboot"),
+    804: ("driver", _MISMATCH),
+}
+
+# Errors of cuInit that one dead GPU cannot cause. The burn itself explains the others.
+_WHOLE_HOST = (34, 35, 802, 803, 804)
+_FIRST_DRIVER = {12: 525, 13: 580}
+
+
+def driver_error(bus: list[BusGpu] | None, detail: str) -> HardwareError:
+    """A driver cannot work without a GPU, so an empty bus is the better explanation."""
+    if bus == []:
+        return HardwareError("no_gpu", "there is no NVIDIA GPU on the PCI bus")
+    return HardwareError("driver", detail)
+
+
+def check_driver(cuda_major: int, root: Path = Path("/")) -> None:
+    bus = gpus_on_bus(root)
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise driver_error(bus, NOT_INSTALLED) from None
+    status = cuda.cuInit(0)
+    if status in _WHOLE_HOST or (status and bus == []):
+        advice = NOT_THE_CARD.get(status, ("driver", ""))[1]
+        raise driver_error(bus, f"CUDA does not start (error {status}): {advice}")
+    version = ctypes.c_int()
+    if cuda.cuDriverGetVersion(ctypes.byref(version)) == 0 and version.value < 1000 * cuda_major:
+        raise HardwareError(
+            "driver",
+            f"the driver goes up to CUDA {version.value // 1000}.{version.value % 1000 // 10}, and "
+            f"CUDA {cuda_major} needs driver {_FIRST_DRIVER[cuda_major]} or newer",
+        )

@@ -1,0 +1,59 @@
+"""Finds this machine's GPUs, and says what to do when there are none."""
+
+import platform
+from pathlib import Path
+
+import pynvml
+
+from ..hardware import HardwareError, Machine
+from ..record import HostFacts, Problem
+from .driver import NOT_INSTALLED, driver_error
+from .nvml import NvmlSensors, ask
+from .pci import gpus_on_bus, server_model
+
+_DRIVER_ADVICE = {
+    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: NOT_INSTALLED,
+    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA kernel module is not loaded; "
+    "run `modprobe nvidia` and read dmesg",
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the driver's library and kernel module are "
+    "different versions; reboot",
+}
+
+
+def real_machine(root: Path = Path("/")) -> Machine:
+    bus = gpus_on_bus(root)
+    try:
+        pynvml.nvmlInit()
+        count = pynvml.nvmlDeviceGetCount()
+    except pynvml.NVMLError as error:
+        advice = _DRIVER_ADVICE.get(error.value, f"NVML does not start ({error}); try nvidia-smi")
+        raise driver_error(bus, advice) from None
+
+    gpus, problems = [], []
+    for index in range(count):
+        try:
+            gpus.append(NvmlSensors(index))
+        except (pynvml.NVMLError, HardwareError) as error:
+            if isinstance(error, pynvml.NVMLError_NoPermission):
+                problems.append(Problem("hidden", "this user may not open it", index))
+            else:
+                problems.append(Problem("lost", f"NVML cannot open it ({error})", index))
+
+    # A GPU that NVML counts but cannot open has no known address, and is reported above.
+    known = {gpu.identity.pci_address for gpu in gpus}
+    unlisted = [gpu for gpu in bus or () if gpu.address not in known]
+    if len(bus or ()) <= count:
+        unlisted = []
+    problems += [
+        Problem("not_in_driver", f"the GPU at {gpu.address} is on the bus, but not in the driver")
+        for gpu in unlisted
+        if not gpu.hidden
+    ]
+    facts = HostFacts(
+        gpu_count=count,
+        hidden_gpus=sum(gpu.hidden for gpu in unlisted),
+        server_model=server_model(root),
+        kernel=platform.release(),
+        driver=ask("nvmlSystemGetDriverVersion"),
+    )
+    return Machine(facts, tuple(gpus), tuple(problems))

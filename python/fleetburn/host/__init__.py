@@ -1,0 +1,1 @@
+"""Carries out a plan on one host: a supervisor, and for each GPU a worker and a sampler."""

@@ -1,0 +1,199 @@
+"""One GPU's way through the plan: its worker, its sampler, its watchdog and what they found."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from enum import Enum
+
+from ..hardware import HardwareError, Sensors
+from ..progress import GpuProgress
+from ..record import GpuRecord, Health, Problem
+from ..stages.base import Work
+from .protocol import GO, STOP, Assignment, Done, Failed, Message, Ready
+from .sampler import Reading, Sampler
+from .stage_meter import StageMeter
+from .telemetry import TelemetryLog
+from .worker_process import Exited, WorkerProcess
+
+_PREPARE_TIMEOUT_S = 180.0  # many workers may read a gigabyte of libraries from a cold disk
+_STOP_TIMEOUT_S = 5.0
+_LAST_READING_TIMEOUT_S = 15.0
+_SHUTDOWN_MARGIN_C = 3
+
+
+class State(Enum):
+    PREPARING = "preparing"
+    READY = "waiting"
+    LOADED = "burning"
+    CLOSING = "closing"  # the load is over; the last readings are not yet in
+    ENDED = "done"
+
+
+class GpuRun:
+    def __init__(
+        self,
+        assignment: Assignment,
+        sensors: Sensors,
+        clock: Callable[[], float],
+        clock_speed: float,
+        wake: threading.Event,
+    ) -> None:
+        self.state = State.PREPARING
+        self.problems: list[Problem] = []
+        self.worker: WorkerProcess | None = None
+        self._plan, self._identity = assignment.plan, assignment.gpu
+        self._clock = clock
+        self._meters: list[StageMeter] = []
+        self._telemetry = TelemetryLog()
+        self._sampler = Sampler(sensors, clock, clock_speed)
+        self._before = Health()
+        self._silent_s = 0.0
+        self._stopping = False
+        self._load_span_s = (float("inf"), float("inf"))  # of the latest stage, by the clock
+        self._sampled_at_s = 0.0
+        try:
+            self._before = sensors.health()
+            _refuse_if_occupied(self._before)
+            self._sampler.start()
+            self.worker = WorkerProcess(assignment, wake)
+        except HardwareError as error:
+            self._close(error.problem)
+
+    @property
+    def loaded_s(self) -> float:
+        return sum(meter.loaded_s for meter in self._meters)
+
+    def go(self) -> None:
+        assert self.worker
+        self._load_span_s = (self._clock(), float("inf"))
+        self._enter(State.LOADED)
+        self.worker.send(GO)
+
+    def stop(self) -> None:
+        """End early, but let a running stage check the results that it has."""
+        if self.state is State.LOADED and self.worker and not self._stopping:
+            self._stopping = True
+            self.worker.send(STOP)
+        elif self.state in (State.PREPARING, State.READY):
+            self._close()
+
+    def tick(self, real_s: float) -> None:
+        """Take in what the worker and the sampler have sent, and watch over both."""
+        self._silent_s += real_s
+        sampling = self._sampler.running  # read first: once it is false, its inbox is complete
+        while self._sampler.inbox:
+            self._take_reading(self._sampler.inbox.popleft())
+        while self.worker and self.worker.inbox and self.state not in (State.CLOSING, State.ENDED):
+            self._silent_s = 0.0
+            self._take_message(self.worker.inbox.popleft())
+
+        if self.state is State.CLOSING:
+            if not sampling or self._silent_s > _LAST_READING_TIMEOUT_S:
+                self._end(sampling)
+        elif self.state is not State.ENDED and not sampling:
+            self._close()  # the GPU is lost, and `_end` will say so
+        elif self.state is State.LOADED and self._stopping and self._silent_s > _STOP_TIMEOUT_S:
+            self._close()
+        elif self.state is State.LOADED and self._silent_s > self._plan.hang_timeout_s:
+            self._close(Problem("hang", f"no work finished for {self._plan.hang_timeout_s:g} s"))
+        elif self.state is State.PREPARING and self._silent_s > _PREPARE_TIMEOUT_S:
+            self._close(Problem("hang", f"it was not ready after {_PREPARE_TIMEOUT_S:g} s"))
+
+    def record(self) -> GpuRecord:
+        return GpuRecord(
+            identity=self._identity,
+            before=self._before,
+            under_load=self._sampler.under_load,
+            after=self._sampler.after,
+            telemetry=self._telemetry.result(),
+            xids=self._telemetry.xids(),
+            stages=tuple(meter.result() for meter in self._meters),
+        )
+
+    def progress(self) -> GpuProgress:
+        meter, sample = self._meters[-1] if self._meters else None, self._telemetry.latest
+        wrong = sum(meter.wrong for meter in self._meters)
+        status = meter.workload.name if meter and self.state is State.LOADED else self.state.value
+        return GpuProgress(
+            index=self._identity.index,
+            name=self._identity.name,
+            status=self.problems[-1].kind.replace("_", " ") if self.problems else status,
+            troubled=bool(wrong or self.problems),
+            rate=meter.latest_rate if meter and self.state is State.LOADED else None,
+            unit=meter.workload.unit if meter else "",
+            checked=sum(meter.checked for meter in self._meters),
+            wrong=wrong,
+            core_c=sample.core_c,
+            power_w=sample.power_w,
+            sm_clock_mhz=sample.sm_clock_mhz,
+        )
+
+    def _take_message(self, message: Message | Exited) -> None:
+        match message:
+            case Ready(workload):
+                duration_s = self._plan.stages[len(self._meters)].duration_s
+                self._meters.append(StageMeter(workload, duration_s))
+                self._enter(State.READY)
+            case Work():
+                self._meters[-1].add_work(message, self._clock())
+                if self._meters[-1].warm:
+                    self._sampler.note_warm()
+            case Done():
+                self._meters[-1].end()
+                if self._stopping or len(self._meters) == len(self._plan.stages):
+                    self._close()
+                else:
+                    self._enter(State.PREPARING)
+            case Failed(problem):
+                self._close(problem)
+            case Exited(detail):
+                self._close(Problem("crash", detail))
+
+    def _take_reading(self, reading: Reading) -> None:
+        load_began_s, load_ended_s = self._load_span_s
+        loaded = load_began_s <= reading.at_s and self._sampled_at_s <= load_ended_s
+        self._sampled_at_s = reading.at_s
+        self._telemetry.add(reading.sample, reading.at_s, loaded)
+        if reading.xids is not None:
+            self._telemetry.add_xids(reading.xids, reading.at_s)
+        if self.state is State.LOADED:
+            self._meters[-1].add_sample(reading.sample)
+
+        core_c, shutdown_c = reading.sample.core_c, self._identity.shutdown_c
+        too_hot = core_c and shutdown_c and core_c >= shutdown_c - _SHUTDOWN_MARGIN_C
+        if too_hot and not self.problems:
+            detail = (
+                f"the load was stopped at {core_c:g} C; the card shuts down at {shutdown_c:g} C"
+            )
+            self._note(Problem("too_hot", detail))
+            self.stop()
+
+    def _enter(self, state: State) -> None:
+        if self.state is State.LOADED:
+            self._load_span_s = (self._load_span_s[0], self._clock())
+        self.state, self._silent_s = state, 0.0
+
+    def _note(self, problem: Problem) -> None:
+        self.problems.append(replace(problem, gpu=self._identity.index))
+
+    def _close(self, problem: Problem | None = None) -> None:
+        if problem:
+            self._note(problem)
+        self._enter(State.CLOSING)
+        self._sampler.finish()
+
+    def _end(self, still_sampling: bool) -> None:
+        if still_sampling:
+            self._note(Problem("hang", "NVML stopped answering for it"))
+        elif self._sampler.problem:
+            self._note(self._sampler.problem)
+        if self.worker:
+            self.worker.kill()
+        self._enter(State.ENDED)
+
+
+def _refuse_if_occupied(health: Health) -> None:
+    if health.mig:
+        raise HardwareError("mig", "it is in MIG mode, and was left alone")
+    if health.processes:
+        raise HardwareError("busy", f"it is in use by {', '.join(health.processes)}")

@@ -1,0 +1,80 @@
+"""The supervisor's end of a worker. No call here blocks on it for long."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import codec
+from ..errors import FormatError
+from .protocol import Assignment, Message, parse_message
+
+# The library may be a folder or an archive, and is not always installed.
+_LIBRARY = str(Path(__file__).parents[2])
+_BOOT = "import sys; sys.path[0] = sys.argv[1]; from fleetburn.host.worker import main; main()"
+_LAST_WORDS_BYTES = 400
+
+
+@dataclass(frozen=True)
+class Exited:
+    detail: str
+
+
+class WorkerProcess:
+    def __init__(self, assignment: Assignment, wake: threading.Event) -> None:
+        self.inbox: deque[Message | Exited] = deque()
+        self._wake = wake
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the reader
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOT, _LIBRARY],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            # An idle BLAS thread spins, and every worker would start one for each core.
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+            start_new_session=True,  # Ctrl-C reaches only the supervisor
+        )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+        self.send(codec.dumps(assignment))
+
+    def send(self, line: str) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError):  # it is dead, and the reader will say so
+            self._process.stdin.write(f"{line}\n".encode())
+            self._process.stdin.flush()
+
+    def kill(self) -> None:
+        assert self._process.stdin
+        self._process.kill()
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+
+    def wait(self, timeout_s: float) -> None:
+        """A process that is stuck in the driver cannot be killed, so the wait is bounded."""
+        self._reader.join(max(0.0, timeout_s))
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines, self._errors:
+            for line in lines:
+                try:
+                    self._deliver(parse_message(line))
+                except FormatError:
+                    # It died in mid-line, or Python's own start-up printed something.
+                    continue
+            status = self._process.wait()
+            self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+            last_words = self._errors.read().decode(errors="replace").strip().splitlines()[-1:]
+        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        self._deliver(Exited(": ".join([f"its worker died ({how})", *last_words])))
+
+    def _deliver(self, message: Message | Exited) -> None:
+        self.inbox.append(message)
+        self._wake.set()

@@ -1,0 +1,1 @@
+"""The CPU's side of the checks: number formats, digests and references. NumPy only."""

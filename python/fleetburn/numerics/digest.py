@@ -1,0 +1,37 @@
+"""A 64-bit digest of a matrix's bits: the sum of word * row weight * column weight.
+
+The weights are odd, so a change to any one 32-bit word changes the digest, and random, so
+words that trade places change it too. gpu/kernels/digest.cu computes the same sum.
+"""
+
+import numpy as np
+
+from .precision import Array
+
+
+class DigestWeights:
+    def __init__(self, rows: int, words_per_row: int) -> None:
+        random = np.random.default_rng(0)
+        self.rows = random.integers(2**32, size=rows, dtype=np.uint32) | np.uint32(1)
+        self.columns = random.integers(2**64, size=words_per_row, dtype=np.uint64) | np.uint64(1)
+
+    def digest(self, matrix: Array) -> int:
+        return int(self.rows.astype(np.uint64) @ (_words(matrix) @ self.columns))
+
+    def digests_of_repeated(self, block: Array) -> list[int]:
+        """For each rotation of its rows, the digest of a matrix that repeats `block` both ways."""
+        words = _words(block)
+        row_sums = words @ _folded(self.columns, words.shape[1])
+        weights = _folded(self.rows, len(block))
+        return [int(weights @ np.roll(row_sums, -rotation)) for rotation in range(len(block))]
+
+
+def _words(matrix: Array) -> Array:
+    return np.ascontiguousarray(matrix).view(np.uint32).astype(np.uint64)
+
+
+def _folded(weights: Array, period: int) -> Array:
+    """The sum of the weights that fall on each position of a repeating pattern."""
+    folded = np.zeros(period, np.uint64)
+    np.add.at(folded, np.arange(len(weights)) % period, weights.astype(np.uint64))
+    return folded

@@ -1,0 +1,1 @@
+"""What to do on a host, and how to read it from what users type."""

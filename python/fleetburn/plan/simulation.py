@@ -1,0 +1,93 @@
+"""The description of a simulated host."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+ModelName = Literal["h100", "a100", "l40s", "t4", "rtx4090"]
+Corruption = Literal["bit", "nan", "always"]
+Moment = Literal["before", "during"]
+ReadingName = Literal[
+    "ecc_corrected",
+    "ecc_uncorrected",
+    "remap_pending",
+    "remap_failed",
+    "pcie_width",
+    "pcie_generation",
+    "pcie_replays",
+    "power_limit_w",
+    "recovery_action",
+    "mig",
+    "busy",
+    "core_c",
+    "memory_c",
+]
+
+
+@dataclass(frozen=True)
+class GpuFault:
+    gpu: int | None  # None: all
+
+
+@dataclass(frozen=True)
+class Slow(GpuFault):
+    factor: float
+    stage: str | None = None
+    kind: Literal["slow"] = "slow"
+
+
+@dataclass(frozen=True)
+class Corrupt(GpuFault):
+    how: Corruption = "bit"
+    kind: Literal["corrupt"] = "corrupt"
+
+
+@dataclass(frozen=True)
+class Throttle(GpuFault):
+    bits: int
+    share: float = 1.0
+    kind: Literal["clock_event"] = "clock_event"
+
+
+@dataclass(frozen=True)
+class Hang(GpuFault):
+    kind: Literal["hang"] = "hang"
+
+
+@dataclass(frozen=True)
+class Crash(GpuFault):
+    kind: Literal["crash"] = "crash"
+
+
+@dataclass(frozen=True)
+class Lost(GpuFault):
+    kind: Literal["lost"] = "lost"
+
+
+@dataclass(frozen=True)
+class Xid(GpuFault):
+    code: int
+    when: Moment = "during"
+    kind: Literal["xid"] = "xid"
+
+
+@dataclass(frozen=True)
+class Reading(GpuFault):
+    name: ReadingName
+    before: float | None  # None: unsupported
+    after: float | None
+    healthy_before: bool = False  # start from the model's own value, whatever `before` says
+    kind: Literal["reading"] = "reading"
+
+
+Fault = Slow | Corrupt | Throttle | Hang | Crash | Lost | Xid | Reading
+
+
+@dataclass(frozen=True)
+class Simulation:
+    models: tuple[ModelName, ...]  # one a GPU
+    speed: float = 1.0
+    seed: int = 0
+    faults: tuple[Fault, ...] = ()
+
+    def faults_of(self, gpu: int) -> tuple[Fault, ...]:
+        return tuple(fault for fault in self.faults if fault.gpu in (None, gpu))

@@ -1,0 +1,96 @@
+"""Reads the description of a simulated host."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, get_args
+
+from ..errors import UsageError
+from . import simulation as sim
+from . import values
+from .documents import fields, file_or_mapping, items, kind_of
+from .profile import RATE_NAMES, STAGE_KINDS
+from .values import Parser
+
+
+def _gpu(value: Any) -> int | None:
+    return None if values.word(value) == "all" else values.gpu_index(value)
+
+
+def _level(value: Any) -> float | None:
+    if values.word(value) in ("true", "false", "yes", "no"):
+        return float(values.boolean(value))
+    return values.optional(values.number(0, 1e15))(value)
+
+
+def _reading(gpu: int | None, name: sim.ReadingName, **given: Any) -> sim.Reading:
+    if "before" not in given and "after" not in given:
+        raise UsageError("a reading needs before, after or both")
+    before = given.get("before")
+    return sim.Reading(gpu, name, before, given.get("after", before), "before" not in given)
+
+
+# For each kind of fault: what builds it, its own keys, and which of them are required.
+_FAULTS: dict[str, tuple[Callable[..., sim.Fault], dict[str, Parser[Any]], list[str]]] = {
+    "slow": (
+        sim.Slow,
+        {"factor": values.fraction(0, 10), "stage": values.choice((*STAGE_KINDS, *RATE_NAMES))},
+        ["factor"],
+    ),
+    "corrupt": (sim.Corrupt, {"how": values.choice(get_args(sim.Corruption))}, []),
+    "clock_event": (
+        sim.Throttle,
+        {"bits": values.integer(1, 2**63), "share": values.fraction(0, 1)},
+        ["bits"],
+    ),
+    "hang": (sim.Hang, {}, []),
+    "crash": (sim.Crash, {}, []),
+    "lost": (sim.Lost, {}, []),
+    "xid": (
+        sim.Xid,
+        {"code": values.integer(1, 99999), "when": values.choice(get_args(sim.Moment))},
+        ["code"],
+    ),
+    "reading": (
+        _reading,
+        {"name": values.choice(get_args(sim.ReadingName)), "before": _level, "after": _level},
+        ["name"],
+    ),
+}
+
+
+def _fault(value: Any) -> sim.Fault:
+    build, parsers, required = _FAULTS[kind_of(value, _FAULTS)]
+    return build(**fields(value, {"gpu": _gpu, "kind": values.word, **parsers}, ["gpu", *required]))
+
+
+def _models(value: Any) -> Any:
+    model = values.choice(get_args(sim.ModelName))
+    return items(model)(value) if isinstance(value, list | tuple) else model(value)
+
+
+_KEYS: Mapping[str, Parser[Any]] = {
+    "model": _models,
+    "gpus": values.integer(0, values.MAX_GPUS),
+    "speed": values.number(0.01, 1e6),
+    "seed": values.integer(0, 2**63),
+    "faults": lambda value: () if values.is_unset(value) else items(_fault)(value),
+}
+
+
+def _simulation(document: Any) -> sim.Simulation:
+    parsed = fields(document, _KEYS)
+    if not parsed:
+        raise UsageError("it is empty; give at least a model, or leave it unset to burn real GPUs")
+    models = parsed.pop("model", "h100")
+    if isinstance(models, str):
+        models = (models,) * parsed.get("gpus", 1)
+    count = values.named("gpus", _KEYS["gpus"], parsed.pop("gpus", len(models)))
+    if count != len(models):
+        raise UsageError(f"gpus is {count}, but model lists {len(models)}")
+    simulation = sim.Simulation(models, **parsed)
+    for fault in simulation.faults:
+        if fault.gpu is not None and fault.gpu >= count:
+            raise UsageError(f"faults: there is no GPU {fault.gpu} among {count}, counted from 0")
+    return simulation
+
+
+load_simulation = file_or_mapping(_simulation)

@@ -1,0 +1,29 @@
+"""A burn as it stands, for the terminal and the controller. Never stored, and never judged."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class GpuProgress:
+    index: int
+    name: str
+    status: str  # the stage that runs, or what has become of the GPU
+    troubled: bool
+    rate: float | None
+    unit: str
+    checked: int
+    wrong: int
+    core_c: float | None
+    power_w: float | None
+    sm_clock_mhz: float | None
+
+
+@dataclass(frozen=True)
+class Progress:
+    at: float  # Unix time, by the host's clock
+    phase: Literal["preparing", "burning", "ended"]
+    done_s: float
+    total_s: float
+    real_seconds_left: float
+    gpus: tuple[GpuProgress, ...]

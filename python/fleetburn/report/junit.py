@@ -1,0 +1,43 @@
+"""junit.xml: a suite for each host, with a case for the host and one for each GPU."""
+
+from collections.abc import Sequence
+
+from junit_xml import TestCase, TestSuite, to_xml_report_string
+
+from ..verdict.finding import Finding
+from ..verdict.outcome import HostReport, Report
+from .wording import SIMULATED, printable, reasons
+
+
+def junit_xml(report: Report) -> str:
+    suites = [_suite(printable(name), host) for name, host in report.hosts.items()]
+    return str(to_xml_report_string(suites, prettyprint=False))
+
+
+def _suite(name: str, host: HostReport) -> TestSuite:
+    mark = " (simulated)" if host.simulated else ""
+    tested = {gpu.index for gpu in host.gpus}
+    cases = [_case(f"host{mark}", name, [f for f in host.findings if f.gpu not in tested])]
+    for gpu in host.gpus:
+        findings = [finding for finding in host.findings if finding.gpu == gpu.index]
+        case = _case(f"GPU {gpu.index}{mark}", name, findings, gpu.loaded_s)
+        if gpu.verdict == "incomplete" and not case.is_error():
+            case.add_skipped_info("it did not carry out the plan")
+        cases.append(case)
+    properties = {"verdict": host.verdict, "simulated": str(host.simulated).lower()}
+    stdout = SIMULATED if host.simulated else None
+    return TestSuite(name, cases, hostname=name, properties=properties, stdout=stdout)
+
+
+def _case(name: str, host: str, findings: Sequence[Finding], seconds: float = 0) -> TestCase:
+    """Findings come worst first. A failure is JUnit's failure, and incomplete its error."""
+    lines = reasons(findings, identify=True)
+    text = "\n".join([*lines, *dict.fromkeys(f.advice for f in findings if f.advice)])
+    case = TestCase(name, classname=host, elapsed_sec=seconds)
+    if findings and findings[0].severity == "fail":
+        case.add_failure_info(lines[0], text, findings[0].code)
+    elif findings and findings[0].severity == "incomplete":
+        case.add_error_info(lines[0], text, findings[0].code)
+    else:
+        case.stdout = text
+    return case

@@ -1,0 +1,116 @@
+"""The ranked summary for a terminal: worst host first, and the verdict last."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ..verdict.outcome import HostReport, Rate, Report
+from .wording import SIMULATED, figure, printable, reasons
+
+_PASSED_HOSTS_SHOWN = 20
+
+
+def summary(report: Report) -> str:
+    hosts = report.hosts
+    passed = [name for name, host in hosts.items() if host.verdict == "pass"]
+    left_out = set(passed[_PASSED_HOSTS_SHOWN:])
+    shown = {name: host for name, host in hosts.items() if name not in left_out}
+    blocks = [_fleet_table(shown, len(left_out))]
+    if len(hosts) == 1:
+        blocks += [block for host in hosts.values() for block in _gpu_tables(host)]
+    blocks += [_findings(name, host) for name, host in shown.items() if host.findings]
+    blocks.append([_verdict_line(report)])
+    return "\n\n".join("\n".join(block) for block in blocks)
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows]
+
+
+def _fleet_table(hosts: dict[str, HostReport], left_out: int) -> list[str]:
+    rows = [["HOST", "VERDICT", "GPUS", "RATE, SLOWEST TO FASTEST GPU", "HOTTEST", "FINDINGS"]]
+    for name, host in hosts.items():
+        peaks = [gpu.peak_core_c for gpu in host.gpus if gpu.peak_core_c is not None]
+        codes = dict.fromkeys(f.code for f in host.findings if f.severity != "info")
+        rows.append(
+            [
+                name + (" (simulated)" if host.simulated else ""),
+                host.verdict,
+                str(len(host.gpus)),
+                _span([rate for rate in host.rates if rate.stage == host.rates[0].stage]),
+                f"{max(peaks):g} C" if peaks else "-",
+                ", ".join(codes),
+            ]
+        )
+    return table(rows) + [f"and {left_out} more that passed"] * bool(left_out)
+
+
+def _span(rates: list[Rate]) -> str:
+    if not rates:
+        return "-"
+    means = sorted(rate.mean for rate in rates)
+    span = " to ".join(dict.fromkeys((figure(means[0], 1), figure(means[-1], 1))))
+    return f"{span} {rates[0].unit} {rates[0].stage}"
+
+
+def _gpu_tables(host: HostReport) -> Iterator[list[str]]:
+    gpus = [["GPU", "MODEL", "VERDICT", "CHECKED", "WRONG", "CORE C", "MEMORY C", "WATTS", "MHZ"]]
+    gpus += [
+        [
+            str(gpu.index),
+            gpu.name,
+            gpu.verdict,
+            str(gpu.checked),
+            str(gpu.wrong),
+            figure(gpu.peak_core_c),
+            figure(gpu.peak_memory_c),
+            f"{figure(gpu.mean_power_w)}/{figure(gpu.power_limit_w)}",
+            figure(gpu.mean_sm_clock_mhz),
+        ]
+        for gpu in host.gpus
+    ]
+    by_stage: dict[str, list[Rate]] = defaultdict(list)
+    for rate in host.rates:
+        by_stage[rate.stage].append(rate)
+    rates = [["GPU", "STAGE", "MEAN", "MIN", "MAX", "DEVIATION", "UNIT", "FREE MEMORY COVERED"]]
+    rates += [
+        [
+            str(rate.gpu),
+            rate.stage,
+            *(
+                figure(value, 1)
+                for value in (rate.mean, rate.minimum, rate.maximum, rate.deviation)
+            ),
+            rate.unit,
+            f"{rate.covered_bytes / rate.free_bytes:.1%}" if rate.free_bytes else "-",
+        ]
+        for rate in itertools.chain(*by_stage.values())
+    ]
+    return (table(rows) for rows in (gpus, rates) if len(rows) > 1)
+
+
+def _findings(name: str, host: HostReport) -> list[str]:
+    lines = [printable(f"{name}:")]
+    for (severity, advice), findings in itertools.groupby(
+        host.findings, lambda finding: (finding.severity, finding.advice)
+    ):
+        lines += [f"  [{severity}] {reason}" for reason in reasons(findings, identify=True)]
+        lines += [f"    -> {advice}"] * bool(advice)
+    return lines
+
+
+def _verdict_line(report: Report) -> str:
+    totals = report.totals
+    counts = {
+        "failed": totals.failed,
+        "incomplete": totals.incomplete,
+        "warned": totals.warned,
+        "passed": totals.passed,
+    }
+    parts = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+    line = f"{report.verdict.upper()}: {totals.hosts} host{'s' * (totals.hosts != 1)}: {parts}"
+    if not report.simulated:
+        return line
+    simulated = sum(host.simulated for host in report.hosts.values())
+    return f"{line} ({SIMULATED}{f' on {simulated} of them' * (simulated < totals.hosts)})"

@@ -1,0 +1,44 @@
+"""Phrases that the report formats share."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from ..verdict.finding import Finding
+
+SIMULATED = "SIMULATED: no real GPU was tested"
+
+
+def printable(text: str) -> str:
+    """Text from a host or an inventory must not steer the terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def figure(value: float | None, digits: int = 0) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
+
+
+def clock_time(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02d}:{second:02d}"
+
+
+def reasons(findings: Iterable[Finding], identify: bool = False) -> list[str]:
+    """A line for each finding. The same words about several GPUs are said once."""
+    alike: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        alike[finding.code, finding.message].append(finding)
+    return [
+        printable(f"{code}: {_subject(group, identify)}{message}")
+        for (code, message), group in alike.items()
+    ]
+
+
+def _subject(findings: Sequence[Finding], identify: bool) -> str:
+    first = findings[0]
+    if first.gpu is None:
+        return ""
+    if len(findings) > 1:
+        return f"GPUs {', '.join(str(finding.gpu) for finding in findings)}: "
+    names = [first.pci_address, (first.serial and f"serial {first.serial}") or first.uuid]
+    known = ", ".join(filter(None, names)) if identify else ""
+    return f"GPU {first.gpu} ({known}): " if known else f"GPU {first.gpu}: "

@@ -1,0 +1,1 @@
+"""The loads. A stage prepares itself on one device, then yields checked work."""

@@ -1,0 +1,130 @@
+"""Whether the plan was carried out. A pass needs verified work on every expected GPU."""
+
+from collections.abc import Iterator
+
+from ..plan.model import Plan
+from ..plan.values import MAX_GPUS
+from ..record import GpuRecord, ProblemKind, Record
+from .finding import (
+    CHECK_COOLING,
+    FIX_SOFTWARE,
+    RESEAT,
+    RESET_AND_RETEST,
+    RUN_AGAIN,
+    Finding,
+    Severity,
+)
+
+_PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
+    "no_gpu": (
+        "gpu_missing",
+        "fail",
+        "If it should have GPUs, reseat them. To rehearse without any, use a simulated host.",
+    ),
+    "not_in_driver": ("gpu_missing", "fail", f"Read dmesg. {RESEAT}"),
+    "lost": ("gpu_missing", "fail", RESEAT),
+    "hidden": ("not_run", "incomplete", "Make it visible, or leave it out of the run."),
+    "busy": ("busy", "incomplete", "End that work or wait for it, and run again."),
+    "mig": ("mig", "incomplete", "Turn MIG off and run again."),
+    "driver": ("driver", "incomplete", FIX_SOFTWARE),
+    "hang": ("hang", "fail", "Reboot the host and retest. Return the GPU if this repeats."),
+    "crash": ("crash", "fail", RESET_AND_RETEST),
+    "too_hot": ("overheat", "fail", CHECK_COOLING),
+    "not_run": ("not_run", "incomplete", "Remove the cause and run again."),
+    "unreachable": ("unreachable", "incomplete", "Check its address, SSH access and power."),
+    "host_lost": ("host_lost", "fail", "Read its console and BMC log, and check its power."),
+    "bad_record": ("bad_record", "incomplete", RUN_AGAIN),
+}
+
+
+def problems(record: Record) -> Iterator[Finding]:
+    plan = record.plan
+    lost = {problem.gpu for problem in record.problems if problem.kind == "lost"}
+    hidden = {problem.gpu for problem in record.problems if problem.kind == "hidden"}
+    # Hiding a GPU is a way to choose the others, unless it was asked for or none is left.
+    hiding_is_a_choice = (
+        plan is not None
+        and plan.gpus is None
+        and (plan.expect_gpus or 1) <= sum(gpu.identity.index not in hidden for gpu in record.gpus)
+    )
+    for problem in record.problems:
+        if problem.kind in ("crash", "hang") and problem.gpu in lost:
+            continue  # only how the worker met the loss
+        if problem.kind == "hidden" and hiding_is_a_choice:
+            yield Finding("hidden", "info", problem.gpu, f"not tested: {problem.detail}")
+        else:
+            code, severity, advice = _PROBLEMS[problem.kind]
+            yield Finding(code, severity, problem.gpu, problem.detail, advice)
+
+
+def unfinished(record: Record) -> Iterator[Finding]:
+    plan, facts = record.plan, record.facts
+    if plan is None or facts is None or not plan.stages:
+        if all(problem.kind == "hidden" for problem in record.problems):
+            yield Finding("bad_record", "incomplete", None, "the record holds no burn", RUN_AGAIN)
+        return
+    if record.state != "finished":
+        done_s = min(plan.duration_s, max((gpu.loaded_s for gpu in record.gpus), default=0))
+        how = "was stopped" if record.state == "interrupted" else "broke off, or is still running,"
+        message = f"the burn {how} after {done_s:.0f} s of {plan.duration_s:.0f} s"
+        yield Finding(
+            "interrupted", "incomplete", None, message, RUN_AGAIN, done_s, plan.duration_s
+        )
+        return
+
+    explained = {problem.gpu for problem in record.problems}
+    done = {gpu.identity.index for gpu in record.gpus if _carried_out(plan, gpu)}
+    expected = plan.gpus or range(min(facts.gpu_count, MAX_GPUS + 1))
+    for index in expected:
+        if facts.gpu_count and index not in done and index not in explained:
+            yield Finding("not_run", "incomplete", index, "it did not finish the plan", RUN_AGAIN)
+
+
+def planted_fault(record: Record) -> Iterator[Finding]:
+    """A run that was asked to corrupt a result is a test of the check, and cannot pass."""
+    index = record.plan.flip_bit if record.plan else None
+    if index is None or record.facts is None:
+        return
+    if any(s.wrong for gpu in record.gpus if gpu.identity.index == index for s in gpu.stages):
+        yield Finding("planted_fault", "info", index, "one bit of its ring was flipped on purpose")
+    else:
+        message = "a bit was to be flipped in its ring, and no wrong result was seen"
+        yield Finding("planted_fault", "incomplete", index, message, RUN_AGAIN)
+
+
+def not_read(record: Record) -> Iterator[Finding]:
+    """Names what could not be read. Without the first three, throttling or heat could hide."""
+    for gpu in record.gpus:
+        if not gpu.loaded_s:
+            continue
+        telemetry, before = gpu.telemetry, gpu.before
+        essential = {
+            "clock events": telemetry.clock_events,
+            "core temperature": telemetry.core_c,
+            "temperature limit": gpu.identity.core_limit_c,
+        }
+        others = {
+            "memory temperature": telemetry.memory_c,
+            "power": telemetry.power_w,
+            "clocks": telemetry.sm_clock_mhz,
+            "ECC errors": before.ecc_uncorrected,
+            "remapped rows": before.remap_pending,
+            "PCIe link": before.pcie_width,
+            "Xids": gpu.xids,
+        }
+        missing = [name for name, value in (essential | others).items() if value is None]
+        if missing:
+            severity: Severity = "warn" if missing[0] in essential else "info"
+            message = f"could not be read, and not judged: {', '.join(missing)}"
+            yield Finding("not_read", severity, gpu.identity.index, message)
+
+
+def _carried_out(plan: Plan, gpu: GpuRecord) -> bool:
+    return (
+        gpu.after is not None
+        and len(gpu.stages) == len(plan.stages)
+        and all(
+            stage.finished and stage.loaded_s >= spec.duration_s
+            for stage, spec in zip(gpu.stages, plan.stages, strict=True)
+        )
+    )

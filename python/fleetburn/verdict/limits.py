@@ -1,0 +1,67 @@
+"""Every limit that the rules use. docs/findings.md explains them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..plan import values
+from ..plan.documents import fields, file_or_mapping
+from ..plan.profile import RATE_NAMES
+
+
+@dataclass(frozen=True)
+class Limits:
+    slow_percent: float = 10
+    slow_warn_percent: float | None = None  # None: follows slow_percent
+    known_rate_percent: float | None = None  # likewise
+    expected_rates: dict[str, float] = field(default_factory=dict)  # by the rate's name
+    work_per_clock_percent: float = 60
+    throttle_percent: float = 1
+    throttle_seconds: float = 2
+    throttle_total_seconds: float = 60
+    tolerate_software_throttling: bool = False
+    core_limit_c: float | None = None  # None: the card's own
+    memory_limit_c: float | None = None
+    pcie_replays_per_minute: float = 31
+
+    @property
+    def warn_under_peers(self) -> float:
+        return self.slow_warn_percent or self.slow_percent * 7 / 10
+
+    @property
+    def fail_under_known(self) -> float:
+        """Wider than among peers, which share a room and a software stack."""
+        return self.known_rate_percent or max(15, self.slow_percent + 5)
+
+
+def _seconds(value: Any) -> float:
+    return values.duration(value, shortest_s=0)
+
+
+def _rates(value: Any) -> dict[str, float]:
+    return fields(value, dict.fromkeys(RATE_NAMES, values.number(0.001, 1e6)))
+
+
+_PARSERS: Mapping[str, values.Parser[Any]] = {
+    "slow_percent": values.percent,
+    "slow_warn_percent": values.optional(values.percent),
+    "known_rate_percent": values.optional(values.percent),
+    "expected_rates": _rates,
+    "work_per_clock_percent": values.percent,
+    "throttle_percent": values.number(0, 100, "%"),
+    "throttle_seconds": _seconds,
+    "throttle_total_seconds": _seconds,
+    "tolerate_software_throttling": values.boolean,
+    "core_limit_c": values.optional(values.number(1, 150, "c")),
+    "memory_limit_c": values.optional(values.number(1, 150, "c")),
+    "pcie_replays_per_minute": values.number(0, 1e9),
+}
+
+
+def limit_changes(limits: Any, tolerance: Any, label: Callable[[str], str] = str) -> dict[str, Any]:
+    """What a user's mapping or file of limits and a tolerance set, as arguments for `Limits`."""
+    parse = values.optional(file_or_mapping(lambda document: fields(document, _PARSERS)))
+    changes = values.named(label("limits"), parse, limits) or {}
+    if not values.is_unset(tolerance):
+        changes["slow_percent"] = values.named(label("tolerance"), values.percent, tolerance)
+    return changes

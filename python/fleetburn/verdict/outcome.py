@@ -1,0 +1,73 @@
+"""The judged fleet. These classes are report.json, field for field, and are public."""
+
+from dataclasses import dataclass
+
+from .finding import Finding, Verdict
+from .limits import Limits
+
+_EXIT_STATUS = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}
+
+
+@dataclass(frozen=True)
+class Rate:
+    gpu: int
+    stage: str
+    unit: str
+    mean: float
+    minimum: float
+    maximum: float
+    deviation: float
+    worst_sustained: float | None
+    covered_bytes: int
+    free_bytes: int
+
+
+@dataclass(frozen=True)
+class GpuReport:
+    index: int
+    verdict: Verdict
+    name: str
+    uuid: str
+    serial: str | None
+    pci_address: str | None
+    loaded_s: float
+    checked: int
+    wrong: int
+    peak_core_c: float | None
+    peak_memory_c: float | None
+    mean_power_w: float | None
+    power_limit_w: float | None
+    mean_sm_clock_mhz: float | None
+
+
+@dataclass(frozen=True)
+class HostReport:
+    verdict: Verdict
+    simulated: bool
+    findings: tuple[Finding, ...]  # worst first
+    rates: tuple[Rate, ...]
+    gpus: tuple[GpuReport, ...]
+
+
+@dataclass(frozen=True)
+class Totals:
+    hosts: int
+    gpus: int
+    passed: int
+    warned: int
+    failed: int
+    incomplete: int
+
+
+@dataclass(frozen=True)
+class Report:
+    format: int
+    verdict: Verdict
+    simulated: bool  # any host was
+    totals: Totals
+    limits: Limits
+    hosts: dict[str, HostReport]  # worst first, then slowest first
+
+    @property
+    def exit_status(self) -> int:
+        return _EXIT_STATUS[self.verdict]

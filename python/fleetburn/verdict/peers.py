@@ -1,0 +1,26 @@
+"""Comparing one of many with the rest, at a cost that does not grow with their number."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+
+class Pool:
+    def __init__(self, values: Iterable[float]) -> None:
+        self._sorted = sorted(values)
+
+    def median_without(self, own: Sequence[float]) -> float | None:
+        """The median of what is left when `own`, which are in the pool, are taken out."""
+        left = len(self._sorted) - len(own)
+        if left <= 0:
+            return None
+        return (self._nth((left - 1) // 2, own) + self._nth(left // 2, own)) / 2
+
+    def _nth(self, position: int, own: Sequence[float]) -> float:
+        for value in sorted(own):
+            position += value <= self._sorted[position]
+        return self._sorted[position]
+
+
+def usual(counts: Counter[int]) -> int:
+    """The most common value; in a tie, the highest."""
+    return max(counts, key=lambda value: (counts[value], value))
