@@ -1,0 +1,3 @@
+---
+- name: Burn in GPU hosts
+  import_playbook: playbooks/burnin.yml

@@ -1,0 +1,23 @@
+---
+namespace: fleetburn
+name: gpu
+version: 0.1.0
+readme: README.md
+authors:
+  - The fleetburn maintainers
+description: Burn in GPU fleets, and fail the hosts that throttle, compute wrongly or run slow.
+tags: [infrastructure, linux, gpu, nvidia]
+# Galaxy needs both for publishing. Neither has been chosen.
+license: []
+repository: ""
+build_ignore:
+  - .*
+  - "*.egg-info"
+  - "*.tar.gz"
+  - ansible.cfg
+  - benchmarks
+  - build
+  - collections
+  - fleetburn-runs
+  - scripts
+  - tests

@@ -1,0 +1,48 @@
+"""Refuses a run that could not be reported, before anything burns, and makes its folder."""
+
+import importlib.util
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+from ...python.fleetburn.errors import UsageError
+from ...python.fleetburn.report.folder import RunFolder
+from ..plugin_utils.base import Action, Result
+
+
+class ActionModule(Action):
+    def act(self, args: Mapping[str, Any]) -> Result:
+        if importlib.util.find_spec("junit_xml") is None:
+            raise UsageError(
+                f"the controller lacks junit-xml; run `{sys.executable} -m pip install junit-xml`"
+            )
+        plans = self.of_every_host(args["plans"])
+        _refuse_wrong_variables(plans)
+        settings = self.settings()
+        path = Path(settings.report_dir) if settings.report_dir else None
+        if self._task.check_mode:
+            path = Path(tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP))
+        folder = RunFolder.begin(path, list(plans), settings.limits)
+        run_id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:8]}"
+        return {"id": run_id, "folder": str(folder.path)}
+
+
+def _refuse_wrong_variables(plans: Mapping[str, Mapping[str, str]]) -> None:
+    refusals = {host: plan["refusal"] for host, plan in plans.items() if "refusal" in plan}
+    for host, refusal in refusals.items():
+        others = list(refusals.values()).count(refusal) - 1
+        where = f" (for {host}{f' and {others} more' * bool(others)})"
+        raise UsageError(refusal + where * (others + 1 < len(plans)))
+    by_settings = {plan["shared"]: host for host, plan in plans.items()}
+    if len(by_settings) > 1:
+        first, second, *_ = by_settings.values()
+        raise UsageError(
+            f"{first} and {second} differ in burnin_report_dir, burnin_report_limits or "
+            "burnin_report_tolerance; a fleet is judged as one, so set them for all hosts"
+        )

@@ -1,0 +1,18 @@
+"""Checks one host's variables. `begin` reports what is wrong, once for all hosts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...python.fleetburn import codec
+from ...python.fleetburn.errors import UsageError
+from ..plugin_utils.base import Action, Result
+
+
+class ActionModule(Action):
+    def act(self, args: Mapping[str, Any]) -> Result:
+        try:
+            settings = self.settings()
+        except UsageError as error:
+            return {"refusal": str(error)}
+        shared = (settings.report_dir, settings.limits)
+        return {"plan": codec.dumps(settings.plan), "shared": codec.dumps(shared)}

@@ -1,0 +1,29 @@
+"""Gives the `runtime` module its options, and the files that it installs."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from ..plugin_utils import payload
+from ..plugin_utils.base import HostAction, Result
+
+
+class ActionModule(HostAction):
+    def act(self, args: Mapping[str, Any]) -> Result:
+        settings = self.settings()
+        cuda = None if settings.plan.simulation else settings.runtime_cuda
+        install = functools.partial(
+            self.call,
+            "runtime",
+            state_dir=settings.state_dir,
+            archive=payload.library_archive(),
+            cuda=cuda,
+            python=settings.runtime_python,
+            requirements=payload.requirements(cuda),
+            pip_args=list(settings.runtime_pip_args),
+        )
+        result = install()
+        # Debian and Ubuntu keep pip's installer in a package that servers often lack.
+        if result.get("problem") == "needs_pip" and (pip := payload.pip_archive()):
+            result = install(pip_archive=pip)
+        return result

@@ -1,0 +1,73 @@
+"""What the collection's actions share."""
+
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from ansible.errors import AnsibleConnectionFailure
+from ansible.plugins.action import ActionBase
+
+from ...python.fleetburn.errors import FleetburnError
+from ...python.fleetburn.record import Problem, ProblemKind
+from .settings import Settings, read_settings
+
+Result = dict[str, Any]
+
+CHECK_MODE = Problem("not_run", "check mode: it is ready, and nothing was burned")
+
+
+class Action(ActionBase):  # type: ignore[misc]
+    _requires_connection = False
+
+    def act(self, args: Mapping[str, Any]) -> Result:
+        raise NotImplementedError
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        result: Result = super().run(tmp, task_vars)
+        self.variables = task_vars or {}
+        self._passed_on: Result = {}
+        try:
+            result.update(self.act(self._task.args))
+        except (FleetburnError, OSError) as error:
+            result.update(failed=True, msg=str(error))
+        return result | self._passed_on
+
+    @property
+    def host(self) -> str:
+        return str(self.variables["inventory_hostname"])
+
+    def settings(self) -> Settings:
+        return read_settings(self.variables, self._templar.template)
+
+    def of_every_host(self, variable: str) -> dict[str, Any]:
+        """A registered variable, for the hosts that are still in the play."""
+        hostvars = self.variables["hostvars"]
+        values = {
+            host: hostvars[host].get(variable) for host in self.variables["ansible_play_batch"]
+        }
+        return {str(host): value for host, value in values.items() if value}
+
+
+class HostAction(Action):
+    _requires_connection = True
+
+    def call(self, module: str, **arguments: Any) -> Result:
+        """Run one of our modules. A host that does not answer fails, so that it can be rescued."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        try:
+            result: Result = self._execute_module(
+                f"fleetburn.gpu.{module}", given, task_vars=self.variables
+            )
+        except AnsibleConnectionFailure as error:
+            self._connection._shell.tmpdir = None  # or cleaning up would try the host again
+            return {"failed": True, "problem": "unreachable", "msg": " ".join(str(error).split())}
+        if "ansible_facts" in result:  # the discovered interpreter, or each call would seek it anew
+            self._passed_on["ansible_facts"] = result["ansible_facts"]
+        return result
+
+
+def problem_of(failure: Mapping[str, Any]) -> Problem:
+    """The failed result of a task, as a problem for the host's record."""
+    kind: Any = failure.get("problem")
+    stderr = str(failure.get("module_stderr") or "").strip().splitlines()[-1:]
+    detail = ": ".join([" ".join(str(failure.get("msg", "a task failed")).split()), *stderr])
+    return Problem(kind if kind in get_args(ProblemKind) else "not_run", detail[:1000])

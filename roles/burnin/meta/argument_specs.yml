@@ -1,0 +1,54 @@
+---
+# Values are `raw` because fleetburn parses them itself: "10m", 600 and "600" are all durations.
+argument_specs:
+  main:
+    short_description: Burn every GPU of the play's hosts at once, and bring the records home
+    description:
+      - Run fleetburn.gpu.burnin_runtime before it, and fleetburn.gpu.burnin_report after it.
+      - A duration reads 90, 90s, 10m or 1h30m. Files are read on the controller.
+    options:
+      burnin_profile:
+        description: quick, acceptance, soak, the path of a profile, or a profile as a mapping.
+        type: raw
+        default: quick
+      burnin_duration:
+        description: Scales the profile to last this long.
+        type: raw
+      burnin_precision:
+        description: >-
+          fp64, fp32, tf32, fp16, bf16, fp8 or int8, for every GEMM stage.
+          The default is bf16, or the best that a card has.
+        type: raw
+      burnin_gpus:
+        description: Burn only these GPUs, as nvidia-smi numbers them, such as 0,2 or 0-3.
+        type: raw
+        default: all
+      burnin_expect_gpus:
+        description: Fail a host that has fewer GPUs.
+        type: raw
+      burnin_hang_timeout:
+        description: Fail a GPU that finishes no work for this long.
+        type: raw
+        default: 30s
+      burnin_flip_bit:
+        description: Flip one bit in this GPU's results, to prove the check. The host then fails.
+        type: raw
+      burnin_simulate:
+        description: Burn this simulated host instead of real GPUs. A mapping, or a file's path.
+        type: raw
+      burnin_state_dir:
+        description: Where the runtime and the jobs are kept on the host.
+        type: raw
+        default: ~/.local/state/fleetburn
+      burnin_start_lead:
+        description: >-
+          The time allowed for starting all jobs before the load begins everywhere.
+          The default grows with the number of hosts divided by forks.
+        type: raw
+      burnin_poll_interval:
+        description: The pause between looks at the hosts. The default is from 5 s to a minute.
+        type: raw
+      burnin_host_timeout:
+        description: How long after the planned end a host that stopped answering counts as lost.
+        type: raw
+        default: 2m

@@ -1,0 +1,24 @@
+---
+argument_specs:
+  main:
+    short_description: Judge the fleet, write the reports, set the result facts and fail each bad host
+    description:
+      - Set these variables before the role fleetburn.gpu.burnin runs, and alike for all hosts.
+    options:
+      burnin_report_dir:
+        description: This run's folder on the controller.
+        type: raw
+        default: fleetburn-runs/TIME
+      burnin_report_tolerance:
+        description: Fail a GPU that is this many percent slower than its peers.
+        type: raw
+        default: 10
+      burnin_report_limits:
+        description: Other limits, as a mapping or a file's path. docs/findings.md lists them.
+        type: raw
+      burnin_report_fail_hosts:
+        description: >-
+          Set it to false to keep bad hosts in later plays. The exit status is then
+          yours to set, from burnin_result or burnin_fleet.
+        type: raw
+        default: true

@@ -1,0 +1,21 @@
+---
+- name: Judge the fleet
+  fleetburn.gpu.report:
+    run: "{{ __burnin_run | default({}) }}"
+  register: __burnin_report
+  run_once: true  # noqa: run-once[task]
+  any_errors_fatal: true
+
+- name: Set the result facts  # noqa: var-naming[no-role-prefix]
+  ansible.builtin.set_fact:
+    burnin_result: "{{ __burnin_report_host.result }}"
+    burnin_fleet: "{{ __burnin_report.fleet }}"
+    __burnin_report_bad: "{{ __burnin_report_host.bad }}"
+  vars:
+    __burnin_report_file: "{{ __burnin_report.results_dir }}/{{ inventory_hostname | hash('sha256') }}"
+    __burnin_report_host: "{{ lookup('ansible.builtin.file', __burnin_report_file) | from_json }}"
+
+- name: Fail each bad host
+  ansible.builtin.fail:
+    msg: "{{ burnin_result.reason }}"
+  when: __burnin_report_bad and __burnin_report.fail_hosts

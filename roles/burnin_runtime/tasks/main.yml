@@ -1,0 +1,4 @@
+---
+- name: Check the driver and install the runtime
+  fleetburn.gpu.runtime:
+  register: __burnin_runtime
