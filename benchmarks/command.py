@@ -1,0 +1,77 @@
+"""What a whole `fleetburn burn` costs around its load, seen from outside. Linux only.
+
+python benchmarks/command.py [SECONDS]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetburn.record import parse_record
+
+
+@dataclass(frozen=True)
+class Usage:
+    at: float
+    cpu_s: float
+    resident_mib: float
+
+
+def usage(pid: int) -> Usage:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    cpu_s = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return Usage(time.time(), cpu_s, int(fields[21]) * os.sysconf("SC_PAGE_SIZE") / 2**20)
+
+
+def children(pid: int) -> list[int]:
+    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True, check=False)
+    return [int(child) for child in found.stdout.split()]
+
+
+def main() -> None:
+    seconds = float(sys.argv[1]) if sys.argv[1:] else 60.0
+    history: dict[int, list[Usage]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "fleetburn", "burn", str(seconds), "--output", folder]
+        began = time.time()
+        burn = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        while burn.poll() is None:
+            for pid in (burn.pid, *children(burn.pid)):
+                try:
+                    history.setdefault(pid, []).append(usage(pid))
+                except OSError:
+                    continue  # it has just ended
+            time.sleep(0.1)
+        took = time.time() - began
+        record = parse_record(next(Path(folder, "records").glob("*.json")).read_bytes())
+    if burn.returncode or not record.load_started_at:
+        raise SystemExit(f"the burn did not pass: exit status {burn.returncode}")
+
+    print(f"load started after {record.load_started_at - began:.2f} s")
+    print(f"the command took {took - seconds:.2f} s more than its {seconds:g} s")
+    for gpu in record.gpus:
+        for stage in gpu.stages:
+            workload, power = stage.workload, stage.power_w
+            print(f"GPU {gpu.identity.index}, {workload.name}: {stage.rate and stage.rate.stats}")
+            print(f"  ring: {workload.covered_bytes / workload.free_bytes:.1%} of free memory")
+            if power and gpu.before.power_limit_w:
+                share = power.mean / gpu.before.power_limit_w
+                print(f"  power: {power.mean:.1f} W, {share:.1%} of the limit")
+    for pid, usages in history.items():
+        loaded = [u for u in usages if 1 < u.at - record.load_started_at < seconds - 1]
+        if len(loaded) > 1:
+            first, middle, last = loaded[0], loaded[len(loaded) // 2], loaded[-1]
+            print(
+                f"{'supervisor' if pid == burn.pid else 'worker'}: "
+                f"{(last.cpu_s - first.cpu_s) / (last.at - first.at):.3f} of a core under load, "
+                f"{last.cpu_s / took:.3f} in all; resident MiB at the start, middle and end: "
+                f"{first.resident_mib:.1f}, {middle.resident_mib:.1f}, {last.resident_mib:.1f}"
+            )
+
+
+if __name__ == "__main__":
+    main()
