@@ -113,7 +113,9 @@ def _parser() -> argparse.ArgumentParser:
         )
         judging.add_argument("--limits", metavar="FILE", help="a YAML file of other limits")
     for on_hardware in (burn, listing):
-        on_hardware.add_argument("--simulate", metavar="FILE", help="use this simulated host")
+        on_hardware.add_argument(
+            "--simulate", metavar="FILE", type=Path, help="use this simulated host"
+        )
     for each in (burn, report, listing):
         each.add_argument("--json", action="store_true", help="print only JSON on standard output")
     return parser

@@ -5,7 +5,6 @@ import os
 import uuid as uuids
 from collections.abc import Iterator, Sequence
 
-import cupy
 from cupy.cuda import driver, runtime
 
 from ..hardware import GemmEngine, HardwareError
@@ -74,5 +73,3 @@ def explained_errors() -> Iterator[None]:
     except LibraryError as error:
         kind = "crash" if error.status == _EXECUTION_FAILED else "driver"
         raise HardwareError(kind, f"cuBLASLt: {error}") from None
-    except cupy.cuda.compiler.CompileException as error:
-        raise HardwareError("driver", f"NVRTC cannot compile for this GPU: {error}") from None

@@ -11,8 +11,8 @@ from ..hardware import Batch, HardwareError, Product
 from ..numerics.digest import DigestWeights
 from ..numerics.precision import Array, Precision
 from ..numerics.reference import OperandPair, Shape
+from .compiler import load_kernel
 from .cublaslt import Matmul, library_version
-from .kernel_source import kernel_source
 
 _RESERVE_BYTES = 256 * 2**20  # the driver loads kernels on first use, and needs room for them
 _MIN_SLOTS = 4
@@ -54,7 +54,7 @@ class CudaGemm:
         self._multiplying = cupy.cuda.Stream(non_blocking=True, priority=-1)
         self._digesting = cupy.cuda.Stream(non_blocking=True)
         self._matmul = Matmul(precision, shape)
-        self._digest = cupy.RawModule(code=kernel_source("digest")).get_function("digest")
+        self._digest = load_kernel("digest")
         self._row_weights, self._column_weights = map(_upload, (weights.rows, weights.columns))
         self._quads = len(weights.columns) // 4
         # A rotation is an offset into the left operand, which has spare rows for it.

@@ -35,7 +35,7 @@ def named(name: str, parse: Parser[T], value: Any) -> T:
 def refuse(value: Any, wanted: str) -> NoReturn:
     # Ansible's values are subclasses with long representations of their own.
     shown = str(value) if isinstance(value, str | int | float) else value
-    raise UsageError(f"{reprlib.repr(shown)} is not {wanted}")
+    raise UsageError(f"{reprlib.repr(shown)[:80]} is not {wanted}")
 
 
 def word(value: Any) -> str:
@@ -47,7 +47,7 @@ def word(value: Any) -> str:
 
 
 def is_unset(value: Any) -> bool:
-    return word(value) in ("", "~", "null", "none")
+    return word(value) in ("", "~", "null")
 
 
 def optional(parse: Parser[T]) -> Parser[T | None]:

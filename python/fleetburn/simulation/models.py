@@ -32,7 +32,7 @@ class Model:
 
 MODELS: dict[ModelName, Model] = {
     "h100": Model(
-        "NVIDIA H100 80GB HBM3", "2330", 90, 132, 80, 700, 1380, 2619, 5, 685, 51, 56, hbm=True
+        "NVIDIA H100 80GB HBM3", "2330", 90, 132, 80, 700, 1380, 2619, 5, 680, 51, 56, hbm=True
     ),
     "a100": Model(
         "NVIDIA A100-SXM4-80GB", "20b2", 80, 108, 80, 400, 1275, 1593, 4, 255, 19, 19, hbm=True

@@ -5,7 +5,7 @@ from ..record import Identity
 # Sustained TFLOP/s on normal operands at default power, by PCI device ID and the rate's name.
 # A data sheet is no pass mark, so only measurements belong here.
 _KNOWN = {
-    ("2330", "gemm-bf16"): 685.0,  # H100 SXM
+    ("2330", "gemm-bf16"): 680.0,  # H100 SXM
     ("2335", "gemm-bf16"): 652.0,  # H200 SXM
     ("20b2", "gemm-bf16"): 252.0,  # A100 SXM 80GB
     ("20b5", "gemm-bf16"): 209.0,  # A100 PCIe 80GB

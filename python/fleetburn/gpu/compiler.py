@@ -1,0 +1,34 @@
+"""Compiles the kernels with NVRTC alone. CuPy's own way would want headers and a cache on disk."""
+
+from importlib import resources
+
+import cupy
+from cupy_backends.cuda.libs import nvrtc
+
+from ..hardware import HardwareError
+
+
+def compile_kernel(name: str, capability: int) -> bytes:
+    """Machine code, which any driver of this CUDA version loads. For a newer GPU, PTX."""
+    source = resources.files(__package__).joinpath(f"kernels/{name}.cu").read_text("utf-8")
+    newest = max(nvrtc.getSupportedArchs())
+    target = f"sm_{capability}" if capability in nvrtc.getSupportedArchs() else None
+    program = nvrtc.createProgram(source, f"{name}.cu", [], [])
+    try:
+        architecture = target or f"compute_{min(capability, newest)}"
+        nvrtc.compileProgram(program, [f"--gpu-architecture={architecture}"])
+        return bytes(nvrtc.getCUBIN(program) if target else nvrtc.getPTX(program))
+    except nvrtc.NVRTCError:
+        log = " ".join(nvrtc.getProgramLog(program).split())
+        raise HardwareError(
+            "driver", f"NVRTC cannot compile for this GPU ({log}); use the other CUDA build"
+        ) from None
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def load_kernel(name: str) -> cupy.cuda.Function:
+    """The function `name` of kernels/`name`.cu, on the current GPU."""
+    module = cupy.cuda.Module()
+    module.load(compile_kernel(name, int(cupy.cuda.Device().compute_capability)))
+    return module.get_function(name)

@@ -1,0 +1,26 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from support.commands import has_gpu
+from support.sshd import SSHD, Sshd
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("needs an NVIDIA GPU, and the extra cuda12 or cuda13")
+
+
+@pytest.fixture
+def sshd(tmp_path):
+    if not (SSHD and shutil.which("ssh")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs OpenSSH's server and client")
+    server = Sshd(tmp_path / "sshd")
+    server.start()
+    yield server
+    server.close()

@@ -1,0 +1,152 @@
+"""Runs on disk: real ones that must open for ever, and damaged ones that must never pass."""
+
+import json
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fleetburn import api, codec
+from fleetburn.errors import FormatError
+from fleetburn.record import Problem, parse_record, record_of_problem
+from fleetburn.report.folder import RunFolder
+from fleetburn.report.text import summary
+from fleetburn.report.write import report_json, write_reports
+from fleetburn.verdict.judge import judge
+from fleetburn.verdict.limits import Limits
+from support.commands import DATA, fleetburn, read_json, serious
+
+PASSED, FLIPPED = DATA / "format-1/h100-pass", DATA / "format-1/h100-flipped-bit"
+RECORD = "records/localhost.json"
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(PASSED, tmp_path / "run")
+
+
+def holds(new, old):
+    """Whether everything in `old` is still in `new`, which may have gained fields."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+@pytest.mark.parametrize("folder", [PASSED, FLIPPED], ids=lambda folder: folder.name)
+def test_a_stored_record_opens_whole(folder):
+    record = parse_record((folder / RECORD).read_bytes())
+    assert holds(codec.to_data(record), read_json(folder / RECORD))
+
+
+def test_a_real_h100_passes_with_no_finding():
+    done = fleetburn("report", PASSED, "--json")
+    report = json.loads(done.out)
+    assert (done.status, report["simulated"], report["hosts"]["localhost"]["findings"]) == (
+        0,
+        False,
+        [],
+    )
+    assert holds(report, read_json(PASSED / "report.json"))
+
+
+def test_a_real_h100_fails_for_one_flipped_bit():
+    done = fleetburn("report", FLIPPED, "--json")
+    host = json.loads(done.out)["hosts"]["localhost"]
+    assert (done.status, serious(host)) == (1, {("wrong_result", "fail", 0)})
+    assert "1 element differs in bit 0, at row " in host["findings"][0]["message"]
+    assert set(host["findings"][0]) >= set(
+        read_json(FLIPPED / "report.json")["hosts"]["localhost"]["findings"][0]
+    )
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: "",
+        lambda text: "{}",
+        lambda text: "[" * 100_000,
+        lambda text: text[: len(text) // 2],
+        lambda text: text + " " * 2**25,
+        lambda text: text.replace('"format": 1', '"format": 2'),
+        lambda text: text.replace('"wrong": 0', '"wrong": null'),
+        lambda text: text.replace('"wrong": 0', '"rong": 0'),
+        lambda text: text.replace('"worst_sustained_rate": ', '"worst_sustained_rate": NaN, "x": '),
+        lambda text: text.replace('"localhost"', '"another"'),
+        None,
+    ],
+)
+def test_a_damaged_or_missing_record_is_incomplete_and_spares_the_others(run, damage):
+    text = (run / RECORD).read_text()
+    (run / "records/copied.json").write_text(text.replace('"localhost"', '"other"'))
+    if damage:
+        (run / RECORD).write_text(damage(text))
+    else:
+        (run / RECORD).unlink()
+    report = api.report(run)
+    assert [finding.code for finding in report.hosts["localhost"].findings] == ["bad_record"]
+    assert (report.hosts["other"].verdict, report.exit_status) == ("pass", 3)
+
+
+def places(data):
+    keys = (
+        data
+        if isinstance(data, dict)
+        else range(min(1, len(data)))
+        if isinstance(data, list)
+        else ()
+    )
+    for key in keys:
+        yield data, key
+        yield from places(data[key])
+
+
+@pytest.mark.parametrize("value", [None, 0, -1, 10**29, 1e-300, "", [], {}, True])
+def test_no_value_in_any_field_breaks_the_report(value):
+    data, judged = read_json(FLIPPED / RECORD), 0
+    for parent, key in list(places(data)):
+        original, parent[key] = parent[key], value
+        try:
+            report = judge([parse_record(json.dumps(data))], Limits())
+        except FormatError:
+            continue
+        finally:
+            parent[key] = original
+        assert report.exit_status != 0, key
+        assert summary(report)
+        assert json.loads(report_json(report))
+        judged += 1
+    assert judged or value == {}
+
+
+@given(
+    name=st.text(min_size=1, max_size=300)
+    | st.sampled_from(["../up", ".hidden", "a/b", "<x>&\x1b[2J"])
+)
+def test_a_host_name_stays_text_and_inside_the_folder(tmp_path_factory, name):
+    path = tmp_path_factory.mktemp("run")
+    folder = RunFolder.begin(path, [name], Limits())
+    folder.save(record_of_problem(name, Problem("unreachable", name)))
+    report = folder.judge({})
+    write_reports(report, path)
+    assert len(list(folder.records.iterdir())) == 1
+    assert [finding.code for finding in report.hosts[name].findings] == ["unreachable"]
+    assert ElementTree.parse(path / "junit.xml").getroot().get("errors") == "1"
+    assert summary(report).replace("\n", "").isprintable()
+
+
+def test_a_new_run_keeps_the_earlier_one_and_does_not_inherit_its_pass(run):
+    (run / "notes.txt").write_text("mine")
+    RunFolder.begin(run, ["localhost"], Limits())
+    assert api.report(run).verdict == "incomplete"
+    assert not (run / "report.json").exists()
+    assert api.report(next((run / "earlier").iterdir())).verdict == "pass"
+    assert (run / "notes.txt").read_text() == "mine"
+
+
+def test_a_folder_without_records_is_refused(tmp_path):
+    with pytest.raises(api.UsageError, match="holds no records"):
+        api.report(tmp_path)

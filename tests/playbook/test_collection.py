@@ -1,0 +1,124 @@
+"""The collection as it is installed, documented and used in other people's plays."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from support.commands import ROOT, finish, start
+from support.site import Site, ansible_program, simulated
+
+
+def ansible(site, program, *arguments):
+    done = finish(start([ansible_program(program), *arguments], site.folder, site.env))
+    assert done.status == 0
+    return done.out
+
+
+@pytest.mark.parametrize("source", ["tarball", "git"])
+def test_it_runs_when_installed(tmp_path, source):
+    site, clone = Site(tmp_path), tmp_path / "clone"
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "fleetburn-runs")
+    shutil.copytree(ROOT, clone, symlinks=True, ignore=ignored)
+    if source == "tarball":
+        ansible(site, "ansible-galaxy", "collection", "build", clone)
+        (location,) = tmp_path.glob("fleetburn-gpu-*.tar.gz")
+    else:
+        git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+        for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "test"]):
+            subprocess.run([*git, *command], check=True)
+        location = f"git+file://{clone}"
+    ansible(site, "ansible-galaxy", "collection", "install", "--no-deps", location)
+    shutil.rmtree(clone)
+
+    site.hosts({"a": {}}, burnin_report_dir=None)
+    assert site.play(playbook="fleetburn.gpu.burnin").status == 0
+    (site.run_dir,) = (tmp_path / "fleetburn-runs").iterdir()
+    assert site.verdicts() == {"a": "pass"}
+
+
+def test_the_roles_work_in_a_play_of_ones_own_and_burn_anew_each_time(tmp_path):
+    site = Site(tmp_path)
+    site.hosts({"a": {}}, burnin_report_fail_hosts="no")
+
+    def play(verdict, **variables):
+        return {
+            "hosts": "all",
+            "gather_facts": False,
+            "vars": variables,
+            "roles": [
+                f"fleetburn.gpu.{role}" for role in ("burnin_runtime", "burnin", "burnin_report")
+            ],
+            "tasks": [{"assert": {"that": f"burnin_result.verdict == '{verdict}'"}}],
+        }
+
+    assert (
+        site.play(playbook=site.own_playbook(play("pass"), play("fail", burnin_flip_bit=0))).status
+        == 0
+    )
+    assert len(site.jobs()) == 2
+
+
+def test_a_burn_of_many_sweeps_is_followed_to_its_end(tmp_path):
+    site = Site(tmp_path)
+    site.hosts(
+        {"a": {}}, **simulated(gpus=1, speed=3), burnin_poll_interval=0, burnin_host_timeout=0
+    )
+    done = site.play()
+    assert done.status == 0
+    assert done.out.count("fleetburn: 0:00") > 3
+
+
+def test_every_module_and_role_is_documented(tmp_path):
+    site = Site(tmp_path)
+    site.env["ANSIBLE_COLLECTIONS_PATH"] = str(ROOT / "collections")
+    for kind, paths in (
+        ("module", "plugins/modules/*.py"),
+        ("role", "roles/*"),
+        ("lookup", "plugins/lookup/*.py"),
+    ):
+        names = {f"fleetburn.gpu.{path.stem}" for path in ROOT.glob(paths)}
+        assert set(json.loads(ansible(site, "ansible-doc", "--json", "-t", kind, *names))) == names
+    modules = {path.stem for path in ROOT.glob("plugins/modules/*.py")}
+    assert {path.stem for path in ROOT.glob("plugins/action/*.py")} <= modules
+
+
+def test_the_argument_specs_list_exactly_the_variables_that_are_read(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "collections")
+    from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import (
+        VARIABLES,
+        read_settings,
+    )
+
+    options = {}
+    for path in ROOT.glob("roles/*/meta/argument_specs.yml"):
+        options |= yaml.safe_load(path.read_text())["argument_specs"]["main"]["options"]
+    assert set(options) == set(VARIABLES)
+
+    paths = ("burnin_state_dir", "burnin_report_dir")
+    defaults = {name: spec.get("default") for name, spec in options.items() if name not in paths}
+    assert read_settings(defaults, lambda value: value) == read_settings({}, lambda value: value)
+
+
+def test_the_collection_and_the_library_have_one_version():
+    library = re.search(
+        r'__version__ = "(.*)"', (ROOT / "python/fleetburn/__init__.py").read_text()
+    )
+    assert yaml.safe_load((ROOT / "galaxy.yml").read_text())["version"] == library[1]
+
+
+@pytest.mark.parametrize(
+    ("inventory", "passed"), [("simulated_hosts.yml", 3), ("faulty_hosts.yml", 1)]
+)
+def test_the_example_inventories(tmp_path, inventory, passed):
+    site = Site(tmp_path)
+    site.inventory = ROOT / "examples" / inventory
+    names = ("burnin_runtime_python", "burnin_state_dir", "burnin_report_dir", "burnin_start_lead")
+    variables = {name: site.variables[name] for name in names}
+    done = site.play("-e", json.dumps(variables), "-e", "burnin_duration=20")
+    totals = site.report()["totals"]
+    assert (totals["passed"], totals["failed"]) == (passed, totals["hosts"] - passed)
+    assert (done.status == 0) == (passed == totals["hosts"])

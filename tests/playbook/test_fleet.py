@@ -1,0 +1,145 @@
+"""burnin.yml on simulated hosts, over a real sshd."""
+
+import os
+import signal
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+from support.commands import ROOT, finish, read_json, serious, wait_for
+from support.site import Site, simulated
+from support.sshd import free_port
+
+
+@pytest.fixture
+def site(tmp_path, sshd):
+    return Site(tmp_path, sshd.variables())
+
+
+def test_each_bad_host_fails_with_its_reason_and_the_report_is_written(site):
+    broken = site.folder / "python"
+    broken.write_text('#!/bin/sh\n[ "$1" = -c ] && echo True && exit\necho "{{ 6 * 7 }}" >&2\n')
+    broken.chmod(0o755)
+    site.hosts(
+        {
+            "dead": {"ansible_port": free_port()},
+            "good1": {},
+            "good2": {},
+            "slow": simulated({"gpu": "all", "kind": "slow", "factor": 0.87}),
+            "wrong": simulated({"gpu": 1, "kind": "corrupt", "how": "bit"}),
+            "hot": simulated({"gpu": 0, "kind": "clock_event", "bits": 0x20}),
+            "short": simulated(gpus=1),
+            "no-such-gpu": {"burnin_gpus": "7"},
+            "no-python": {"burnin_runtime_python": "/absent/python"},
+            "broken": {"burnin_runtime_python": str(broken)},
+        }
+    )
+    facts = "[burnin_fleet, hostvars.wrong.burnin_result, hostvars.broken.burnin_result]"
+    dump = {"content": f"{{{{ {facts} | to_json }}}}", "dest": str(site.folder / "facts.json")}
+    later = {"hosts": "all", "gather_facts": False, "tasks": [{"copy": dump, "run_once": True}]}
+    done = site.play(playbook=site.own_playbook({"import_playbook": "fleetburn.gpu.burnin"}, later))
+
+    assert done.status != 0
+    assert {name: serious(host) for name, host in site.report()["hosts"].items()} == {
+        "dead": {("unreachable", "incomplete", None)},
+        "good1": set(),
+        "good2": set(),
+        "slow": {("slow", "fail", 0), ("slow", "fail", 1)},
+        "wrong": {("wrong_result", "fail", 1)},
+        "hot": {("thermal_throttle", "fail", 0)},
+        "short": {("gpu_missing", "fail", None)},
+        "no-such-gpu": {("not_run", "incomplete", None)},
+        "no-python": {("driver", "incomplete", None)},
+        "broken": {("not_run", "incomplete", None)},
+    }
+    assert list(site.verdicts().values()) == ["fail"] * 4 + ["incomplete"] * 4 + ["pass"] * 2
+    fatal = {
+        line.split("]")[0][8:]: line for line in done.out.splitlines() if line.startswith("fatal")
+    }
+    assert set(fatal) == set(site.verdicts()) - {"good1", "good2"}
+    assert "under the rest of the fleet" in fatal["slow"]
+    assert "FAIL: 10 hosts: 4 failed, 4 incomplete, 2 passed (SIMULATED" in done.out
+    junit = ElementTree.parse(site.run_dir / "junit.xml").getroot()
+    assert (len(junit), junit.get("failures"), junit.get("errors")) == (10, "5", "4")
+
+    fleet, wrong, from_broken = read_json(site.folder / "facts.json")
+    assert (fleet["verdict"], fleet["hosts"], fleet["failed"]) == ("fail", 10, 4)
+    assert (wrong["verdict"], wrong["findings"][0]["code"], len(wrong["rates"])) == (
+        "fail",
+        "wrong_result",
+        2,
+    )
+    assert "{{ 6 * 7 }}" in from_broken["reason"]  # a host's words are never a template
+
+
+def test_all_hosts_burn_together_with_one_fork(site):
+    names = [f"node{n}" for n in range(4)]
+    site.hosts(
+        dict.fromkeys(names),
+        burnin_start_lead=None,
+        burnin_poll_interval=None,
+        burnin_duration=3,
+        **simulated(gpus=1, speed=1),
+    )
+    assert site.play("--forks", "1").status == 0
+    records = [site.record(name) for name in names]
+    assert max(r["load_started_at"] for r in records) < min(r["ended_at"] for r in records)
+
+
+def test_the_report_is_written_when_every_host_is_unreachable_or_limited_away(site):
+    site.hosts(
+        {"good": {}, "dead1": {"ansible_port": free_port()}, "dead2": {"ansible_port": free_port()}}
+    )
+    assert site.play("--limit", "dead*").status != 0
+    assert site.verdicts() == {"dead1": "incomplete", "dead2": "incomplete"}
+    assert site.play("--limit", "good").status == 0
+    assert site.verdicts() == {"good": "pass"}
+
+
+def test_the_report_is_written_when_every_host_fails(site):
+    site.hosts({"a": {}, "b": {}}, burnin_expect_gpus="3")
+    assert site.play().status != 0
+    assert site.verdicts() == {"a": "fail", "b": "fail"}
+
+
+def test_a_running_burn_is_not_doubled_and_can_be_stopped(site):
+    site.hosts({"a": {}}, **simulated(speed=1), burnin_duration="1h")
+    first = site.start()
+    wait_for(site.burning)
+    second = site.folder / "second"
+    assert site.play("-e", f"burnin_report_dir={second}").status != 0
+    assert serious(read_json(second / "report.json")["hosts"]["a"]) == {
+        ("busy", "incomplete", None)
+    }
+
+    site.env["ANSIBLE_CONFIG"] = str(ROOT / "ansible.cfg")  # as in the clone's folder
+    assert site.play(playbook="fleetburn.gpu.stop").status == 0
+    assert finish(first).status != 0
+    assert serious(site.report()["hosts"]["a"]) == {("interrupted", "incomplete", None)}
+
+
+def test_a_killed_job_is_noticed(site):
+    site.hosts({"a": {}}, **simulated(speed=1), burnin_duration="1h")
+    playbook = site.start()
+    (job,) = wait_for(site.burning)
+    found = subprocess.run(["pgrep", "-f", f"job {job}$"], capture_output=True, check=True)
+    os.kill(int(found.stdout), signal.SIGKILL)
+    assert finish(playbook).status != 0
+    assert serious(site.report()["hosts"]["a"]) == {("interrupted", "incomplete", None)}
+
+
+@pytest.mark.parametrize("returns", [True, False])
+def test_a_host_that_drops_out_rejoins_or_is_lost(tmp_path, sshd, returns):
+    site = Site(tmp_path, sshd.variables(keep_connections=False))
+    site.hosts({"a": {}}, **simulated(speed=5), burnin_host_timeout=120 if returns else 1)
+    playbook = site.start()
+    wait_for(site.burning)
+    sshd.stop()
+    next(line for line in playbook.stdout if "1 not answering" in line or "PLAY RECAP" in line)
+    if returns:
+        sshd.start()
+    assert (finish(playbook).status == 0) == returns
+    assert serious(site.report()["hosts"]["a"]) == (
+        set() if returns else {("host_lost", "fail", None)}
+    )

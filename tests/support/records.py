@@ -1,0 +1,63 @@
+"""Fleets for the rules to judge, made by varying the record of a real H100."""
+
+import functools
+from dataclasses import replace
+
+from fleetburn.record import ClockEvent, Stats, parse_record
+from fleetburn.verdict.judge import judge
+from fleetburn.verdict.limits import Limits
+
+from .commands import DATA
+
+RATE = 680.0
+
+
+@functools.cache
+def real_record():
+    return parse_record((DATA / "format-1/h100-pass/records/localhost.json").read_bytes())
+
+
+def gpu(share=1.0, worst=None, identity=None, stage=None, events=None, **fields):
+    """A healthy GPU at `share` of the known rate, but for the given changes."""
+    real = real_record().gpus[0]
+    mean, first = RATE * share, real.stages[0]
+    changes = {
+        "rate": replace(first.rate, stats=Stats(50, mean, mean, mean, 0)),
+        "worst_sustained_rate": RATE * (worst or share),
+        **(stage or {}),
+    }
+    if events is not None:
+        clock_events = tuple(ClockEvent(*event) for event in events)
+        fields["telemetry"] = replace(real.telemetry, clock_events=clock_events)
+    identity = replace(real.identity, **(identity or {}))
+    return replace(real, identity=identity, stages=(replace(first, **changes),), **fields)
+
+
+def health(**fields):
+    return replace(real_record().gpus[0].before, **fields)
+
+
+def host(name, gpus, facts=None, plan=None, **fields):
+    real = real_record()
+    numbered = tuple(
+        replace(g, identity=replace(g.identity, index=n, pci_address=f"0000:{n:02x}:00.0"))
+        for n, g in enumerate(gpus)
+    )
+    return replace(
+        real,
+        host=name,
+        gpus=numbered,
+        facts=replace(real.facts, **{"gpu_count": len(gpus), **(facts or {})}),
+        plan=replace(real.plan, **(plan or {})),
+        **fields,
+    )
+
+
+def findings(*records, **limits):
+    """{(host, gpu, code, severity)}, without mere information."""
+    return {
+        (name, finding.gpu, finding.code, finding.severity)
+        for name, judged in judge(records, Limits(**limits)).hosts.items()
+        for finding in judged.findings
+        if finding.severity != "info"
+    }

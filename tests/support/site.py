@@ -1,0 +1,67 @@
+"""An operator's folder: an inventory, the hosts' state and the run's report."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from .commands import ROOT, finish, read_json, start, write_yaml
+
+
+def ansible_program(name):
+    return shutil.which(name, path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+
+
+def simulated(*faults, gpus=2, speed=30):
+    return {"burnin_simulate": {"gpus": gpus, "speed": speed, "faults": list(faults)}}
+
+
+class Site:
+    def __init__(self, folder, connection=None):
+        self.folder, self.state, self.run_dir = folder, folder / "state", folder / "run"
+        self.inventory = folder / "inventory.yml"
+        self.variables = {
+            **(connection or {"ansible_connection": "local"}),
+            "ansible_python_interpreter": sys.executable,
+            "burnin_runtime_python": sys.executable,
+            "burnin_state_dir": str(self.state),
+            "burnin_report_dir": str(self.run_dir),
+            "burnin_start_lead": 0,
+            "burnin_poll_interval": 1,
+            **simulated(),
+        }
+        # No configuration, and not in the clone: the playbook must need neither.
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("ANSIBLE_")}
+        self.env |= {"ANSIBLE_HOME": str(folder / "ansible"), "ANSIBLE_PIPELINING": "true"}
+
+    def hosts(self, hosts, **variables):
+        """A variable given as None is left unset."""
+        merged = {k: v for k, v in (self.variables | variables).items() if v is not None}
+        write_yaml(self.inventory, {"all": {"vars": merged, "hosts": hosts}})
+
+    def start(self, *arguments, playbook=ROOT / "burnin.yml"):
+        command = [ansible_program("ansible-playbook"), playbook, "-i", self.inventory, *arguments]
+        return start(command, self.folder, self.env)
+
+    def play(self, *arguments, **more):
+        return finish(self.start(*arguments, **more))
+
+    def own_playbook(self, *plays):
+        self.env["ANSIBLE_COLLECTIONS_PATH"] = str(ROOT / "collections")
+        return write_yaml(self.folder / "own.yml", list(plays))
+
+    def report(self):
+        return read_json(self.run_dir / "report.json")
+
+    def verdicts(self):
+        return {name: host["verdict"] for name, host in self.report()["hosts"].items()}
+
+    def record(self, host):
+        return read_json(self.run_dir / f"records/{host}.json")
+
+    def jobs(self):
+        return sorted(path.parent for path in self.state.glob("jobs/*/*/job.json"))
+
+    def burning(self):
+        progress = (path for job in self.jobs() for path in job.glob("progress.json"))
+        return [path.parent for path in progress if read_json(path)["phase"] == "burning"]
