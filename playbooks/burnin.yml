@@ -3,6 +3,7 @@
 - name: Burn
   hosts: "{{ lookup('fleetburn.gpu.hosts', burnin_hosts | default('all')) }}"
   gather_facts: false
+  tags: [burnin]
   strategy: ansible.builtin.linear
   ignore_unreachable: true
   tasks:
@@ -33,6 +34,7 @@
 - name: Report
   hosts: "{{ burnin_hosts | default('all') }}"
   gather_facts: false
+  tags: [burnin]
   strategy: ansible.builtin.linear
   tasks:
     - name: Report

@@ -16,6 +16,7 @@ from ..plugin_utils.base import CHECK_MODE, HostAction, Result, problem_of
 from ..plugin_utils.following import JobState, planned_end
 
 _STUCK_AFTER_S = 300  # a supervisor that writes nothing for this long is blocked in the driver
+_SHORTEST_CALL_S, _LONGEST_CALL_S = 15, 60
 
 
 class ActionModule(HostAction):
@@ -32,10 +33,10 @@ class ActionModule(HostAction):
         return {"changed": changed, "job": codec.dumps(state)}
 
     def _job(self, state: str, **more: Any) -> Result:
-        state_dir = self.settings().state_dir
-        return self.call(
-            "job", state=state, name=self.host, run_id=self._run["id"], state_dir=state_dir, **more
-        )
+        settings = self.settings()
+        deadline_s = min(max(settings.host_timeout, _SHORTEST_CALL_S), _LONGEST_CALL_S)
+        job = {"name": self.host, "run_id": self._run["id"], "state_dir": settings.state_dir}
+        return self.call("job", deadline_s, state=state, **job, **more)
 
     def _start(self, runtime: Mapping[str, str], start_at: float) -> JobState:
         answer = self._job(
@@ -51,7 +52,9 @@ class ActionModule(HostAction):
             return self._give_up(CHECK_MODE)
         now = time.time()
         ends_at = planned_end(start_at, now, self._plan.real_duration_s)
-        return JobState("preparing", ends_at, now, now, self._plan.simulation is not None)
+        return JobState(
+            "preparing", ends_at, advanced_at=now, simulated=self._plan.simulation is not None
+        )
 
     def _poll(self, state: JobState) -> JobState:
         if state.status == "ended":
@@ -59,8 +62,11 @@ class ActionModule(HostAction):
         answer, now = self._job("polled"), time.time()
         if answer.get("failed"):
             # The burn needs no connection, so a host may rejoin until well after its planned end.
-            if now < max(state.ends_at, state.heard_at) + self.settings().host_timeout:
-                return replace(state, status="not answering")
+            # The wait counts from this first failure too: the controller may have been asleep.
+            if state.status != "not answering":
+                return replace(state, status="not answering", silent_since=now)
+            if now < max(state.ends_at, state.silent_since) + self.settings().host_timeout:
+                return state
             problem = problem_of(answer)
             if problem.kind == "unreachable":
                 problem = Problem(
@@ -76,7 +82,6 @@ class ActionModule(HostAction):
                 state,
                 status="preparing" if progress.phase == "preparing" else "burning",
                 ends_at=now + progress.real_seconds_left,
-                heard_at=now,
                 advanced_at=now,
                 progress=progress,
             )
@@ -84,7 +89,7 @@ class ActionModule(HostAction):
             self._job("stopped")
             detail = f"the burn gave no sign of life for {_STUCK_AFTER_S} s"
             return self._give_up(Problem("hang", detail))
-        return replace(state, heard_at=now)
+        return state
 
     def _record_in(self, answer: Result) -> Record:
         if answer.get("record") is None:

@@ -12,6 +12,7 @@ from typing import Any
 from ansible import constants
 
 from ...python.fleetburn.errors import UsageError
+from ...python.fleetburn.record import Problem, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder
 from ..plugin_utils.base import Action, Result
 
@@ -28,7 +29,13 @@ class ActionModule(Action):
         path = Path(settings.report_dir) if settings.report_dir else None
         if self._task.check_mode:
             path = Path(tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP))
-        folder = RunFolder.begin(path, list(plans), settings.limits)
+        dropped = {*self.variables["ansible_play_hosts_all"]} - {
+            *self.variables["ansible_play_hosts"]
+        }
+        folder = RunFolder.begin(path, [*plans, *sorted(dropped)], settings.limits)
+        for host in dropped:
+            problem = Problem("not_run", "it failed, or was unreachable, before the burn began")
+            folder.save(record_of_problem(str(host), problem))
         run_id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:8]}"
         return {"id": run_id, "folder": str(folder.path)}
 

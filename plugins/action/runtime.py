@@ -7,6 +7,8 @@ from typing import Any
 from ..plugin_utils import payload
 from ..plugin_utils.base import HostAction, Result
 
+_DEADLINE_S = 7200  # a whole fleet may be downloading over one link
+
 
 class ActionModule(HostAction):
     def act(self, args: Mapping[str, Any]) -> Result:
@@ -15,6 +17,7 @@ class ActionModule(HostAction):
         install = functools.partial(
             self.call,
             "runtime",
+            _DEADLINE_S,
             state_dir=settings.state_dir,
             archive=payload.library_archive(),
             cuda=cuda,

@@ -138,11 +138,10 @@ def base_python() -> str:
     )
 
 
-def check_driver(python: str, library: Path, cuda: int) -> None:
+def probe(python: str, library: Path, params: dict[str, Any]) -> None:
+    checks = [f"--cuda={params['cuda'] or 0}", *["--packages"] * bool(params["python"])]
     try:
-        answer = must(
-            "the driver check broke", python, library, "probe", str(cuda), timeout=PROBE_TIMEOUT_S
-        )
+        answer = must("the check broke", python, library, "probe", *checks, timeout=PROBE_TIMEOUT_S)
     except subprocess.TimeoutExpired:
         return  # the burn has watchdogs, and can tell which GPU hangs
     problem = json.loads(answer.splitlines()[-1])
@@ -176,9 +175,8 @@ def carry_out(module: AnsibleModule) -> dict[str, Any]:
     state_dir = Path(params["state_dir"]).absolute()
     base = given_python(params["python"]) if params["python"] else base_python()
     archive = base64.b64decode(params["archive"])
-    if params["cuda"]:
-        (scratch / "library.zip").write_bytes(archive)
-        check_driver(base, scratch / "library.zip", params["cuda"])
+    (scratch / "library.zip").write_bytes(archive)
+    probe(base, scratch / "library.zip", params)
 
     library = state_dir / "runtime" / f"fleetburn-{short_hash(archive)}.zip"
     contents = json.dumps([version_of(base), params["requirements"]]).encode()

@@ -1,6 +1,8 @@
 """What the collection's actions share."""
 
-from collections.abc import Mapping
+import contextlib
+import signal
+from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
 from ansible.errors import AnsibleConnectionFailure
@@ -50,19 +52,40 @@ class Action(ActionBase):  # type: ignore[misc]
 class HostAction(Action):
     _requires_connection = True
 
-    def call(self, module: str, **arguments: Any) -> Result:
+    def call(self, module: str, deadline_s: float, **arguments: Any) -> Result:
         """Run one of our modules. A host that does not answer fails, so that it can be rescued."""
         given = {name: value for name, value in arguments.items() if value is not None}
         try:
-            result: Result = self._execute_module(
-                f"fleetburn.gpu.{module}", given, task_vars=self.variables
-            )
-        except AnsibleConnectionFailure as error:
+            with _deadline(deadline_s):
+                result: Result = self._execute_module(
+                    f"fleetburn.gpu.{module}", given, task_vars=self.variables
+                )
+        except (AnsibleConnectionFailure, _NoAnswer) as error:
             self._connection._shell.tmpdir = None  # or cleaning up would try the host again
             return {"failed": True, "problem": "unreachable", "msg": " ".join(str(error).split())}
         if "ansible_facts" in result:  # the discovered interpreter, or each call would seek it anew
             self._passed_on["ansible_facts"] = result["ansible_facts"]
         return result
+
+
+class _NoAnswer(BaseException):
+    """Not an Exception, which the connection would catch and try again after."""
+
+
+@contextlib.contextmanager
+def _deadline(seconds: float) -> Iterator[None]:
+    """A host that freezes leaves its connection open, and would hold up the whole fleet."""
+
+    def expire(*_: object) -> None:
+        raise _NoAnswer(f"no answer in {seconds:g} s")
+
+    previous = signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def problem_of(failure: Mapping[str, Any]) -> Problem:

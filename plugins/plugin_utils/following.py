@@ -23,7 +23,7 @@ class JobState:
 
     status: Literal["preparing", "burning", "not answering", "ended"]
     ends_at: float
-    heard_at: float = 0.0  # the last answer
+    silent_since: float = 0.0
     advanced_at: float = 0.0  # the last answer that showed the supervisor alive
     simulated: bool = False
     progress: Progress | None = None

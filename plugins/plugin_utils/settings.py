@@ -31,6 +31,17 @@ def _path(value: Any) -> str:
     return str(value) if isinstance(value, str) else values.refuse(value, "a path")
 
 
+def _host_path(value: Any) -> str:
+    """Where a relative one would start depends on the connection."""
+    if not _path(value).startswith(("/", "~", "$")):
+        values.refuse(value, "a full path on the host; begin it with / or ~")
+    return str(value)
+
+
+def _program(value: Any) -> str:
+    return _host_path(value) if "/" in _path(value) else str(value)
+
+
 def _seconds(value: Any) -> float:
     return values.duration(value, shortest_s=0)
 
@@ -45,11 +56,11 @@ def _arguments(value: Any) -> tuple[str, ...]:
 
 
 _PARSERS: Mapping[str, values.Parser[Any]] = {
-    "state_dir": _path,
+    "state_dir": _host_path,
     "start_lead": _seconds,
     "poll_interval": _seconds,
     "host_timeout": _seconds,
-    "runtime_python": _path,
+    "runtime_python": _program,
     "runtime_cuda": values.integer(12, 13),
     "runtime_pip_args": _arguments,
     "report_dir": _path,

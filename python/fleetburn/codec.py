@@ -18,11 +18,6 @@ Decoder = Callable[[Any], Any]
 _LARGEST_NUMBER = 1e30
 
 
-def to_data(value: Any) -> Any:
-    """The value as plain dicts, lists and scalars."""
-    return json.loads(dumps(value))
-
-
 def dumps(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, default=vars, indent=indent, allow_nan=False)
 

@@ -35,7 +35,7 @@ class Sample:
 
 
 class Sensors(Protocol):
-    """One GPU as the supervisor sees it. Any call may raise HardwareError("lost")."""
+    """One GPU as the supervisor sees it. Any call may raise HardwareError, if it is lost."""
 
     @property
     def identity(self) -> Identity: ...

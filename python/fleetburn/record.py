@@ -24,6 +24,7 @@ ProblemKind = Literal[
     "driver",  # the driver, CUDA or a Python package does not work
     "hang",
     "crash",
+    "reset_required",
     "too_hot",  # the load was stopped short of the shutdown temperature
     "not_run",
     "unreachable",

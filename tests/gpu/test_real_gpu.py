@@ -76,6 +76,12 @@ def test_a_hidden_gpu_is_not_missing_and_does_not_pass(tmp_path):
     assert (status, serious(host)) == (3, {("not_run", "incomplete", 0)})
 
 
+def test_a_gpu_that_cuda_visible_devices_names_is_tested(tmp_path):
+    uuid = json.loads(fleetburn("list", "--json").out)["gpus"][0]["uuid"]
+    status, host = burn(tmp_path, "2", env={"CUDA_VISIBLE_DEVICES": uuid})
+    assert (status, [gpu["uuid"] for gpu in host["gpus"]]) == (0, [uuid])
+
+
 def test_without_cupy_it_says_what_to_install(tmp_path):
     code = "import sys; sys.modules['cupy'] = None; import fleetburn.__main__"
     done = finish(start([sys.executable, "-c", code, "burn"], tmp_path, environment()))

@@ -174,6 +174,20 @@ def test_a_gpu_that_is_always_wrong_in_the_same_way_fails(make_stage, monkeypatc
     assert len(mismatches(works)) <= 3
 
 
+@pytest.mark.parametrize("name", ["fp64", "fp32", "tf32", "fp16", "bf16"])
+@pytest.mark.parametrize("bit", [0, 1, 7])
+def test_a_low_bit_that_is_stuck_in_every_element_is_found(make_stage, monkeypatch, name, bit):
+    multiply = SimulatedGemm._multiply
+
+    def faulty(engine, product):
+        multiply(engine, product)
+        result = engine._ring[product.slot]
+        result.view(f"i{result.itemsize}")[:] &= ~(1 << bit)
+
+    monkeypatch.setattr(SimulatedGemm, "_multiply", faulty)
+    assert mismatches(run_with(make_stage(name), Fault()))[0].bits == (bit,)
+
+
 def test_a_digest_that_never_ran_is_no_pass(make_stage):
     stage = make_stage()
     collect = stage.engine.collect

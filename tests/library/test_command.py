@@ -90,6 +90,7 @@ def reading(name, **values):
         (reading("ecc_uncorrected", before=None, after=None), None, None),
         (reading("pcie_width", after=8), "pcie_link", "fail"),
         (reading("memory_c", after=99), "overheat", "fail"),
+        (reading("core_c", after=None), "not_read", "incomplete"),
         (reading("busy", before=True), "busy", "incomplete"),
         (reading("mig", before=1), "mig", "incomplete"),
     ],

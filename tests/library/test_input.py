@@ -106,6 +106,11 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
     assert codec.loads(Plan, codec.dumps(plan)) == plan
 
 
+def test_a_mapping_may_come_as_text():
+    assert make_plan({"simulate": '{"model":"t4"}'}).simulation.models == ("t4",)
+    assert limit_changes("{slow_percent: 5}", None) == {"slow_percent": 5}
+
+
 BOMB = "a: &a [x, x, x, x, x, x, x, x]\n" + "".join(
     f"{new}: &{new} [{', '.join([f'*{old}'] * 8)}]\n"
     for old, new in zip("abcdefghij", "bcdefghijk", strict=True)

@@ -29,9 +29,17 @@ def test_the_warm_up_is_left_out_of_the_rate():
     assert stats.deviation == pytest.approx(50, rel=0.01)
 
 
-def test_the_worst_sustained_rate_is_of_any_ten_seconds():
-    assert metered([600] * 103 + [300] * 40 + [600] * 97).worst_sustained_rate == 300
-    assert metered([600] * 103 + [300] * 4 + [600] * 133).worst_sustained_rate == 570
+def test_a_dip_of_most_of_ten_seconds_is_sustained():
+    assert metered([600] * 104 + [300] * 24 + [600] * 112).worst_sustained_rate == 300
+
+
+@pytest.mark.parametrize("stall_s", [0.5, 1.2, 8])
+def test_one_stall_is_not_sustained(stall_s):
+    meter = StageMeter(Workload("gemm-bf16", "", "TFLOP/s", "", 1, 1, 1), 60)
+    for step in range(240):
+        meter.add_work(Work(150, 0.25 + stall_s * (step == 100), 1, 0, ()), step / 4)
+    assert meter.result().worst_sustained_rate == 600
+    assert meter.result().rate.stats.minimum < 450
 
 
 def test_a_stage_of_one_second_has_a_rate():

@@ -1,6 +1,7 @@
 """The NVML, PCI and driver code, on a real H100's saved answers and a made-up /sys."""
 
 import ctypes
+import uuid
 from types import SimpleNamespace
 
 import pynvml
@@ -60,6 +61,7 @@ def nvml(monkeypatch):
     for name in dir(pynvml):
         if name.startswith(("nvmlInit", "nvmlDevice", "nvmlSystem", "nvmlEventSet")):
             monkeypatch.setattr(pynvml, name, lambda *a, name=name: saved.call(name, *a))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return saved
 
 
@@ -137,12 +139,47 @@ def test_any_reading_may_be_unsupported(nvml, tmp_path):
     assert gpu.new_xids() is None
 
 
-def test_a_lost_gpu_is_not_an_unsupported_reading(nvml, tmp_path):
+@pytest.mark.parametrize(
+    ("setting", "visible", "problems"),
+    [
+        ("0", ["ours"], []),
+        ("0,1,2", ["ours"], []),
+        ("1", ["another"], ["hidden"]),
+        ("1,-1,0", ["another"], ["hidden"]),
+        ("", [], ["hidden"]),
+        ("0,1", ["another"], ["not_run"]),  # it was named, so it may well be dead
+    ],
+)
+def test_cuda_visible_devices_hides_a_gpu_but_no_dead_one(
+    nvml, monkeypatch, tmp_path, setting, visible, problems
+):
+    ours = uuid.UUID(nvml.calls["nvmlDeviceGetUUID"].removeprefix("GPU-"))
+
+    def count(pointer):
+        pointer._obj.value = len(visible)
+        return 0
+
+    def identify(answer, device):
+        answer.raw = ours.bytes if visible[device] == "ours" else bytes(16)
+        return 0
+
+    library = SimpleNamespace(
+        cuInit=lambda flags: 0 if visible else 100, cuDeviceGetCount=count, cuDeviceGetUuid=identify
+    )
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: library)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", setting)
+    machine = real_machine(tmp_path)
+    assert [problem.kind for problem in machine.problems] == problems
+    assert len(machine.gpus) == 1 - len(problems)
+
+
+@pytest.mark.parametrize(("code", "kind"), [(15, "lost"), (16, "reset_required")])
+def test_a_sick_gpu_is_not_an_unsupported_reading(nvml, tmp_path, code, kind):
     (gpu,) = real_machine(tmp_path).gpus
-    nvml.fields[82] = (pynvml.NVML_ERROR_GPU_IS_LOST, None)
+    nvml.fields[82] = (code, None)
     with pytest.raises(HardwareError) as error:
         gpu.sample()
-    assert error.value.problem.kind == "lost"
+    assert error.value.problem.kind == kind
     nvml.fail("Unknown", "nvmlDeviceGetHandleByIndex")
     assert [(p.kind, p.gpu) for p in real_machine(tmp_path).problems] == [("lost", 0)]
 

@@ -153,7 +153,7 @@ def test_only_software_throttling_can_be_tolerated():
 )
 def test_overheat(sensor, peak, severity):
     telemetry = gpu().telemetry
-    trace = replace(getattr(telemetry, sensor), stats=Stats(9, 60, 30, peak, 1))
+    trace = replace(getattr(telemetry, sensor), stats=Stats(telemetry.samples, 60, 30, peak, 1))
     assert alone(gpu(telemetry=replace(telemetry, **{sensor: trace}))) == expected(
         "overheat", severity
     )
@@ -171,6 +171,7 @@ def test_unreadable_clock_events_are_no_clean_pass():
         ("ecc_uncorrected", 0, 1, {("ecc", "fail")}),
         ("ecc_uncorrected", 3, 3, set()),
         ("ecc_uncorrected", None, None, set()),
+        ("ecc_uncorrected", 0, None, {("not_read", "warn")}),
         ("ecc_corrected", 5, 6, {("ecc", "warn")}),
         ("remap_pending", 0, 1, {("row_remap", "fail")}),
         ("remap_failed", 1, 1, {("row_remap", "fail")}),
@@ -220,12 +221,23 @@ def test_fewer_gpus_than_most_like_hosts():
         assert findings(*full, host("c", [gpu()] * 3, **excuse)) == set()
 
 
-def test_hiding_some_gpus_is_a_choice_but_hiding_all_is_no_pass():
-    hidden = replace(gpu(), stages=())
-    assert findings(host("a", [hidden, gpu()], problems=(Problem("hidden", "", 0),))) == set()
-    assert findings(host("a", [hidden], problems=(Problem("hidden", "", 0),))) == {
-        ("a", 0, "not_run", "incomplete")
-    }
+def test_hiding_some_gpus_is_a_choice_unless_they_are_expected_or_none_is_left():
+    def hiding(gpus, **plan):
+        hidden = (Problem("hidden", "", len(gpus)),)
+        return findings(host("a", gpus, {"gpu_count": len(gpus) + 1}, plan, problems=hidden))
+
+    assert hiding([gpu()]) == set()
+    assert hiding([gpu()], expect_gpus=2) == {("a", 1, "not_run", "incomplete")}
+    assert hiding([]) == {("a", 0, "not_run", "incomplete")}
+
+
+def test_memory_that_something_else_holds_is_a_shortfall():
+    def with_free(gib, of):
+        workload = replace(gpu().stages[0].workload, free_bytes=int(gib * 2**30))
+        return alone(gpu(stage={"workload": workload}, identity={"memory_bytes": of * 2**30}))
+
+    assert with_free(60, of=80) == {("busy", "incomplete")}
+    assert with_free(65, of=80) == with_free(2.5, of=4) == set()
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def holds(new, old):
 @pytest.mark.parametrize("folder", [PASSED, FLIPPED], ids=lambda folder: folder.name)
 def test_a_stored_record_opens_whole(folder):
     record = parse_record((folder / RECORD).read_bytes())
-    assert holds(codec.to_data(record), read_json(folder / RECORD))
+    assert holds(json.loads(codec.dumps(record)), read_json(folder / RECORD))
 
 
 def test_a_real_h100_passes_with_no_finding():

@@ -42,7 +42,8 @@ def test_it_runs_when_installed(tmp_path, source):
 
 def test_the_roles_work_in_a_play_of_ones_own_and_burn_anew_each_time(tmp_path):
     site = Site(tmp_path)
-    site.hosts({"a": {}}, burnin_report_fail_hosts="no")
+    hosts = {"a": {}, "unprepared": {"burnin_runtime_python": "/absent/python"}}
+    site.hosts(hosts, burnin_report_fail_hosts="no")
 
     def play(verdict, **variables):
         return {
@@ -55,10 +56,9 @@ def test_the_roles_work_in_a_play_of_ones_own_and_burn_anew_each_time(tmp_path):
             "tasks": [{"assert": {"that": f"burnin_result.verdict == '{verdict}'"}}],
         }
 
-    assert (
-        site.play(playbook=site.own_playbook(play("pass"), play("fail", burnin_flip_bit=0))).status
-        == 0
-    )
+    done = site.play(playbook=site.own_playbook(play("pass"), play("fail", burnin_flip_bit=0)))
+    assert done.out.count("All assertions passed") == 2
+    assert site.verdicts() == {"a": "fail", "unprepared": "incomplete"}
     assert len(site.jobs()) == 2
 
 

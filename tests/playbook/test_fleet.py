@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -17,10 +18,16 @@ def site(tmp_path, sshd):
     return Site(tmp_path, sshd.variables())
 
 
+def wrapped_python(site, first):
+    """An interpreter that runs a line of shell first."""
+    path = site.folder / "python"
+    path.write_text(f'#!/bin/sh\n{first}\nexec {sys.executable} "$@"\n')
+    path.chmod(0o755)
+    return str(path)
+
+
 def test_each_bad_host_fails_with_its_reason_and_the_report_is_written(site):
-    broken = site.folder / "python"
-    broken.write_text('#!/bin/sh\n[ "$1" = -c ] && echo True && exit\necho "{{ 6 * 7 }}" >&2\n')
-    broken.chmod(0o755)
+    broken = wrapped_python(site, '[ "$2" = job ] && echo "{{ 6 * 7 }}" && exit')
     site.hosts(
         {
             "dead": {"ansible_port": free_port()},
@@ -32,7 +39,7 @@ def test_each_bad_host_fails_with_its_reason_and_the_report_is_written(site):
             "short": simulated(gpus=1),
             "no-such-gpu": {"burnin_gpus": "7"},
             "no-python": {"burnin_runtime_python": "/absent/python"},
-            "broken": {"burnin_runtime_python": str(broken)},
+            "broken": {"burnin_runtime_python": broken},
         }
     )
     facts = "[burnin_fleet, hostvars.wrong.burnin_result, hostvars.broken.burnin_result]"
@@ -143,3 +150,19 @@ def test_a_host_that_drops_out_rejoins_or_is_lost(tmp_path, sshd, returns):
     assert serious(site.report()["hosts"]["a"]) == (
         set() if returns else {("host_lost", "fail", None)}
     )
+
+
+def test_a_host_that_freezes_is_lost_and_does_not_hold_up_the_report(site):
+    frozen = site.folder / "frozen"
+    python = wrapped_python(site, f"while [ -e {frozen} ]; do sleep 1; done")
+    hosts = {"good": {}, "frozen": {"ansible_python_interpreter": python, **simulated(speed=4)}}
+    site.hosts(hosts, burnin_host_timeout=1)
+    playbook = site.start()
+    wait_for(lambda: len(site.jobs()) == 2)
+    frozen.touch()
+    try:
+        assert finish(playbook).status != 0
+    finally:
+        frozen.unlink()
+    assert site.verdicts() == {"frozen": "fail", "good": "pass"}
+    assert serious(site.report()["hosts"]["frozen"]) == {("host_lost", "fail", None)}

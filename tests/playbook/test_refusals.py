@@ -1,5 +1,7 @@
 """What burnin.yml refuses before it burns anything."""
 
+import venv
+
 import pytest
 
 from support.commands import without_gpu
@@ -43,6 +45,7 @@ def test_matching_no_host_is_an_error(site, inventory, arguments):
         ("burnin_gpus=first", "burnin_gpus: 'first' is not a list of GPU indexes"),
         ("burnin_report_tolerance=ten", "burnin_report_tolerance: 'ten' is not a number"),
         ('{"burnin_simulate": {"gpu": 2}}', "did you mean gpus?"),
+        ("burnin_state_dir=here", "burnin_state_dir: 'here' is not a full path"),
         ("burnin_report_dir=/dev/null/run", "cannot write to /dev/null/run"),
     ],
 )
@@ -77,10 +80,12 @@ def test_check_mode_burns_nothing_and_never_says_pass(site):
 
 
 def test_check_mode_fails_a_host_that_could_not_burn(site):
-    site.hosts({"a": {}, "b": {"burnin_runtime_python": "/absent/python"}})
+    venv.create(site.folder / "empty")
+    site.hosts({"a": {}, "b": {"burnin_runtime_python": str(site.folder / "empty/bin/python")}})
     done = site.play("--check")
     assert done.status != 0
     assert "1 of 2 hosts are ready" in done.out
+    assert "lacks NumPy" in done.out
 
 
 @without_gpu

@@ -42,7 +42,8 @@ def list_gpus(plan: Plan, as_json: bool) -> int:
         print(*_table(gpus), *[SIMULATED] * bool(plan.simulation), sep="\n")
     if not gpus and not problems:
         problems = (Problem("no_gpu", "the driver lists no GPU"),)
-    return min((_explain(host, problem) for problem in problems), default=0)
+    wrong = [problem for problem in problems if problem.kind != "hidden" or not gpus]
+    return min((_explain(host, problem) for problem in wrong), default=0)
 
 
 def _table(gpus: list[Identity]) -> list[str]:

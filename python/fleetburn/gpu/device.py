@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import uuid as uuids
 from collections.abc import Iterator, Sequence
+from uuid import UUID
 
 from cupy.cuda import driver, runtime
 
@@ -12,7 +12,7 @@ from ..numerics.digest import DigestWeights
 from ..numerics.precision import Precision
 from ..numerics.reference import OperandPair, Shape
 from .cublaslt import LibraryError
-from .driver import NO_DEVICE, NOT_THE_CARD
+from .driver import NO_DEVICE, NOT_THE_CARD, start_error
 from .gemm import CudaGemm
 
 _GEMM_SIZE = 8192
@@ -21,9 +21,8 @@ _EXECUTION_FAILED = 13  # cuBLAS's status for a GPU that failed
 
 class CudaDevice:
     def __init__(self, uuid: str) -> None:
-        ordinal = _find(uuid)
-        runtime.setDevice(ordinal)
-        properties = runtime.getDeviceProperties(ordinal)
+        _choose(uuid)
+        properties = runtime.getDeviceProperties(0)
         self.capability: int = 10 * properties["major"] + properties["minor"]
         self.multiprocessors: int = properties["multiProcessorCount"]
         self._shares_system_memory = bool(properties["integrated"])
@@ -41,23 +40,18 @@ class CudaDevice:
         return CudaGemm(precision, shape, pairs, weights, self._shares_system_memory)
 
 
-def _find(uuid: str) -> int:
-    """CUDA's number for a GPU. It is not NVML's, so only the UUID can join the two."""
-    restricted = os.environ.setdefault("CUDA_VISIBLE_DEVICES", uuid) != uuid
+def _choose(uuid: str) -> None:
+    """Make this GPU CUDA's only one. CUDA's numbers are not NVML's, so only the UUID will do."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = uuid
     try:
-        count = runtime.getDeviceCount()
+        runtime.getDeviceCount()
     except runtime.CUDARuntimeError as error:
-        if error.status != NO_DEVICE:
-            kind, advice = NOT_THE_CARD.get(error.status, ("driver", "check the driver"))
-            raise HardwareError(kind, f"CUDA does not start ({error}): {advice}") from None
-        count = 0
-    wanted = uuids.UUID(uuid.removeprefix("GPU-")).bytes
-    for ordinal in range(count):
-        if runtime.getDeviceProperties(ordinal)["uuid"][:16] == wanted:
-            return ordinal
-    if restricted:
-        raise HardwareError("hidden", "CUDA_VISIBLE_DEVICES hides it")
-    raise HardwareError("not_in_driver", "NVML lists this GPU, but CUDA does not")
+        if error.status == NO_DEVICE:
+            raise HardwareError("not_in_driver", "NVML lists this GPU, but CUDA does not") from None
+        raise HardwareError("driver", start_error(error.status)) from None
+    runtime.setDevice(0)
+    if uuid != f"GPU-{UUID(bytes=runtime.getDeviceProperties(0)['uuid'][:16])}":
+        raise HardwareError("driver", "CUDA gave another GPU than the one asked for")
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Whether the driver can run CUDA. Standard library only, since nothing is installed yet."""
 
 import ctypes
+import uuid
 from pathlib import Path
 
 from ..hardware import HardwareError
@@ -38,16 +39,37 @@ def driver_error(bus: list[BusGpu] | None, detail: str) -> HardwareError:
     return HardwareError("driver", detail)
 
 
-def check_driver(cuda_major: int, root: Path = Path("/")) -> None:
-    bus = gpus_on_bus(root)
+def start_error(status: int) -> str:
+    advice = NOT_THE_CARD[status][1] if status in NOT_THE_CARD else "read dmesg"
+    return f"CUDA does not start (error {status}): {advice}"
+
+
+def _libcuda(bus: list[BusGpu] | None) -> ctypes.CDLL:
     try:
-        cuda = ctypes.CDLL("libcuda.so.1")
+        return ctypes.CDLL("libcuda.so.1")
     except OSError:
         raise driver_error(bus, NOT_INSTALLED) from None
+
+
+def visible_uuids() -> list[str]:
+    """The GPUs that CUDA lets this process see. Asking creates no context on any."""
+    cuda, count = _libcuda(None), ctypes.c_int()
+    status = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
+    if status not in (0, NO_DEVICE):
+        raise HardwareError("driver", start_error(status))
+    found, answer = [], ctypes.create_string_buffer(16)
+    for device in range(count.value):
+        if cuda.cuDeviceGetUuid(answer, device) == 0:
+            found.append(f"GPU-{uuid.UUID(bytes=answer.raw)}")
+    return found
+
+
+def check_driver(cuda_major: int, root: Path = Path("/")) -> None:
+    bus = gpus_on_bus(root)
+    cuda = _libcuda(bus)
     status = cuda.cuInit(0)
     if status in _WHOLE_HOST or (status and bus == []):
-        advice = NOT_THE_CARD.get(status, ("driver", ""))[1]
-        raise driver_error(bus, f"CUDA does not start (error {status}): {advice}")
+        raise driver_error(bus, start_error(status))
     version = ctypes.c_int()
     if cuda.cuDriverGetVersion(ctypes.byref(version)) == 0 and version.value < 1000 * cuda_major:
         raise HardwareError(

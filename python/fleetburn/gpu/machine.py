@@ -1,13 +1,16 @@
 """Finds this machine's GPUs, and says what to do when there are none."""
 
+import itertools
+import os
 import platform
+from dataclasses import replace
 from pathlib import Path
 
 import pynvml
 
 from ..hardware import HardwareError, Machine
 from ..record import HostFacts, Problem
-from .driver import NOT_INSTALLED, driver_error
+from .driver import NOT_INSTALLED, driver_error, visible_uuids
 from .nvml import NvmlSensors, ask
 from .pci import gpus_on_bus, server_model
 
@@ -33,11 +36,12 @@ def real_machine(root: Path = Path("/")) -> Machine:
     for index in range(count):
         try:
             gpus.append(NvmlSensors(index))
-        except (pynvml.NVMLError, HardwareError) as error:
-            if isinstance(error, pynvml.NVMLError_NoPermission):
-                problems.append(Problem("hidden", "this user may not open it", index))
-            else:
-                problems.append(Problem("lost", f"NVML cannot open it ({error})", index))
+        except HardwareError as error:
+            problems.append(replace(error.problem, gpu=index))
+        except pynvml.NVMLError_NoPermission:
+            problems.append(Problem("hidden", "this user may not open it", index))
+        except pynvml.NVMLError as error:
+            problems.append(Problem("lost", f"NVML cannot open it ({error})", index))
 
     # A GPU that NVML counts but cannot open has no known address, and is reported above.
     known = {gpu.identity.pci_address for gpu in gpus}
@@ -56,4 +60,24 @@ def real_machine(root: Path = Path("/")) -> Machine:
         kernel=platform.release(),
         driver=ask("nvmlSystemGetDriverVersion"),
     )
-    return Machine(facts, tuple(gpus), tuple(problems))
+    problems += _out_of_sight(gpus)
+    left_out = {problem.gpu for problem in problems}
+    usable = tuple(gpu for gpu in gpus if gpu.identity.index not in left_out)
+    return Machine(facts, usable, tuple(problems))
+
+
+def _out_of_sight(gpus: list[NvmlSensors]) -> list[Problem]:
+    """The GPUs that CUDA_VISIBLE_DEVICES keeps from CUDA. NVML sees them all the same."""
+    setting = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if setting is None:
+        return []
+    entries = (entry.strip() for entry in setting.split(","))
+    # CUDA reads the list up to its first invalid entry, such as -1.
+    named = list(itertools.takewhile(lambda e: e.isdigit() or e[:4] in ("GPU-", "MIG-"), entries))
+    visible = visible_uuids()
+    problem = Problem("hidden", "CUDA_VISIBLE_DEVICES hides it")
+    if len(visible) < len(named):  # it may be a dead GPU that was meant to be tested
+        detail = f"CUDA does not see it, and finds {len(visible)} of the {len(named)} GPUs"
+        problem = Problem("not_run", f"{detail} in CUDA_VISIBLE_DEVICES")
+    unseen = (gpu.identity for gpu in gpus if gpu.identity.uuid not in visible)
+    return [replace(problem, gpu=gpu.index) for gpu in unseen]

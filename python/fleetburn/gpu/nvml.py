@@ -17,21 +17,19 @@ _MAX_XIDS_A_CALL = 1000
 
 
 def ask(function: str, *arguments: Any) -> Any:
-    """NVML's answer, or None where this card or driver has none. A lost GPU is an error."""
+    """NVML's answer, or None where this card or driver has none. A sick GPU is an error."""
     try:
         return getattr(pynvml, function)(*arguments)
     except pynvml.NVMLError as error:
-        _raise_if_lost(error.value)
+        _raise_if_sick(error.value)
         return None
 
 
-def _raise_if_lost(code: int) -> None:
+def _raise_if_sick(code: int) -> None:
     if code == pynvml.NVML_ERROR_GPU_IS_LOST:
         raise HardwareError("lost", "NVML says that it has fallen off the bus") from None
-
-
-def _first(*readings: Any) -> Any:
-    return next((reading for reading in readings if reading is not None), None)
+    if code == pynvml.NVML_ERROR_RESET_REQUIRED:
+        raise HardwareError("reset_required", "NVML says that it needs a reset") from None
 
 
 def _watts(milliwatts: int | None) -> float | None:
@@ -122,7 +120,7 @@ class NvmlSensors:
         shutdown_margin = self._fields(_SHUTDOWN_MARGIN).get(_SHUTDOWN_MARGIN)
         if shutdown is None and limit is not None and shutdown_margin is not None:
             shutdown = limit - shutdown_margin
-        return _first(limit, self._threshold(pynvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN)), shutdown
+        return limit or self._threshold(pynvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN), shutdown
 
     def _watch_xids(self) -> Any:
         try:
@@ -155,7 +153,7 @@ class NvmlSensors:
         """Those that answer. Each has its own return code and type, which the binding ignores."""
         answers = {}
         for field in self._get("FieldValues", list(fields)) or ():
-            _raise_if_lost(field.nvmlReturn)
+            _raise_if_sick(field.nvmlReturn)
             if field.nvmlReturn == pynvml.NVML_SUCCESS and field.valueType < len(_VALUE_MEMBERS):
                 answers[field.fieldId] = getattr(field.value, _VALUE_MEMBERS[field.valueType])
         return answers

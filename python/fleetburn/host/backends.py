@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..hardware import Device, HardwareError, Machine
-from ..plan.model import Plan
 from ..plan.simulation import Simulation
 from .protocol import Assignment
 
@@ -24,8 +23,8 @@ def _require(*modules: str) -> None:
         )
 
 
-def require_worker_packages(plan: Plan) -> None:
-    _require("numpy", *(() if plan.simulation else ("cupy", "nvmath")))
+def require_worker_packages(simulated: bool) -> None:
+    _require("numpy", *(() if simulated else ("pynvml", "cupy", "nvmath")))
 
 
 @contextlib.contextmanager

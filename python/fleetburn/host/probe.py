@@ -1,16 +1,23 @@
-"""The driver check of the collection's `runtime` module: prints a problem as JSON, or null."""
+"""The check that the collection's `runtime` module runs: prints a problem as JSON, or null."""
 
-import sys
+import argparse
 
 from .. import codec
 from ..gpu.driver import check_driver
 from ..hardware import HardwareError
+from .backends import require_worker_packages
 
 
 def main() -> None:
-    problem = None
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--cuda", type=int, help="the driver must run this CUDA version")
+    parser.add_argument("--packages", action="store_true", help="this Python must have them all")
+    options, problem = parser.parse_args(), None
     try:
-        check_driver(int(sys.argv[1]))
+        if options.cuda:
+            check_driver(options.cuda)
+        if options.packages:
+            require_worker_packages(simulated=not options.cuda)
     except HardwareError as error:
         problem = error.problem
     print(codec.dumps(problem))

@@ -1,5 +1,6 @@
 """Adds up one stage's work on one GPU. It lives in the supervisor, so a crash loses none of it."""
 
+import statistics
 from collections import deque
 
 from ..hardware import Sample
@@ -10,7 +11,7 @@ from .series import RunningStats, Series, mean
 _WARM_UP_S = 5.0
 _WARM_UP_SHARE = 0.2  # of a shorter stage
 _WINDOW_S = 1.0  # minimum, maximum and deviation are of windows this long
-_SUSTAINED_S = 10.0
+_SUSTAINED_WINDOWS = 10
 
 
 class StageMeter:
@@ -23,7 +24,7 @@ class StageMeter:
         self._ended = False
         self._mismatches: list[Mismatch] = []
         self._window: list[Work] = []
-        self._recent: deque[Work] = deque()
+        self._recent: deque[float] = deque(maxlen=_SUSTAINED_WINDOWS)
         self._worst: float | None = None
         self._rates, self._power, self._clock = RunningStats(), RunningStats(), RunningStats()
         self._series = Series(mean)
@@ -40,7 +41,6 @@ class StageMeter:
             self._series.add(at_s, _rate([work]))
             if self.warm:
                 self._add_to_window(work)
-                self._add_to_sustained(work)
             else:
                 self.latest_rate = _rate([work])
             self.loaded_s += work.seconds
@@ -80,19 +80,16 @@ class StageMeter:
         self.latest_rate = _rate(self._window)
         self._rates.add(self.latest_rate, weight=_seconds(self._window))
         self._window = []
-
-    def _add_to_sustained(self, work: Work) -> None:
-        recent = self._recent
-        recent.append(work)
-        while _seconds(recent) - recent[0].seconds >= _SUSTAINED_S:
-            recent.popleft()
-        if _seconds(recent) >= _SUSTAINED_S:
-            self._worst = _rate(recent) if self._worst is None else min(self._worst, _rate(recent))
+        self._recent.append(self.latest_rate)
+        if len(self._recent) == _SUSTAINED_WINDOWS:
+            # The median, so that one pause of a virtual machine does not fail a day's burn.
+            sustained = statistics.median(self._recent)
+            self._worst = sustained if self._worst is None else min(self._worst, sustained)
 
 
-def _seconds(works: list[Work] | deque[Work]) -> float:
+def _seconds(works: list[Work]) -> float:
     return sum(work.seconds for work in works)
 
 
-def _rate(works: list[Work] | deque[Work]) -> float:
+def _rate(works: list[Work]) -> float:
     return sum(work.amount for work in works) / _seconds(works)

@@ -38,7 +38,7 @@ def run_plan(plan: Plan, host: str, controls: Controls) -> Record:
         with open_machine(plan.simulation, host) as machine:
             _check_indexes(plan, machine.facts.gpu_count)
             if machine.gpus:
-                require_worker_packages(plan)
+                require_worker_packages(simulated=plan.simulation is not None)
             return _Supervisor(plan, host, machine, controls).run()
     except HardwareError as error:
         return record_of_problem(host, error.problem, plan)

@@ -26,6 +26,7 @@ class Precision:
     decode: Callable[[Array], Array]  # and back, without loss
     spread: float = 1.0  # the deviation of normal operands
     unit: str = "TFLOP/s"
+    fills_mantissa: bool = True  # whether rounded sums use every bit of the result
 
 
 def _as(dtype: type[np.generic]) -> Callable[[Array], Array]:
@@ -76,7 +77,9 @@ PRECISIONS: dict[PrecisionName, Precision] = {
         Precision("fp16", 70, 16384, np.float32, 15, 2**-22, _as(np.float16), _WIDEN),
         Precision("bf16", 80, 32768, np.float32, 127, 2**-22, _encode_bf16, _decode_bf16),
         # Some cards accumulate FP8 in as few as 14 bits.
-        Precision("fp8", 89, 65536, np.float32, 2, 2**-18, _encode_fp8, _decode_fp8),
+        Precision(
+            "fp8", 89, 65536, np.float32, 2, 2**-18, _encode_fp8, _decode_fp8, fills_mantissa=False
+        ),
         Precision("int8", 75, 65536, np.int32, 127, 0, _encode_int8, _WIDEN, 32, "TOP/s"),
     )
 }

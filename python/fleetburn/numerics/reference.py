@@ -83,6 +83,8 @@ class Reference:
         self._block = pair.product.astype(precision.result)
         if pair.tolerance:
             rounded = _majority_block(sample, len(pair.product))
+            if precision.fills_mantissa:
+                rounded = _with_stuck_bits_from(self._block, rounded)
             with np.errstate(invalid="ignore"):
                 plausible = np.abs(rounded - pair.product) <= pair.tolerance
             self._block[plausible] = rounded[plausible]
@@ -125,6 +127,14 @@ def _majority_block(sample: Array, period: int) -> Array:
     )
     voted: Array = (a & b) | (a & c) | (b & c)
     return voted.view(sample.dtype)
+
+
+def _with_stuck_bits_from(trusted: Array, rounded: Array) -> Array:
+    """A low bit that never changes is no rounding, and small integers would not show it."""
+    bits = _bits(rounded)
+    stuck = ~np.bitwise_or.reduce(bits ^ bits[0, 0], axis=None)
+    mended: Array = (bits & ~stuck) | (_bits(trusted) & stuck)
+    return mended.view(rounded.dtype)
 
 
 def _first_and_last(differs: Array) -> list[tuple[int, int]]:

@@ -44,6 +44,8 @@ def file_or_mapping(parse: Parser[T]) -> Parser[T]:
     def parse_source(source: Any) -> T:
         if not isinstance(source, str | Path):
             return parse(source)
+        if str(source).startswith("{"):  # `-e name=value` and INI files pass a mapping as text
+            return parse(parse_yaml(str(source).encode()))
         try:
             with Path(source).expanduser().open("rb") as file:
                 content = file.read(MAX_DOCUMENT_BYTES + 1)

@@ -38,7 +38,8 @@ def load_profile(source: Any) -> Profile:
         return _profile("custom", source)
     if name.isidentifier() and not Path(source).exists():
         values.refuse(source, f"a profile or a file; {values.suggestion(name, BUILT_IN)}")
-    return file_or_mapping(lambda document: _profile(Path(source).name, document))(source)
+    name = "custom" if str(source).startswith("{") else Path(source).name
+    return file_or_mapping(lambda document: _profile(name, document))(source)
 
 
 def _profile(name: str, document: Any) -> Profile:

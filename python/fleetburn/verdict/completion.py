@@ -14,6 +14,7 @@ from .finding import (
     Finding,
     Severity,
 )
+from .limits import Limits
 
 _PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
     "no_gpu": (
@@ -29,6 +30,7 @@ _PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
     "driver": ("driver", "incomplete", FIX_SOFTWARE),
     "hang": ("hang", "fail", "Reboot the host and retest. Return the GPU if this repeats."),
     "crash": ("crash", "fail", RESET_AND_RETEST),
+    "reset_required": ("reset_required", "fail", RESET_AND_RETEST),
     "too_hot": ("overheat", "fail", CHECK_COOLING),
     "not_run": ("not_run", "incomplete", "Remove the cause and run again."),
     "unreachable": ("unreachable", "incomplete", "Check its address, SSH access and power."),
@@ -37,15 +39,12 @@ _PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
 }
 
 
-def problems(record: Record) -> Iterator[Finding]:
+def problems(record: Record, _: Limits) -> Iterator[Finding]:
     plan = record.plan
     lost = {problem.gpu for problem in record.problems if problem.kind == "lost"}
-    hidden = {problem.gpu for problem in record.problems if problem.kind == "hidden"}
     # Hiding a GPU is a way to choose the others, unless it was asked for or none is left.
     hiding_is_a_choice = (
-        plan is not None
-        and plan.gpus is None
-        and (plan.expect_gpus or 1) <= sum(gpu.identity.index not in hidden for gpu in record.gpus)
+        plan is not None and plan.gpus is None and (plan.expect_gpus or 1) <= len(record.gpus)
     )
     for problem in record.problems:
         if problem.kind in ("crash", "hang") and problem.gpu in lost:
@@ -57,7 +56,7 @@ def problems(record: Record) -> Iterator[Finding]:
             yield Finding(code, severity, problem.gpu, problem.detail, advice)
 
 
-def unfinished(record: Record) -> Iterator[Finding]:
+def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
     plan, facts = record.plan, record.facts
     if plan is None or facts is None or not plan.stages:
         if all(problem.kind == "hidden" for problem in record.problems):
@@ -80,7 +79,7 @@ def unfinished(record: Record) -> Iterator[Finding]:
             yield Finding("not_run", "incomplete", index, "it did not finish the plan", RUN_AGAIN)
 
 
-def planted_fault(record: Record) -> Iterator[Finding]:
+def planted_fault(record: Record, _: Limits) -> Iterator[Finding]:
     """A run that was asked to corrupt a result is a test of the check, and cannot pass."""
     index = record.plan.flip_bit if record.plan else None
     if index is None or record.facts is None:
@@ -90,33 +89,6 @@ def planted_fault(record: Record) -> Iterator[Finding]:
     else:
         message = "a bit was to be flipped in its ring, and no wrong result was seen"
         yield Finding("planted_fault", "incomplete", index, message, RUN_AGAIN)
-
-
-def not_read(record: Record) -> Iterator[Finding]:
-    """Names what could not be read. Without the first three, throttling or heat could hide."""
-    for gpu in record.gpus:
-        if not gpu.loaded_s:
-            continue
-        telemetry, before = gpu.telemetry, gpu.before
-        essential = {
-            "clock events": telemetry.clock_events,
-            "core temperature": telemetry.core_c,
-            "temperature limit": gpu.identity.core_limit_c,
-        }
-        others = {
-            "memory temperature": telemetry.memory_c,
-            "power": telemetry.power_w,
-            "clocks": telemetry.sm_clock_mhz,
-            "ECC errors": before.ecc_uncorrected,
-            "remapped rows": before.remap_pending,
-            "PCIe link": before.pcie_width,
-            "Xids": gpu.xids,
-        }
-        missing = [name for name, value in (essential | others).items() if value is None]
-        if missing:
-            severity: Severity = "warn" if missing[0] in essential else "info"
-            message = f"could not be read, and not judged: {', '.join(missing)}"
-            yield Finding("not_read", severity, gpu.identity.index, message)
 
 
 def _carried_out(plan: Plan, gpu: GpuRecord) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..record import GpuRecord, Record, Stats
-from . import completion, health, pcie, presence, results, speed, thermal
+from . import completion, coverage, health, pcie, presence, results, speed, thermal
 from .finding import SEVERITIES, VERDICTS, Finding, Verdict
 from .limits import Limits
 from .outcome import GpuReport, HostReport, Rate, Report, Totals
@@ -16,7 +16,7 @@ _HOST_RULES = (
     completion.problems,
     completion.unfinished,
     completion.planted_fault,
-    completion.not_read,
+    coverage.memory_shortfall,
     presence.declared_count,
 )
 _GPU_RULES = (
@@ -28,6 +28,8 @@ _GPU_RULES = (
     health.xid,
     health.power_limit,
     pcie.replays,
+    coverage.not_read,
+    coverage.stopped_reading,
 )
 _FLEET_RULES = (speed.slow, presence.fleet_count, pcie.narrow_link)
 
@@ -59,7 +61,7 @@ def judge(records: Sequence[Record], limits: Limits) -> Report:
 
 def _own_findings(record: Record, limits: Limits) -> Iterable[Finding]:
     for host_rule in _HOST_RULES:
-        yield from host_rule(record)
+        yield from host_rule(record, limits)
     for gpu in record.gpus:
         for gpu_rule in _GPU_RULES:
             yield from gpu_rule(gpu, limits)

@@ -8,7 +8,8 @@ _KNOWN = {
     ("2330", "gemm-bf16"): 680.0,  # H100 SXM
     ("2335", "gemm-bf16"): 652.0,  # H200 SXM
     ("20b2", "gemm-bf16"): 252.0,  # A100 SXM 80GB
-    ("20b5", "gemm-bf16"): 209.0,  # A100 PCIe 80GB
+    ("20f1", "gemm-bf16"): 209.0,  # A100 PCIe 40GB
+    ("20b5", "gemm-bf16"): 209.0,  # A100 PCIe 80GB, which has more power: at least as fast
 }
 
 # 16-bit tensor operations for each clock and SM, by compute capability.

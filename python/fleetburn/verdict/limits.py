@@ -23,6 +23,7 @@ class Limits:
     core_limit_c: float | None = None  # None: the card's own
     memory_limit_c: float | None = None
     pcie_replays_per_minute: float = 31
+    free_memory_percent: float = 80
 
     @property
     def warn_under_peers(self) -> float:
@@ -55,6 +56,7 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "core_limit_c": values.optional(values.number(1, 150, "c")),
     "memory_limit_c": values.optional(values.number(1, 150, "c")),
     "pcie_replays_per_minute": values.number(0, 1e9),
+    "free_memory_percent": values.number(0, 100, "%"),
 }
 
 

@@ -11,7 +11,7 @@ from .peers import usual
 _DECLARE = " If this host is meant to differ, declare its number of GPUs."
 
 
-def declared_count(record: Record) -> Iterator[Finding]:
+def declared_count(record: Record, _: Limits) -> Iterator[Finding]:
     if record.facts is None or record.plan is None:
         return
     count, expected = record.facts.gpu_count, record.plan.expect_gpus

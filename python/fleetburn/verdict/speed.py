@@ -139,7 +139,7 @@ def _slowest(gpu: GpuRecord, stage: StageResult, comparisons: list[_Comparison])
     allowed = worst.fail_percent if worst.fails else worst.warn_percent
     severity: Severity = "fail" if worst.fails else "warn"
     message = (
-        f"{workload.name} {'fell for 10 s to' if worst.rate.sustained else 'ran at'} "
+        f"{workload.name} {'fell for most of 10 s to' if worst.rate.sustained else 'ran at'} "
         f"{worst.rate.value:.1f} {workload.unit}, {worst.percent_under:.1f}% under "
         f"{worst.against} ({worst.standard:.1f}); {allowed:g}% {severity}s"
     )
