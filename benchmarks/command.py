@@ -11,7 +11,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetburn import api
 from fleetburn.record import parse_record
+from fleetburn.report.text import summary
 
 
 @dataclass(frozen=True)
@@ -35,21 +37,22 @@ def children(pid: int) -> list[int]:
 def main() -> None:
     seconds = float(sys.argv[1]) if sys.argv[1:] else 60.0
     history: dict[int, list[Usage]] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "fleetburn", "burn", str(seconds), "--output", folder]
-        began = time.time()
-        burn = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        while burn.poll() is None:
-            for pid in (burn.pid, *children(burn.pid)):
-                try:
-                    history.setdefault(pid, []).append(usage(pid))
-                except OSError:
-                    continue  # it has just ended
-            time.sleep(0.1)
-        took = time.time() - began
-        record = parse_record(next(Path(folder, "records").glob("*.json")).read_bytes())
-    if burn.returncode or not record.load_started_at:
-        raise SystemExit(f"the burn did not pass: exit status {burn.returncode}")
+    folder = tempfile.mkdtemp(prefix="fleetburn-")  # kept, in case the burn finds something
+    command = [sys.executable, "-m", "fleetburn", "burn", str(seconds), "--output", folder]
+    began = time.time()
+    burn = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    while burn.poll() is None:
+        for pid in (burn.pid, *children(burn.pid)):
+            try:
+                history.setdefault(pid, []).append(usage(pid))
+            except OSError:
+                continue  # it has just ended
+        time.sleep(0.1)
+    took = time.time() - began
+    print(f"{summary(api.report(folder))}\nSaved in {folder}\n")
+    record = parse_record(next(Path(folder, "records").glob("*.json")).read_bytes())
+    if not record.load_started_at:
+        raise SystemExit("no load ran")
 
     print(f"load started after {record.load_started_at - began:.2f} s")
     print(f"the command took {took - seconds:.2f} s more than its {seconds:g} s")

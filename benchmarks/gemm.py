@@ -75,7 +75,7 @@ def main() -> None:
 
     machine = real_machine()
     sensors = machine.gpus[options.gpu]
-    device = CudaDevice(sensors.identity.uuid)
+    device = CudaDevice(sensors.identity)
     stage = GemmStage(GemmSpec(options.seconds, options.precision), device)
     workload = stage.workload
     print(f"{sensors.identity.name}, driver {machine.facts.driver}, {workload.library}")

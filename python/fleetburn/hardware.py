@@ -98,7 +98,9 @@ class Device(Protocol):
     """One GPU as its worker sees it."""
 
     capability: int
-    multiprocessors: int
+
+    @property
+    def multiprocessors(self) -> int: ...
 
     def gemm_shape(self, precision: "Precision") -> "Shape": ...
 

@@ -106,7 +106,7 @@ def plant_faults():
     from fleetburn.stages.gemm import GemmStage
     from support.faults import FAULTS, run_with
 
-    device = CudaDevice(real_machine().gpus[0].identity.uuid)
+    device = CudaDevice(real_machine().gpus[0].identity)
     for fault in FAULTS:
         stage = GemmStage(GemmSpec(2.5), device)
         fault.check(run_with(stage, fault))

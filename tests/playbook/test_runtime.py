@@ -37,7 +37,7 @@ LOAD = """
 import sys
 
 sys.path.insert(0, sys.argv[1])
-from fleetburn.gpu import cublaslt, device, machine
+from fleetburn.gpu import cublaslt, cuda, device, gemm, machine
 
 print(cublaslt.library_version())
 """

@@ -1,31 +1,40 @@
-"""A real GPU as its worker sees it, and what CUDA's errors mean."""
+"""A real GPU as its worker sees it.
+
+Loading CuPy, creating a context and making a stage's operands each take about a second, so they
+run side by side: nothing here waits for CUDA before it has to.
+"""
 
 import contextlib
 import os
+import threading
 from collections.abc import Iterator, Sequence
-from uuid import UUID
-
-from cupy.cuda import driver, runtime
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 from ..hardware import GemmEngine, HardwareError
 from ..numerics.digest import DigestWeights
 from ..numerics.precision import Precision
 from ..numerics.reference import OperandPair, Shape
-from .cublaslt import LibraryError
-from .driver import NO_DEVICE, NOT_THE_CARD, start_error
-from .gemm import CudaGemm
+from ..record import Identity
+from .driver import create_context
+
+if TYPE_CHECKING:
+    from .cuda import Context
 
 _GEMM_SIZE = 8192
-_EXECUTION_FAILED = 13  # cuBLAS's status for a GPU that failed
 
 
 class CudaDevice:
-    def __init__(self, uuid: str) -> None:
-        _choose(uuid)
-        properties = runtime.getDeviceProperties(0)
-        self.capability: int = 10 * properties["major"] + properties["minor"]
-        self.multiprocessors: int = properties["multiProcessorCount"]
-        self._shares_system_memory = bool(properties["integrated"])
+    def __init__(self, gpu: Identity) -> None:
+        # CUDA's numbers are not NVML's, so only the UUID will do.
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu.uuid
+        threading.Thread(target=create_context, daemon=True).start()
+        self._context = ThreadPoolExecutor(1).submit(_open, gpu.uuid)
+        self.capability = gpu.capability or self._context.result().capability
+
+    @property
+    def multiprocessors(self) -> int:
+        return self._context.result().multiprocessors
 
     def gemm_shape(self, precision: Precision) -> Shape:
         return Shape(_GEMM_SIZE, precision.inner)
@@ -37,33 +46,27 @@ class CudaDevice:
         pairs: Sequence[OperandPair],
         weights: DigestWeights,
     ) -> GemmEngine:
-        return CudaGemm(precision, shape, pairs, weights, self._shares_system_memory)
+        shares_system_memory = self._context.result().shares_system_memory
+        from .gemm import CudaGemm
+
+        return CudaGemm(precision, shape, pairs, weights, shares_system_memory)
+
+    @contextlib.contextmanager
+    def explained_errors(self) -> Iterator[None]:
+        """Turn the errors of CUDA and its libraries into ones that say who is to blame."""
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - raised again
+            self._context.result()  # if CUDA never started, that is the cause
+            from .cuda import explained
+
+            raise explained(error) from None
 
 
-def _choose(uuid: str) -> None:
-    """Make this GPU CUDA's only one. CUDA's numbers are not NVML's, so only the UUID will do."""
-    os.environ["CUDA_VISIBLE_DEVICES"] = uuid
+def _open(uuid: str) -> "Context":
     try:
-        runtime.getDeviceCount()
-    except runtime.CUDARuntimeError as error:
-        if error.status == NO_DEVICE:
-            raise HardwareError("not_in_driver", "NVML lists this GPU, but CUDA does not") from None
-        raise HardwareError("driver", start_error(error.status)) from None
-    runtime.setDevice(0)
-    if uuid != f"GPU-{UUID(bytes=runtime.getDeviceProperties(0)['uuid'][:16])}":
-        raise HardwareError("driver", "CUDA gave another GPU than the one asked for")
-
-
-@contextlib.contextmanager
-def explained_errors() -> Iterator[None]:
-    """Turn the errors of CUDA and its libraries into ones that say who is to blame."""
-    try:
-        yield
-    except (runtime.CUDARuntimeError, driver.CUDADriverError) as error:
-        if error.status in NOT_THE_CARD:
-            kind, advice = NOT_THE_CARD[error.status]
-            raise HardwareError(kind, f"{error}: {advice}") from None
-        raise HardwareError("crash", str(error)) from None
-    except LibraryError as error:
-        kind = "crash" if error.status == _EXECUTION_FAILED else "driver"
-        raise HardwareError(kind, f"cuBLASLt: {error}") from None
+        from .cuda import open_context
+    except ImportError as error:
+        reason = " ".join(str(error).split())
+        raise HardwareError("driver", f"CuPy does not load ({reason}); reinstall it") from None
+    return open_context(uuid)

@@ -1,5 +1,6 @@
 """Whether the driver can run CUDA. Standard library only, since nothing is installed yet."""
 
+import contextlib
 import ctypes
 import uuid
 from pathlib import Path
@@ -62,6 +63,14 @@ def visible_uuids() -> list[str]:
         if cuda.cuDeviceGetUuid(answer, device) == 0:
             found.append(f"GPU-{uuid.UUID(bytes=answer.raw)}")
     return found
+
+
+def create_context() -> None:
+    """A head start on the first visible GPU. CuPy takes this context over, and meets any error."""
+    with contextlib.suppress(HardwareError):
+        cuda = _libcuda(None)
+        if cuda.cuInit(0) == 0:
+            cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
 
 
 def check_driver(cuda_major: int, root: Path = Path("/")) -> None:

@@ -51,10 +51,8 @@ def open_device(assignment: Assignment) -> Iterator[Device]:
             plan, plan.simulation, assignment.host, gpu.index, Path(assignment.board)
         )
     else:
-        try:
-            from ..gpu.device import CudaDevice, explained_errors
-        except ImportError as error:
-            reason = " ".join(str(error).split())
-            raise HardwareError("driver", f"CuPy does not load ({reason}); reinstall it") from None
-        with explained_errors():
-            yield CudaDevice(gpu.uuid)
+        from ..gpu.device import CudaDevice
+
+        device = CudaDevice(gpu)
+        with device.explained_errors():
+            yield device

@@ -5,13 +5,14 @@ words that trade places change it too. gpu/kernels/digest.cu computes the same s
 """
 
 import numpy as np
+from numpy.random import default_rng
 
 from .precision import Array
 
 
 class DigestWeights:
     def __init__(self, rows: int, words_per_row: int) -> None:
-        random = np.random.default_rng(0)
+        random = default_rng(0)
         self.rows = random.integers(2**32, size=rows, dtype=np.uint32) | np.uint32(1)
         self.columns = random.integers(2**64, size=words_per_row, dtype=np.uint64) | np.uint64(1)
 

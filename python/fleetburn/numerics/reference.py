@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.random import default_rng
 
 from ..record import Mismatch, WrongElement
 from .digest import DigestWeights
@@ -52,7 +53,7 @@ class OperandPair:
 
 
 def make_operands(kind: OperandKind, precision: Precision, shape: Shape) -> OperandPair:
-    random = np.random.default_rng(_SEED)
+    random = default_rng(_SEED)
     size = (2, shape.period, shape.inner)
     values: Array
     if kind == "exact":

@@ -31,11 +31,15 @@ def parse_yaml(content: bytes) -> Any:
     if len(content) > MAX_DOCUMENT_BYTES:
         raise UsageError(f"larger than the limit of {MAX_DOCUMENT_BYTES // 1024} KiB")
     try:
-        return yaml.load(content, _Loader)
+        document = yaml.load(content, _Loader)
     except yaml.YAMLError as error:
-        raise UsageError(f"not valid YAML: {' '.join(str(error).split())}") from None
+        reason = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise UsageError(f"not valid YAML: {reason}") from None
     except RecursionError:
         raise UsageError("nested too deeply") from None
+    if document is None:
+        raise UsageError("the file is empty")
+    return document
 
 
 def file_or_mapping(parse: Parser[T]) -> Parser[T]:

@@ -1,0 +1,54 @@
+"""Starting CUDA through CuPy, and what its errors mean."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from cupy.cuda import driver, runtime
+
+from ..hardware import HardwareError
+from .cublaslt import LibraryError
+from .driver import NO_DEVICE, NOT_THE_CARD, start_error
+
+_EXECUTION_FAILED = 13  # cuBLAS's status for a GPU that failed
+
+
+@dataclass(frozen=True)
+class Context:
+    capability: int
+    multiprocessors: int
+    shares_system_memory: bool
+
+
+def open_context(uuid: str) -> Context:
+    """On the one GPU that CUDA_VISIBLE_DEVICES names."""
+    try:
+        runtime.getDeviceCount()
+    except runtime.CUDARuntimeError as error:
+        if error.status == NO_DEVICE:
+            raise HardwareError("not_in_driver", "NVML lists this GPU, but CUDA does not") from None
+        raise HardwareError("driver", start_error(error.status)) from None
+    try:
+        runtime.setDevice(0)
+        properties = runtime.getDeviceProperties(0)
+    except runtime.CUDARuntimeError as error:
+        raise explained(error) from None
+    if uuid != f"GPU-{UUID(bytes=properties['uuid'][:16])}":
+        raise HardwareError("driver", "CUDA gave another GPU than the one asked for")
+    return Context(
+        capability=10 * properties["major"] + properties["minor"],
+        multiprocessors=properties["multiProcessorCount"],
+        shares_system_memory=bool(properties["integrated"]),
+    )
+
+
+def explained(error: Exception) -> Exception:
+    """A HardwareError if it came from CUDA or cuBLASLt, and otherwise the error itself."""
+    if isinstance(error, runtime.CUDARuntimeError | driver.CUDADriverError):
+        if error.status in NOT_THE_CARD:
+            kind, advice = NOT_THE_CARD[error.status]
+            return HardwareError(kind, f"{error}: {advice}")
+        return HardwareError("crash", str(error))
+    if isinstance(error, LibraryError):
+        failed = error.status == _EXECUTION_FAILED
+        return HardwareError("crash" if failed else "driver", f"cuBLASLt: {error}")
+    return error
