@@ -203,8 +203,8 @@ def test_a_pipe_gets_plain_lines_and_a_terminal_a_live_table(burn_arguments):
     screen = b""
     while b"PASS" not in screen:
         screen += os.read(ours, 65536)
-    os.close(ours)
     assert process.wait() == 0
+    os.close(ours)
     assert b"\x1b[1A" in screen  # it moves up to draw again
     assert b"Ctrl-C stops" in screen
     assert b"GPU 1" in screen
