@@ -28,7 +28,6 @@
           fleetburn.gpu.attend:
             state: abandoned
             run: "{{ __burnin_run }}"
-            planned: "{{ __burnin_planned }}"
             failure: "{{ ansible_failed_result }}"
 
 - name: Report

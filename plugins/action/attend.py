@@ -8,7 +8,6 @@ from typing import Any
 
 from ...python.fleetburn import codec
 from ...python.fleetburn.errors import FormatError
-from ...python.fleetburn.plan.model import Plan
 from ...python.fleetburn.progress import Progress
 from ...python.fleetburn.record import Problem, Record, parse_record, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder
@@ -22,7 +21,7 @@ _SHORTEST_CALL_S, _LONGEST_CALL_S = 15, 60
 class ActionModule(HostAction):
     def act(self, args: Mapping[str, Any]) -> Result:
         self._run = args["run"]
-        self._plan = codec.loads(Plan, args["planned"]["plan"])
+        self._plan = self.settings.plan
         if args["state"] == "started":
             state = self._start(args["runtime"], float(args["start_at"]))
         elif args["state"] == "polled":
@@ -33,7 +32,7 @@ class ActionModule(HostAction):
         return {"changed": changed, "job": codec.dumps(state)}
 
     def _job(self, state: str, **more: Any) -> Result:
-        settings = self.settings()
+        settings = self.settings
         deadline_s = min(max(settings.host_timeout, _SHORTEST_CALL_S), _LONGEST_CALL_S)
         job = {"name": self.host, "run_id": self._run["id"], "state_dir": settings.state_dir}
         return self.call("job", deadline_s, state=state, **job, **more)
@@ -65,7 +64,7 @@ class ActionModule(HostAction):
             # The wait counts from this first failure too: the controller may have been asleep.
             if state.status != "not answering":
                 return replace(state, status="not answering", silent_since=now)
-            if now < max(state.ends_at, state.silent_since) + self.settings().host_timeout:
+            if now < max(state.ends_at, state.silent_since) + self.settings.host_timeout:
                 return state
             problem = problem_of(answer)
             if problem.kind == "unreachable":

@@ -14,7 +14,7 @@ from ansible import constants
 from ...python.fleetburn.errors import UsageError
 from ...python.fleetburn.record import Problem, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder
-from ..plugin_utils.base import Action, Result
+from ..plugin_utils.base import PLANNED, Action, Result
 
 
 class ActionModule(Action):
@@ -23,9 +23,9 @@ class ActionModule(Action):
             raise UsageError(
                 f"the controller lacks junit-xml; run `{sys.executable} -m pip install junit-xml`"
             )
-        plans = self.of_every_host(args["plans"])
+        plans = self.of_every_host(PLANNED)
         _refuse_wrong_variables(plans)
-        settings = self.settings()
+        settings = self.settings
         path = Path(settings.report_dir) if settings.report_dir else None
         if self._task.check_mode:
             path = Path(tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP))

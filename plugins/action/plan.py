@@ -11,8 +11,12 @@ from ..plugin_utils.base import Action, Result
 class ActionModule(Action):
     def act(self, args: Mapping[str, Any]) -> Result:
         try:
-            settings = self.settings()
+            settings = self.read_settings()
         except UsageError as error:
             return {"refusal": str(error)}
         shared = (settings.report_dir, settings.limits)
-        return {"plan": codec.dumps(settings.plan), "shared": codec.dumps(shared)}
+        return {
+            "plan": codec.dumps(settings.plan),
+            "settings": codec.dumps(settings),
+            "shared": codec.dumps(shared),
+        }

@@ -50,7 +50,7 @@ class ActionModule(Action):
             "report_dir": None if self._task.check_mode else str(folder.path),
             **vars(report.totals),
         }
-        fail_hosts = self.settings().report_fail_hosts
+        fail_hosts = self.settings.report_fail_hosts
         return {"fleet": fleet, "results_dir": str(results), "fail_hosts": fail_hosts}
 
     def _is_ready(self, host: HostReport) -> bool:

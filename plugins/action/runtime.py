@@ -12,7 +12,7 @@ _DEADLINE_S = 7200  # a whole fleet may be downloading over one link
 
 class ActionModule(HostAction):
     def act(self, args: Mapping[str, Any]) -> Result:
-        settings = self.settings()
+        settings = self.read_settings()
         cuda = None if settings.plan.simulation else settings.runtime_cuda
         install = functools.partial(
             self.call,

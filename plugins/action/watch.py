@@ -23,7 +23,7 @@ class ActionModule(Action):
         if all(job.status == "ended" for job in jobs.values()):
             return {"done": True, "sweeps_left": 0}
         Display().display(f"fleetburn: {progress_line(jobs, time.time())}")
-        settings, now = self.settings(), time.time()
+        settings, now = self.settings, time.time()
         duration_s = settings.plan.real_duration_s
         pause_s = interval_s(duration_s, settings.host_timeout, settings.poll_interval)
         answering = any(job.status in ("preparing", "burning") for job in jobs.values())

@@ -23,10 +23,6 @@ options:
     description: The result of M(fleetburn.gpu.begin).
     type: dict
     required: true
-  planned:
-    description: The result of M(fleetburn.gpu.plan).
-    type: dict
-    required: true
   runtime:
     description: To start, the result of M(fleetburn.gpu.runtime).
     type: dict
@@ -46,7 +42,6 @@ EXAMPLES = r"""
   fleetburn.gpu.attend:
     state: polled
     run: "{{ run }}"
-    planned: "{{ planned }}"
     previous: "{{ job }}"
   register: job
 """

@@ -14,17 +14,11 @@ attributes:
   check_mode:
     description: Uses a temporary folder.
     support: full
-options:
-  plans:
-    description: The name of the variable that holds each host's result of M(fleetburn.gpu.plan).
-    type: str
-    required: true
 """
 
 EXAMPLES = r"""
 - name: Begin a run
   fleetburn.gpu.begin:
-    plans: planned
   run_once: true
   register: run
 """

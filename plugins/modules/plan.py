@@ -18,5 +18,5 @@ attributes:
 EXAMPLES = r"""
 - name: Check a host's variables
   fleetburn.gpu.plan:
-  register: planned
+  register: __burnin_planned
 """

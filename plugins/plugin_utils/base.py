@@ -1,6 +1,7 @@
 """What the collection's actions share."""
 
 import contextlib
+import functools
 import signal
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
@@ -8,12 +9,14 @@ from typing import Any, get_args
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
+from ...python.fleetburn import codec
 from ...python.fleetburn.errors import FleetburnError
 from ...python.fleetburn.record import Problem, ProblemKind
 from .settings import Settings, read_settings
 
 Result = dict[str, Any]
 
+PLANNED = "__burnin_planned"  # where the role registers the result of `plan`
 CHECK_MODE = Problem("not_run", "check mode: it is ready, and nothing was burned")
 
 
@@ -37,8 +40,13 @@ class Action(ActionBase):  # type: ignore[misc]
     def host(self) -> str:
         return str(self.variables["inventory_hostname"])
 
-    def settings(self) -> Settings:
+    def read_settings(self) -> Settings:
         return read_settings(self.variables, self._templar.template)
+
+    @functools.cached_property
+    def settings(self) -> Settings:
+        """As they were when the run was planned. Its files may change during a day's burn."""
+        return codec.loads(Settings, self.variables[PLANNED]["settings"])
 
     def of_every_host(self, variable: str) -> dict[str, Any]:
         """A registered variable, for the hosts that are still in the play."""

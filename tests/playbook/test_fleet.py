@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.commands import ROOT, finish, read_json, serious, wait_for
+from support.commands import ROOT, finish, read_json, serious, wait_for, write_yaml
 from support.site import Site, simulated
 from support.sshd import free_port
 
@@ -124,6 +124,22 @@ def test_a_running_burn_is_not_doubled_and_can_be_stopped(site):
     assert site.play(playbook="fleetburn.gpu.stop").status == 0
     assert finish(first).status != 0
     assert serious(site.report()["hosts"]["a"]) == {("interrupted", "incomplete", None)}
+
+
+def test_the_files_of_a_burn_in_progress_may_change(site):
+    files = {
+        "burnin_profile": {"stages": [{"kind": "gemm", "duration": 60}]},
+        "burnin_simulate": {"speed": 10},
+        "burnin_report_limits": {"slow_percent": 12},
+    }
+    paths = {name: write_yaml(site.folder / f"{name}.yml", text) for name, text in files.items()}
+    site.hosts({"a": {}}, **{name: path.name for name, path in paths.items()})
+    playbook = site.start()
+    wait_for(site.jobs)
+    for path in paths.values():
+        path.unlink()
+    assert finish(playbook).status == 0
+    assert site.report()["limits"]["slow_percent"] == 12
 
 
 def test_a_killed_job_is_noticed(site):

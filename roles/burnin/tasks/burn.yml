@@ -8,7 +8,6 @@
   fleetburn.gpu.attend:
     state: started
     run: "{{ __burnin_run }}"
-    planned: "{{ __burnin_planned }}"
     runtime: "{{ __burnin_runtime | default(undef('run the role fleetburn.gpu.burnin_runtime first')) }}"
     start_at: "{{ __burnin_schedule.start_at }}"
   register: __burnin_job

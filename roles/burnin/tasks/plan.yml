@@ -6,7 +6,6 @@
 
 - name: Begin the run
   fleetburn.gpu.begin:
-    plans: __burnin_planned
   register: __burnin_run
   run_once: true  # noqa: run-once[task]
   any_errors_fatal: true

@@ -3,7 +3,6 @@
   fleetburn.gpu.attend:
     state: polled
     run: "{{ __burnin_run }}"
-    planned: "{{ __burnin_planned }}"
     previous: "{{ __burnin_job }}"
   register: __burnin_job
 
