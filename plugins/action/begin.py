@@ -11,10 +11,12 @@ from typing import Any
 
 from ansible import constants
 
+from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
 from ...python.fleetburn.record import Problem, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder
 from ..plugin_utils.base import PLANNED, Action, Result
+from ..plugin_utils.settings import Settings
 
 
 class ActionModule(Action):
@@ -42,11 +44,15 @@ class ActionModule(Action):
 
 def _refuse_wrong_variables(plans: Mapping[str, Mapping[str, str]]) -> None:
     refusals = {host: plan["refusal"] for host, plan in plans.items() if "refusal" in plan}
-    for host, refusal in refusals.items():
+    if refusals:
+        host, refusal = next(iter(refusals.items()))
         others = list(refusals.values()).count(refusal) - 1
         where = f" (for {host}{f' and {others} more' * bool(others)})"
         raise UsageError(refusal + where * (others + 1 < len(plans)))
-    by_settings = {plan["shared"]: host for host, plan in plans.items()}
+    by_settings = {}
+    for host, plan in plans.items():
+        settings = codec.loads(Settings, plan["settings"])
+        by_settings[settings.report_dir, codec.dumps(settings.limits)] = host
     if len(by_settings) > 1:
         first, second, *_ = by_settings.values()
         raise UsageError(

@@ -14,9 +14,4 @@ class ActionModule(Action):
             settings = self.read_settings()
         except UsageError as error:
             return {"refusal": str(error)}
-        shared = (settings.report_dir, settings.limits)
-        return {
-            "plan": codec.dumps(settings.plan),
-            "settings": codec.dumps(settings),
-            "shared": codec.dumps(shared),
-        }
+        return {"plan": codec.dumps(settings.plan), "settings": codec.dumps(settings)}

@@ -179,8 +179,10 @@ def carry_out(module: AnsibleModule) -> dict[str, Any]:
     probe(base, scratch / "library.zip", params)
 
     library = state_dir / "runtime" / f"fleetburn-{short_hash(archive)}.zip"
-    contents = json.dumps([version_of(base), params["requirements"]]).encode()
-    venv = None if params["python"] else state_dir / "runtime" / f"venv-{short_hash(contents)}"
+    venv = None
+    if not params["python"]:
+        contents = json.dumps([version_of(base), params["requirements"]]).encode()
+        venv = state_dir / "runtime" / f"venv-{short_hash(contents)}"
 
     def library_is_there() -> bool:
         return library.exists() and library.read_bytes() == archive

@@ -42,10 +42,6 @@ def _program(value: Any) -> str:
     return _host_path(value) if "/" in _path(value) else str(value)
 
 
-def _seconds(value: Any) -> float:
-    return values.duration(value, shortest_s=0)
-
-
 def _arguments(value: Any) -> tuple[str, ...]:
     try:
         return tuple(
@@ -57,9 +53,9 @@ def _arguments(value: Any) -> tuple[str, ...]:
 
 _PARSERS: Mapping[str, values.Parser[Any]] = {
     "state_dir": _host_path,
-    "start_lead": _seconds,
-    "poll_interval": _seconds,
-    "host_timeout": _seconds,
+    "start_lead": values.duration_or_zero,
+    "poll_interval": values.duration_or_zero,
+    "host_timeout": values.duration_or_zero,
     "runtime_python": _program,
     "runtime_cuda": values.integer(12, 13),
     "runtime_pip_args": _arguments,

@@ -130,6 +130,10 @@ def duration(value: Any, shortest_s: float = 1) -> float:
     return seconds
 
 
+def duration_or_zero(value: Any) -> float:
+    return duration(value, shortest_s=0)
+
+
 def gpu_list(value: Any) -> tuple[int, ...] | None:
     """`0,2`, `0-3`, a list, or `all`, which is None."""
     text = ",".join(map(word, value)) if isinstance(value, list | tuple) else word(value)

@@ -35,10 +35,6 @@ class Limits:
         return self.known_rate_percent or max(15, self.slow_percent + 5)
 
 
-def _seconds(value: Any) -> float:
-    return values.duration(value, shortest_s=0)
-
-
 def _rates(value: Any) -> dict[str, float]:
     return fields(value, dict.fromkeys(RATE_NAMES, values.number(0.001, 1e6)))
 
@@ -50,8 +46,8 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "expected_rates": _rates,
     "work_per_clock_percent": values.percent,
     "throttle_percent": values.number(0, 100, "%"),
-    "throttle_seconds": _seconds,
-    "throttle_total_seconds": _seconds,
+    "throttle_seconds": values.duration_or_zero,
+    "throttle_total_seconds": values.duration_or_zero,
     "tolerate_software_throttling": values.boolean,
     "core_limit_c": values.optional(values.number(1, 150, "c")),
     "memory_limit_c": values.optional(values.number(1, 150, "c")),

@@ -1,6 +1,6 @@
 // Adds a matrix's digest to *digest: the sum of word * row weight * column weight, modulo 2^64.
-// numerics/digest.py computes the same sum on the CPU. It includes no header, so a host needs no
-// toolkit.
+// numerics/digest.py computes the same sum on the CPU. This file includes no header, so a host
+// needs no toolkit.
 //
 // A thread owns four adjacent columns, so its loads are 16 bytes wide and it needs the column
 // weights only once. `quads` is the row length in such groups. gridDim.y must divide `rows`.
