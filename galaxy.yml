@@ -14,6 +14,7 @@ build_ignore:
   - .*
   - "*.egg-info"
   - "*.tar.gz"
+  - Dockerfile
   - ansible.cfg
   - benchmarks
   - build

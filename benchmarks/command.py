@@ -57,10 +57,10 @@ def main() -> None:
     print(f"load started after {record.load_started_at - began:.2f} s")
     print(f"the command took {took - seconds:.2f} s more than its {seconds:g} s")
     for gpu in record.gpus:
-        for stage in gpu.stages:
+        for stage in gpu.stages[:1]:
             workload, power = stage.workload, stage.power_w
             print(f"GPU {gpu.identity.index}, {workload.name}: {stage.rate and stage.rate.stats}")
-            print(f"  ring: {workload.covered_bytes / workload.free_bytes:.1%} of free memory")
+
             if power and gpu.before.power_limit_w:
                 share = power.mean / gpu.before.power_limit_w
                 print(f"  power: {power.mean:.1f} W, {share:.1%} of the limit")

@@ -56,6 +56,6 @@ def _refuse_wrong_variables(plans: Mapping[str, Mapping[str, str]]) -> None:
     if len(by_settings) > 1:
         first, second, *_ = by_settings.values()
         raise UsageError(
-            f"{first} and {second} differ in burnin_report_dir, burnin_report_limits or "
+            f"{first} and {second} differ in burnin_report_dir or in their limits, such as "
             "burnin_report_tolerance; a fleet is judged as one, so set them for all hosts"
         )

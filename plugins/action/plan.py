@@ -1,6 +1,7 @@
 """Checks one host's variables. `begin` reports what is wrong, once for all hosts."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ...python.fleetburn import codec
@@ -14,4 +15,8 @@ class ActionModule(Action):
             settings = self.read_settings()
         except UsageError as error:
             return {"refusal": str(error)}
+        # Evenly spread, so that the fleet's pulses add up to a steady draw.
+        hosts = self.variables["ansible_play_hosts_all"]
+        plan = replace(settings.plan, pulse_phase=hosts.index(self.host) / len(hosts))
+        settings = replace(settings, plan=plan)
         return {"plan": codec.dumps(settings.plan), "settings": codec.dumps(settings)}

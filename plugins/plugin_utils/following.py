@@ -68,8 +68,12 @@ def progress_line(jobs: Mapping[str, JobState], now: float) -> str:
         if job.progress and job.status == "burning"
         for gpu in job.progress.gpus
     ]
-    if rates := [(gpu.rate, gpu.unit, name) for name, gpu in gpus if gpu.rate is not None]:
-        parts.append("slowest {:.1f} {} ({})".format(*min(rates)))
+    # Hosts drift apart by a moment, and only rates of one stage compare.
+    for stage, _ in Counter(gpu.status for _, gpu in gpus if gpu.rate is not None).most_common(1):
+        rates = [
+            (g.rate, g.unit, name) for name, g in gpus if g.status == stage and g.rate is not None
+        ]
+        parts.append("{}: slowest {:.1f} {} ({})".format(stage, *min(rates)))
     if heat := [(gpu.core_c, name) for name, gpu in gpus if gpu.core_c is not None]:
         parts.append("hottest {:.0f} C ({})".format(*max(heat)))
     troubled = [

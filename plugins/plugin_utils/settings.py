@@ -62,10 +62,9 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "report_dir": _path,
     "report_fail_hosts": values.boolean,
 }
+_LIMITS = ("report_limits", "report_tolerance", "report_tolerate_software_throttling")
 _PREFIX = "burnin_"
-VARIABLES = tuple(
-    _PREFIX + name for name in (*OPTIONS, *_PARSERS, "report_limits", "report_tolerance")
-)
+VARIABLES = tuple(_PREFIX + name for name in (*OPTIONS, *_PARSERS, *_LIMITS))
 _OTHERS = ("burnin_hosts", "burnin_result", "burnin_fleet")  # the playbook's own
 
 
@@ -79,9 +78,8 @@ def read_settings(variables: Mapping[str, Any], template: Callable[[Any], Any]) 
         return template(variables.get(_PREFIX + name))
 
     plan = make_plan({name: value(name) for name in OPTIONS}, lambda name: _PREFIX + name)
-    changes = limit_changes(
-        value("report_limits"), value("report_tolerance"), lambda name: f"{_PREFIX}report_{name}"
-    )
+    limits, tolerance, tolerate = map(value, _LIMITS)
+    changes = limit_changes(limits, tolerance, tolerate, lambda name: f"{_PREFIX}report_{name}")
     others = {
         name: values.named(_PREFIX + name, parse, given)
         for name, parse in _PARSERS.items()

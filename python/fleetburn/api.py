@@ -1,4 +1,4 @@
-"""fleetburn's public Python API. docs/library.md describes it."""
+"""fleetburn's public Python API. docs/command.md describes it."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,15 +11,17 @@ from .plan.options import make_plan
 from .report.folder import RunFolder
 from .verdict.finding import Finding
 from .verdict.limits import limit_changes
-from .verdict.outcome import GpuReport, HostReport, Rate, Report, Totals
+from .verdict.outcome import GpuReport, HostReport, Pulse, Rate, Report, Skip, Totals
 
 __all__ = [
     "Finding",
     "FleetburnError",
     "GpuReport",
     "HostReport",
+    "Pulse",
     "Rate",
     "Report",
+    "Skip",
     "Totals",
     "UsageError",
     "burn",
@@ -35,9 +37,13 @@ def burn(
     *,
     output: _Path,
     profile: _Document = None,
+    stages: Sequence[str] | str | None = None,
     precision: str | None = None,
+    size: int | None = None,
+    memory: float | str | None = None,
     gpus: Sequence[int] | str | None = None,
     expect_gpus: int | None = None,
+    nvml_lib_path: str | Path | None = None,
     simulate: _Document = None,
     tolerance: float | str | None = None,
     limits: _Document = None,
@@ -47,9 +53,13 @@ def burn(
         {
             "duration": duration,
             "profile": profile,
+            "stages": stages,
             "precision": precision,
+            "size": size,
+            "memory": memory,
             "gpus": gpus,
             "expect_gpus": expect_gpus,
+            "nvml_lib_path": nvml_lib_path,
             "simulate": simulate,
         }
     )

@@ -1,16 +1,11 @@
-"""What the rest of fleetburn asks of hardware. `gpu` has the real answers, `simulation` others."""
+"""What the supervisor asks of hardware. `gpu` has the real answers, `simulation` others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from .errors import FleetburnError
 from .record import Health, HostFacts, Identity, Problem, ProblemKind
-
-if TYPE_CHECKING:  # the supervisor starts its workers sooner without NumPy
-    from .numerics.digest import DigestWeights
-    from .numerics.precision import Array, Precision
-    from .numerics.reference import OperandPair, Shape
 
 
 class HardwareError(FleetburnError):
@@ -42,7 +37,12 @@ class Sensors(Protocol):
 
     def sample(self) -> Sample: ...
 
+    def instant_power_w(self) -> float | None:
+        """A sample's power may be the mean of a second."""
+
     def health(self) -> Health: ...
+
+    def free_bytes(self) -> int | None: ...
 
     def new_xids(self) -> list[int] | None:
         """The Xid codes since the last call, or None if the GPU cannot tell."""
@@ -55,59 +55,11 @@ class Machine:
     problems: tuple[Problem, ...] = ()
     clock_speed: float = 1.0
     board: str | None = None  # simulation only: the file that joins its GPUs to their sensors
+    cuda_order: Callable[[], Sequence[str]] = tuple  # of UUIDs, where it may differ from NVML's
 
 
-@dataclass(frozen=True)
-class Product:
-    number: int
-    slot: int  # of the ring
-    pair: int  # which operand pair
-    rotation: int  # of the left operand's rows
-
-
-@dataclass(frozen=True)
-class Batch:
-    seconds: float  # that its products took, by the GPU's clock
-    digests: list[int]
-
-
-class GemmEngine(Protocol):
-    """Multiplies operand pairs into a ring of result slots, and digests the slots."""
-
-    slots: int
-    slot_bytes: int
-    free_bytes: int  # before the engine took any
-    operations: float  # in one product
-    library: str
-
-    def submit(self, products: Sequence[Product], digest_slots: Sequence[int]) -> None:
-        """Queue a batch, two at most. Its products and its digests run side by side."""
-
-    def collect(self) -> Batch:
-        """Wait for the oldest batch."""
-
-    def read(self, slot: int, rows: int) -> "Array": ...
-
-    def flip_bit(self, slot: int, bit: int) -> None:
-        """Plant a fault. `bit` counts from the start of the slot."""
-
-    def close(self) -> None: ...
-
-
-class Device(Protocol):
-    """One GPU as its worker sees it."""
-
-    capability: int
-
-    @property
-    def multiprocessors(self) -> int: ...
-
-    def gemm_shape(self, precision: "Precision") -> "Shape": ...
-
-    def gemm(
-        self,
-        precision: "Precision",
-        shape: "Shape",
-        pairs: Sequence["OperandPair"],
-        weights: "DigestWeights",
-    ) -> GemmEngine: ...
+def refuse_if_occupied(health: Health) -> None:
+    if health.mig:
+        raise HardwareError("mig", "it is in MIG mode, and was left alone")
+    if health.processes:
+        raise HardwareError("busy", f"it is in use by {', '.join(health.processes)}")

@@ -24,7 +24,7 @@ def burn_here(
 ) -> tuple[Report, RunFolder]:
     host = socket.gethostname()
 
-    # The first save comes before any load, but after a wrong GPU index would have been refused.
+    # The first save comes before any load, but after a plan that does not fit has been refused.
     @functools.cache
     def folder() -> RunFolder:
         return RunFolder.begin(output, [host], Limits(**limit_changes))

@@ -17,6 +17,10 @@ class GpuProgress:
     core_c: float | None
     power_w: float | None
     sm_clock_mhz: float | None
+    memory_clock_mhz: float | None
+    event_bits: int | None
+    produced: int  # results, whether checked yet or not
+    stopped: bool  # by a problem
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Literal
 
 from . import __version__, codec
 from .errors import FormatError
-from .plan.model import Plan
+from .plan.model import Plan, StageSpec
 
 FORMAT = 1
 MAX_RECORD_BYTES = 32 * 2**20
@@ -40,6 +40,7 @@ class Problem:
     kind: ProblemKind
     detail: str
     gpu: int | None = None
+    peer: int | None = None  # the GPU that it was copying to
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,12 @@ class Stats:
 
 @dataclass(frozen=True)
 class Trace:
-    """A quantity over time. `values[i]` covers the i-th step from the start of the run."""
+    """A quantity over time. `values[i]` covers step `first_step + i` of the run."""
 
     stats: Stats
     step_s: float
     values: tuple[float | None, ...]
+    first_step: int = 0
 
 
 @dataclass(frozen=True)
@@ -123,11 +125,12 @@ class XidEvent:
 
 @dataclass(frozen=True)
 class WrongElement:
-    row: int
-    column: int
-    ring_offset: int  # in bytes
+    row: int | None  # in a product
+    column: int | None
+    ring_offset: int  # in bytes, from the start of the memory that holds the stage's results
     expected: str  # bit patterns, in hexadecimal
     found: str
+    address: int | None = None  # virtual, in the worker's process
 
 
 @dataclass(frozen=True)
@@ -135,11 +138,22 @@ class Mismatch:
     """One wrong result, compared element by element."""
 
     result: int  # its number in the stage
-    operands: str
-    elements: int  # 0: its digest was wrong, yet a second reading was right
+    operands: str  # their kind, or the pattern's name
+    elements: int  # 0: the check itself gave a wrong answer
     nans: int
     bits: tuple[int, ...]  # that differ in any element
-    examples: tuple[WrongElement, ...]  # the first few, and the last
+    examples: tuple[WrongElement, ...]  # a few, by their offset
+    first_offset: int | None = None
+    last_offset: int | None = None
+    multiprocessors: tuple[int, ...] = ()  # that were wrong, where the stage can tell
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """The bits of a result that a GPU computed alike at least twice. Like GPUs must agree."""
+
+    question: str  # the algorithm and the operands
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -148,11 +162,13 @@ class Workload:
 
     name: str  # such as "gemm-bf16"
     settings: str  # rates are compared only where name and settings are equal
-    unit: str
+    unit: str  # empty for a stage that has no rate
     library: str
     covered_bytes: int
     free_bytes: int
     multiprocessors: int
+    standard: bool = True  # whether a model's known figure holds for these settings
+    peer: int | None = None  # the GPU that it copies to
 
 
 @dataclass(frozen=True)
@@ -168,6 +184,17 @@ class StageResult:
     worst_sustained_rate: float | None
     power_w: Stats | None
     sm_clock_mhz: Stats | None
+    second_rate: Stats | None = None  # where a marginal rate was measured again
+    instant_power_w: Stats | None = None  # during pulses
+    multiprocessors_seen: int | None = None  # where the stage can tell
+    ballots: tuple[Ballot, ...] = ()
+    skipped: str | None = None  # why the GPU could not run it
+
+    @property
+    def best_rate(self) -> float | None:
+        """Noise only ever slows a measurement, so the better of two counts."""
+        measured = (self.rate.stats if self.rate else None, self.second_rate)
+        return max((stats.mean for stats in measured if stats), default=None)
 
 
 @dataclass(frozen=True)
@@ -178,7 +205,7 @@ class GpuRecord:
     after: Health | None
     telemetry: Telemetry
     xids: tuple[XidEvent, ...] | None
-    stages: tuple[StageResult, ...]  # in the plan's order
+    stages: tuple[StageResult, ...]  # in the order of `Record.stages`
 
     @property
     def loaded_s(self) -> float:
@@ -208,6 +235,11 @@ class Record:
     ended_at: float | None = None
     fleetburn: str = __version__
     format: int = FORMAT
+    fitted_stages: tuple[StageSpec, ...] | None = None  # what the plan's became on these GPUs
+
+    @property
+    def stages(self) -> tuple[StageSpec, ...]:
+        return self.fitted_stages or (self.plan.stages if self.plan else ())
 
 
 def record_of_problem(host: str, problem: Problem, plan: Plan | None = None) -> Record:

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from fleetburn.plan.stage_entries import RATE_NAMES
 from support.commands import (
     environment,
     finish,
@@ -27,20 +28,48 @@ def burn(tmp_path, *arguments, **more):
     return done.status, host
 
 
-def test_every_precision_that_the_card_has_is_right(tmp_path):
-    listed = json.loads(fleetburn("list", "--json").out)["gpus"][0]
-    first = {"fp64": 0, "fp32": 0, "fp16": 70, "int8": 75, "tf32": 80, "bf16": 80, "fp8": 89}
-    names = [name for name, capability in first.items() if capability <= listed["capability"]]
-    stages = [{"kind": "gemm", "duration": 3, "precision": name} for name in names]
-    profile = write_yaml(tmp_path / "all.yml", {"stages": stages})
+def test_every_stage_passes_in_the_shortest_of_runs(tmp_path):
+    status, host = burn(tmp_path, "3", "--gpus", "0")
+    assert (status, serious(host)) == (0, set())
+    assert {each["stage"] for each in host["rates"] + host["skipped"]} >= set(RATE_NAMES)
+
+
+def test_other_sizes_operands_and_little_memory_raise_no_false_alarm(tmp_path):
+    variants = [
+        {"size": 1024},
+        {"size": 3328, "operands": "uniform"},
+        {"memory": "400MiB"},
+    ]
+    stages = [{"kind": "gemm", "duration": 1, "precision": "all", **each} for each in variants]
+    stages.append({"kind": "gemm", "duration": 1, "size": 16384})
+    stages.append({"kind": "memory", "duration": 1, "memory": "50MiB"})
+    profile = write_yaml(tmp_path / "odd.yml", {"stages": stages})
     status, host = burn(tmp_path, "--gpus", "0", "--profile", profile)
     assert (status, serious(host)) == (0, set())
-    assert [rate["stage"] for rate in host["rates"]] == [f"gemm-{name}" for name in names]
+
+
+def test_more_memory_than_is_free_is_refused(tmp_path):
+    done = fleetburn("burn", "--gpus", "0", "--memory", "9TiB", cwd=tmp_path)
+    assert (done.status, "MiB are free" in done.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_nvml_loads_from_a_given_path():
+    assert fleetburn("list", "--nvml-lib-path", "libnvidia-ml.so.1").status == 0
+
+
+def test_the_selftest_locates_every_fault():
+    assert fleetburn("selftest").status == 0
 
 
 def test_the_playbook_passes_it_and_fails_it_for_one_flipped_bit(tmp_path):
     site = Site(tmp_path)
-    site.hosts({"here": {}}, burnin_simulate=None, burnin_duration=3, burnin_gpus=0)
+    site.hosts(
+        {"here": {}},
+        burnin_simulate=None,
+        burnin_duration=3,
+        burnin_gpus=0,
+        burnin_stages="gemm-bf16",
+    )
     assert site.play().status == 0
     assert (site.report()["verdict"], site.report()["simulated"]) == ("pass", False)
 
@@ -78,7 +107,7 @@ def test_a_hidden_gpu_is_not_missing_and_does_not_pass(tmp_path):
 
 def test_a_gpu_that_cuda_visible_devices_names_is_tested(tmp_path):
     uuid = json.loads(fleetburn("list", "--json").out)["gpus"][0]["uuid"]
-    status, host = burn(tmp_path, "2", env={"CUDA_VISIBLE_DEVICES": uuid})
+    status, host = burn(tmp_path, "1", "--stages", "memory", env={"CUDA_VISIBLE_DEVICES": uuid})
     assert (status, [gpu["uuid"] for gpu in host["gpus"]]) == (0, [uuid])
 
 
@@ -103,14 +132,17 @@ def plant_faults():
     from fleetburn.gpu.device import CudaDevice
     from fleetburn.gpu.machine import real_machine
     from fleetburn.plan.model import GemmSpec
-    from fleetburn.stages.gemm import GemmStage
+    from fleetburn.stages.gemm import GemmRecipe
+    from fleetburn.stages.setting import Setting
     from support.faults import FAULTS, run_with
 
     device = CudaDevice(real_machine().gpus[0].identity)
+    recipe = GemmRecipe(GemmSpec(2.5), Setting(device))
+    recipe.precompute()
+    device.reserve(recipe.memory_bytes())
     for fault in FAULTS:
-        stage = GemmStage(GemmSpec(2.5), device)
-        fault.check(run_with(stage, fault))
-        stage.close()
+        device.begin(recipe.spec, None)
+        fault.check(run_with(recipe.stage(recipe.setting), fault, seconds=2.5))
 
 
 if __name__ == "__main__":

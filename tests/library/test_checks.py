@@ -1,21 +1,21 @@
 """The arithmetic behind `wrong_result`, against plain NumPy and against planted faults."""
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fleetburn.numerics.comparison import compare
 from fleetburn.numerics.digest import DigestWeights
-from fleetburn.numerics.precision import PRECISIONS, best_precision
-from fleetburn.numerics.reference import Reference, Shape, make_operands
-from fleetburn.plan.options import make_plan
-from fleetburn.simulation.board import create_board
-from fleetburn.simulation.device import SimulatedDevice, SimulatedGemm
-from fleetburn.stages.gemm import GemmStage
-from support.faults import FAULTS, Fault, mismatches, run_with
+from fleetburn.numerics.operands import Shape, make_operands
+from fleetburn.numerics.precision import PRECISIONS
+from fleetburn.numerics.reference import Reference
+from fleetburn.plan.fit import best_precision
+from fleetburn.simulation.engines import SimulatedGemm
+from support.faults import FAULTS, Fault, flip_bit, mismatches, run_with
+from support.stages import simulated_stage, total
 
 SHAPE = Shape(size=40, inner=96, period=11)
 
@@ -23,11 +23,7 @@ SHAPE = Shape(size=40, inner=96, period=11)
 @pytest.fixture
 def make_stage(tmp_path):
     def make(precision="bf16", operands="mixed"):
-        stage = {"kind": "gemm", "duration": 60, "precision": precision, "operands": operands}
-        plan = make_plan({"profile": {"stages": [stage]}, "simulate": {"speed": 1e6}})
-        create_board(tmp_path / "board", 1)
-        device = SimulatedDevice(plan, plan.simulation, "host", 0, tmp_path / "board")
-        return GemmStage(plan.stages[0], device)
+        return simulated_stage(tmp_path, kind="gemm", precision=precision, operands=operands)
 
     return make
 
@@ -45,7 +41,7 @@ def test_exact_sums_stay_far_inside_the_accumulator(name):
     precision = PRECISIONS[name]
     bits = {"fp64": 53, "int8": 31, "fp8": 13}.get(name, 24)
     variance = np.var(np.arange(-precision.exact_limit, precision.exact_limit + 1))
-    assert 12 * variance * np.sqrt(precision.inner) < 2**bits
+    assert 12 * variance * np.sqrt(max(precision.inner, 32768)) < 2**bits
 
 
 def test_fp8_is_e4m3():
@@ -60,7 +56,7 @@ def test_fp8_is_e4m3():
     ("capability", "name"), [(90, "bf16"), (80, "bf16"), (75, "fp16"), (61, "fp32")]
 )
 def test_the_default_precision_is_the_best_that_a_card_has(capability, name):
-    assert best_precision(capability).name == name
+    assert best_precision(capability) == name
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -85,13 +81,16 @@ def test_flipped_bits_change_the_digest(bits):
 
 def test_a_mismatch_says_how_many_where_and_which_bits():
     precision = PRECISIONS["bf16"]
-    pair, places = make_operands("normal", precision, SHAPE), np.arange(SHAPE.size) % SHAPE.period
+    pair, places = (
+        make_operands("normal", precision, SHAPE, [1]),
+        np.arange(SHAPE.size) % SHAPE.period,
+    )
     product = pair.product.astype(np.float32)[np.ix_(places, places)]
     # One of them lies in the block that the reference is read from, and is outvoted.
     for row, column, bit in [(2, 3, 0), (2, 30, 9), *((row, 7, 30) for row in range(34, 40))]:
         product.view(np.uint32)[row, column] ^= np.uint32(1 << bit)
     reference = Reference(pair, precision, DigestWeights(40, 40), product)
-    mismatch = reference.compare(product, rotation=0, number=5, slot=2)
+    mismatch = compare(reference.whole(40, 0), product, 5, "normal", 0, offset=2 * product.nbytes)
     assert (mismatch.elements, mismatch.bits) == (8, (0, 9, 30))
     assert [(e.row, e.column) for e in mismatch.examples] == [
         (2, 3),
@@ -105,12 +104,11 @@ def test_a_mismatch_says_how_many_where_and_which_bits():
     assert int(first.found, 16) ^ int(first.expected, 16) == 1
 
 
-@pytest.mark.parametrize("operands", ["mixed", "exact"])
+@pytest.mark.parametrize("operands", ["mixed", "exact", "uniform"])
 @pytest.mark.parametrize("name", PRECISIONS)
 def test_a_healthy_gpu_has_every_product_checked_once_and_none_wrong(make_stage, name, operands):
     works = run_with(make_stage(name, operands), Fault())
-    trials = 2 if operands == "mixed" else 1
-    assert sum(work.checked for work in works) == trials + sum(work.seconds > 0 for work in works)
+    assert sum(work.checked for work in works) == sum(work.produced for work in works) > 12
     assert sum(work.wrong for work in works) == 0
 
 
@@ -125,12 +123,12 @@ def test_a_fault_in_the_very_last_product_is_found(make_stage):
     last = sum(work.checked for work in run_with(make_stage(), Fault())) - 1
 
     class Last(Fault):
-        def strikes(self, product, engine):
+        def strikes(self, product, ring):
             submitted.append(product.number)
             return product.number == last
 
-        def plant(self, slot, engine):
-            engine.flip_bit(slot, 9)
+        def plant(self, slot, ring):
+            flip_bit(ring, slot, 9)
 
     assert [mismatch.result for mismatch in mismatches(run_with(stage, Last()))] == [last]
     assert max(submitted) == last
@@ -165,7 +163,7 @@ def test_a_gpu_that_is_always_wrong_in_the_same_way_fails(make_stage, monkeypatc
 
     def faulty(engine, product):
         multiply(engine, product)
-        corrupt(engine._ring[product.slot])
+        corrupt(engine._slots[product.slot])
 
     monkeypatch.setattr(SimulatedGemm, "_multiply", faulty)
     works = run_with(make_stage(), Fault())
@@ -181,7 +179,7 @@ def test_a_low_bit_that_is_stuck_in_every_element_is_found(make_stage, monkeypat
 
     def faulty(engine, product):
         multiply(engine, product)
-        result = engine._ring[product.slot]
+        result = engine._slots[product.slot]
         result.view(f"i{result.itemsize}")[:] &= ~(1 << bit)
 
     monkeypatch.setattr(SimulatedGemm, "_multiply", faulty)
@@ -190,8 +188,27 @@ def test_a_low_bit_that_is_stuck_in_every_element_is_found(make_stage, monkeypat
 
 def test_a_digest_that_never_ran_is_no_pass(make_stage):
     stage = make_stage()
-    collect = stage.engine.collect
-    stage.engine.collect = lambda: replace(batch := collect(), digests=[0] * len(batch.digests))
+    collect = stage.ring.engine.collect
+    stage.ring.engine.collect = lambda: ((batch := collect())[0], [0] * len(batch[1]))
     works = run_with(stage, Fault())[1:]
     assert sum(work.wrong for work in works) == sum(work.checked for work in works) > 0
     assert mismatches(works)[0].elements == 0
+
+
+def test_operands_change_as_the_burn_goes_on_and_alike_on_every_gpu(make_stage):
+    ballots = total(make_stage()).ballots
+    assert len({ballot.question for ballot in ballots}) == 6
+    assert len({ballot.digest for ballot in ballots}) == 6
+    assert total(make_stage()).ballots == ballots
+
+
+def test_a_long_stage_keeps_changing_operands_and_casts_few_ballots(tmp_path, monkeypatch):
+    stored, store = set(), SimulatedGemm.store
+
+    def watched(engine, place, pair):
+        stored.add(pair.checksum)
+        return store(engine, place, pair)
+
+    monkeypatch.setattr(SimulatedGemm, "store", watched)
+    work = total(simulated_stage(tmp_path, duration=240, kind="gemm"), seconds=3600)
+    assert (len(stored), len(work.ballots), work.wrong) == (2 * 60, 16, 0)

@@ -1,5 +1,6 @@
 """`fleetburn` as a process, with real workers on simulated GPUs."""
 
+import itertools
 import json
 import os
 import pty
@@ -11,6 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 from fleetburn import api
+from fleetburn.plan.stage_entries import RATE_NAMES
 from support.commands import (
     alive,
     children,
@@ -59,9 +61,16 @@ def test_healthy_gpus_of_every_model_pass(burn_arguments, tmp_path):
         "pass",
         True,
     )
-    stages = [rate["stage"] for rate in the_host(tmp_path)["rates"]]
-    assert stages == ["gemm-bf16"] * 3 + ["gemm-fp16", "gemm-bf16"]
+    rates = the_host(tmp_path)["rates"]
+    first = [next(rate["stage"] for rate in rates if rate["gpu"] == gpu) for gpu in range(5)]
+    assert first == ["gemm-bf16"] * 3 + ["gemm-fp16", "gemm-bf16"]
+    assert {rate["stage"] for rate in rates if rate["gpu"] == 0} == set(RATE_NAMES)
+    pairs = [(rate["gpu"], rate["peer"]) for rate in rates if rate["stage"] == "links-peer"]
+    assert sorted(pairs) == list(itertools.permutations(range(5), 2))
     assert "simulated" in (tmp_path / "run/junit.xml").read_text()
+
+
+KINDS = ["gemm", "compute", "memory", "links", "pulse"]
 
 
 def reading(name, **values):
@@ -77,6 +86,10 @@ def reading(name, **values):
         ({"kind": "corrupt", "how": "bit"}, "wrong_result", "fail"),
         ({"kind": "corrupt", "how": "nan"}, "wrong_result", "fail"),
         ({"kind": "corrupt", "how": "always"}, "wrong_result", "fail"),
+        *(({"kind": "corrupt", "stage": name}, "wrong_result", "fail") for name in KINDS),
+        *(({"kind": "slow", "factor": 0.7, "stage": name}, "slow", "fail") for name in KINDS[1:4]),
+        ({"kind": "slow", "factor": 0.88, "stage": "links"}, None, None),
+        ({"kind": "slow", "factor": 0.5, "stage": "pulse"}, None, None),
         ({"kind": "clock_event", "bits": 0x24, "share": 0.5}, "thermal_throttle", "fail"),
         ({"kind": "clock_event", "bits": 0x40, "share": 0.005}, "thermal_throttle", "warn"),
         ({"kind": "clock_event", "bits": 0x88}, "hardware_slowdown", "fail"),
@@ -144,7 +157,7 @@ def test_a_host_with_no_gpu_fails(burn_arguments, tmp_path):
     assert serious(the_host(tmp_path)) == {("gpu_missing", "fail", None)}
 
 
-def test_stages_run_in_order_and_a_missing_precision_is_no_pass(burn_arguments, tmp_path):
+def test_stages_run_in_order_and_one_that_a_card_cannot_run_is_listed(burn_arguments, tmp_path):
     stages = [{"kind": "gemm", "duration": 20, "precision": name} for name in ("fp64", "fp8")]
     profile = write_yaml(tmp_path / "profile.yml", {"stages": stages})
     done = fleetburn(*burn_arguments(model=["h100", "a100"]), "--profile", profile)
@@ -154,8 +167,13 @@ def test_stages_run_in_order_and_a_missing_precision_is_no_pass(burn_arguments, 
         (0, "gemm-fp8"),
         (1, "gemm-fp64"),
     ]
-    assert (done.status, serious(host)) == (3, {("not_run", "incomplete", 1)})
-    assert "fp8 needs compute capability 8.9 and this GPU has 8.0" in done.out
+    reason = "fp8 needs compute capability 8.9, and this GPU has 8.0"
+    assert (done.status, host["skipped"]) == (
+        0,
+        [{"gpu": 1, "stage": "gemm-fp8", "reason": reason}],
+    )
+    assert f"GPU 1: gemm-fp8: {reason}" in done.out
+    assert ElementTree.parse(tmp_path / "run/junit.xml").find(".//skipped").get("message") == reason
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -194,7 +212,7 @@ def test_a_pipe_gets_plain_lines_and_a_terminal_a_live_table(burn_arguments):
     arguments = burn_arguments(speed=30)
     piped = fleetburn(*arguments).out
     assert "\x1b" not in piped
-    assert "GPU 1  gemm-bf16" in piped
+    assert "GPU 1  gemm-" in piped
 
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "fleetburn", *map(str, arguments)]
@@ -234,6 +252,12 @@ def test_a_run_is_judged_again_by_its_own_limits_or_by_others(burn_arguments, tm
         (["--profile", "sock"], "did you mean soak?"),
         (["--profile", "absent.yml"], "cannot read absent.yml"),
         (["--precision", "fp7"], "--precision"),
+        (["--memory", "81GiB"], "82944 MiB of memory were asked for, but 81664 MiB are free"),
+        (["--memory", "120%"], "the most is 100%"),
+        (["--size", "1000"], "--size"),
+        (["--size", "32768", "--memory", "10%"], "size 32768 in bf16 needs 24610 MiB"),
+        (["--stages", "memory", "--memory", "1MiB"], "needs 16 MiB of memory, but gets 1 MiB"),
+        (["--stages", "links-peer", "--gpus", "1"], "no stage of this profile: it needs a second"),
         (["--tolerance", "-3"], "--tolerance"),
         (["--expect-gpus", "eight"], "--expect-gpus"),
         (["--output", "/dev/null/run"], "cannot write to /dev/null/run"),
@@ -246,13 +270,30 @@ def test_wrong_usage_gets_one_line_and_writes_nothing(burn_arguments, tmp_path, 
     assert not (tmp_path / "run").exists()
 
 
+def test_a_precision_that_was_asked_for_is_refused_if_any_card_lacks_it(burn_arguments, tmp_path):
+    done = fleetburn(*burn_arguments(model=["h100", "t4"]), "--precision", "bf16")
+    assert (done.status, (tmp_path / "run").exists()) == (2, False)
+    assert "GPU 1: bf16 needs compute capability 8.0, and this GPU has 7.5" in done.err
+
+
+def test_software_throttling_can_be_tolerated(burn_arguments, tmp_path):
+    hot = burn_arguments({"gpu": 0, "kind": "clock_event", "bits": 0x20}, gpus=1)
+    assert fleetburn(*hot, "--tolerate-software-throttling").status == 0
+    assert serious(the_host(tmp_path)) == {("thermal_throttle", "warn", 0)}
+
+
+def test_a_wrong_nvml_path_is_named(tmp_path):
+    done = fleetburn("burn", "--nvml-lib-path", "/absent/nvml.so", cwd=tmp_path)
+    assert (done.status, "cannot load NVML from /absent/nvml.so" in done.err) == (2, True)
+
+
 @pytest.mark.parametrize("value", ["", "none", "false"])
 def test_asking_for_a_simulation_never_burns_real_gpus(tmp_path, value):
     assert fleetburn("burn", "--simulate", value, cwd=tmp_path).status == 2
 
 
 @without_gpu
-@pytest.mark.parametrize("command", ["burn", "list"])
+@pytest.mark.parametrize("command", ["burn", "list", "selftest"])
 def test_without_a_gpu_nothing_passes_and_nothing_is_simulated(tmp_path, command):
     done = fleetburn(command, cwd=tmp_path)
     assert done.status in (1, 3)
@@ -267,7 +308,7 @@ def test_list(tmp_path):
     table = fleetburn("list", "--simulate", host).out
     assert gpus[1]["uuid"] in table
     assert "SIMULATED" in table
-    assert {"gemm", "quick", "acceptance", "soak"} <= set(fleetburn("list", "--stages").out.split())
+    assert {*KINDS, "quick", "acceptance", "soak"} <= set(fleetburn("list", "--stages").out.split())
 
 
 def test_the_python_api(tmp_path):

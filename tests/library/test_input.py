@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from fleetburn import codec
 from fleetburn.errors import UsageError
 from fleetburn.plan import values
-from fleetburn.plan.model import Plan
+from fleetburn.plan.fit import stage_name
+from fleetburn.plan.model import GemmSpec, MemoryAmount, Plan
 from fleetburn.plan.options import OPTIONS, make_plan
+from fleetburn.plan.stage_entries import RATE_NAMES
 from fleetburn.verdict.limits import limit_changes
 from support.commands import ROOT
 
@@ -78,15 +80,65 @@ def test_a_duration_scales_every_stage_of_a_profile():
         (5, "fp32"),
         (15, None),
     ]
-    with pytest.raises(UsageError, match="at least 4 s"):
-        make_plan({"profile": {"stages": stages}, "duration": 2})
 
 
 @pytest.mark.parametrize(
     ("name", "seconds"), [(None, 60), ("Quick", 60), ("acceptance", 3600), ("soak", 86400)]
 )
 def test_built_in_profiles(name, seconds):
-    assert make_plan({"profile": name}).duration_s == seconds
+    plan = make_plan({"profile": name})
+    assert plan.duration_s == pytest.approx(seconds)
+    assert set(names(plan)) == {*RATE_NAMES, "pulse"}
+    assert codec.loads(Plan, codec.dumps(plan)) == plan
+
+
+def names(plan):
+    return [stage_name(stage, 90) for stage in plan.stages]
+
+
+@pytest.mark.parametrize("typed", [["fp64", "FP8"], "fp64,fp8", " FP64, fp8 ", "['fp64', 'fp8']"])
+def test_an_entry_shares_its_time_among_the_variants_that_it_lists(typed):
+    stages = [
+        {"kind": "gemm", "duration": 10, "precision": typed},
+        {"kind": "memory", "duration": 3},
+    ]
+    plan = make_plan({"profile": {"stages": stages, "repeat": "2"}})
+    assert [stage.duration_s for stage in plan.stages] == [5, 5, 1, 1, 1] * 2
+    assert names(plan)[:3] == ["gemm-fp64", "gemm-fp8", "memory-sequential"]
+
+
+def test_chosen_stages_get_the_whole_duration():
+    plan = make_plan({"stages": "pulse, Memory-Random"})
+    assert (names(plan), plan.duration_s) == (["memory-random", "pulse"], pytest.approx(60))
+    with pytest.raises(UsageError, match="no stage pulse"):
+        make_plan({"stages": "pulse", "profile": {"stages": [{"kind": "gemm", "duration": 1}]}})
+    with pytest.raises(UsageError, match="size: no stage of this run"):
+        make_plan({"stages": "pulse", "size": 1024})
+
+
+def test_one_precision_makes_one_stage_of_all_the_products():
+    plan = make_plan({"precision": "fp32", "size": "2048", "memory": "50 %"})
+    assert plan.stages[0] == GemmSpec(36, "fp32", "mixed", 2048, MemoryAmount(0.5), required=True)
+    assert [stage.kind for stage in plan.stages].count("gemm") == 1
+    assert {stage.memory for stage in plan.stages if stage.kind == "memory"} == {MemoryAmount(0.5)}
+
+
+@pytest.mark.parametrize(
+    ("typed", "amount"),
+    [("50%", MemoryAmount(0.5)), (0.5, MemoryAmount(0.5)), ("100 %", MemoryAmount()),
+     ("2GiB", MemoryAmount(size_bytes=2**31)), ("2g", MemoryAmount(size_bytes=2**31)),
+     ("1.5 GB", MemoryAmount(size_bytes=15 * 10**8)), ("512mib", MemoryAmount(size_bytes=2**29))],
+)  # fmt: skip
+def test_amounts_of_memory(typed, amount):
+    assert values.memory_amount(typed) == amount
+
+
+@pytest.mark.parametrize(
+    "typed", [50, "0", "0%", "101%", "-1GiB", "1,5GB", "lots", "9" * 99 + "GB"]
+)
+def test_wrong_amounts_of_memory(typed):
+    with pytest.raises(UsageError, match=r"^memory: "):
+        make_plan({"memory": typed})
 
 
 @pytest.mark.parametrize(
@@ -144,6 +196,14 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x]\n" + "".join(
         ("profile", "stages: [{kind: gemm}]", "duration is missing"),
         ("profile", "stages: [{kind: gemm, duration: 1:30}]", "not a duration"),
         ("profile", "stages: [{kind: gemm, duration: 9, precision: fp4}]", "precision: 'fp4'"),
+        ("profile", "stages: [{kind: gemm, duration: 9, precision: []}]", "a list of 1 to"),
+        ("profile", "stages: [{kind: gemm, duration: 9, size: 3000}]", "try 2816 or 3072"),
+        ("profile", "stages: [{kind: gemm, duration: 9, size: 512}]", "from 1024 to 32768"),
+        ("profile", "stages: [{kind: memory, duration: 9, size: 1024}]", "not a known key"),
+        ("profile", "stages: [{kind: link, duration: 9}]", "did you mean links"),
+        ("profile", "stages: [{kind: pulse, duration: 9, frequencies: 0}]", "from 0.1 to 200"),
+        ("profile", "stages: [{kind: pulse, duration: 9, frequencies: '0,5'}]", "with a point"),
+        ("profile", "{repeat: 999, stages: [{kind: links, duration: 9}]}", "3996 stages"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_cause(tmp_path, option, text, message):
@@ -176,4 +236,4 @@ def test_any_value_gives_a_plan_or_a_usage_error(option, value):
         plan = make_plan({option: value})
     except UsageError:
         return
-    assert 1 <= plan.duration_s <= values.MAX_DURATION_S
+    assert 1 <= round(plan.duration_s) <= values.MAX_DURATION_S

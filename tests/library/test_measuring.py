@@ -16,9 +16,10 @@ from fleetburn.stages.base import Work
 
 def metered(rates):
     """A quarter of a second at each rate."""
-    meter = StageMeter(Workload("gemm-bf16", "", "TFLOP/s", "", 1, 1, 1), len(rates) / 4)
+    meter = StageMeter(Workload("gemm-bf16", "", "TFLOP/s", "", 1, 1, 1))
+    meter.begin(len(rates) / 4)
     for step, rate in enumerate(rates):
-        meter.add_work(Work(rate / 4, 0.25, 1, 0, ()), step / 4)
+        meter.add_work(Work(0.25, 0.25, rate / 4), step / 4)
     meter.end()
     return meter.result()
 
@@ -35,15 +36,18 @@ def test_a_dip_of_most_of_ten_seconds_is_sustained():
 
 @pytest.mark.parametrize("stall_s", [0.5, 1.2, 8])
 def test_one_stall_is_not_sustained(stall_s):
-    meter = StageMeter(Workload("gemm-bf16", "", "TFLOP/s", "", 1, 1, 1), 60)
+    meter = StageMeter(Workload("gemm-bf16", "", "TFLOP/s", "", 1, 1, 1))
+    meter.begin(60)
     for step in range(240):
-        meter.add_work(Work(150, 0.25 + stall_s * (step == 100), 1, 0, ()), step / 4)
+        seconds = 0.25 + stall_s * (step == 100)
+        meter.add_work(Work(seconds, seconds, 150), step / 4)
     assert meter.result().worst_sustained_rate == 600
     assert meter.result().rate.stats.minimum < 450
 
 
-def test_a_stage_of_one_second_has_a_rate():
-    result = metered([500] * 4)
+@pytest.mark.parametrize("batches", [1, 2, 4])
+def test_the_shortest_stage_has_a_rate(batches):
+    result = metered([500] * batches)
     assert (result.finished, result.rate.stats.mean, result.worst_sustained_rate) == (
         True,
         500,

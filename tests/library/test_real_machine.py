@@ -1,6 +1,7 @@
 """The NVML, PCI and driver code, on a real H100's saved answers and a made-up /sys."""
 
 import ctypes
+import os
 import uuid
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 
 from fleetburn.gpu.driver import check_driver
 from fleetburn.gpu.machine import real_machine
+from fleetburn.gpu.numa import near
 from fleetburn.hardware import HardwareError
 from support.commands import DATA, read_json
 
@@ -244,3 +246,27 @@ def test_the_driver_check(monkeypatch, tmp_path, status, supported, wanted, refu
     else:
         with pytest.raises(HardwareError, match=refusal):
             check_driver(wanted, tmp_path)
+
+
+def test_instant_power_falls_back_on_the_plain_reading(nvml, tmp_path):
+    (gpu,) = real_machine(tmp_path).gpus
+    nvml.fields[186] = (0, 912_000)
+    assert gpu.instant_power_w() == 912
+    nvml.fields[186] = (3, None)
+    assert gpu.instant_power_w() == gpu.sample().power_w
+
+
+@pytest.mark.parametrize(
+    ("node", "cpus", "where"),
+    [("1", "{last},4000-4003", "on its"), ("1", "4000", "outside"), ("-1", "{last}", "unknown")],
+)
+def test_pinned_memory_is_taken_on_the_gpus_numa_node(tmp_path, node, cpus, where):
+    allowed = os.sched_getaffinity(0)
+    plug(tmp_path, ADDRESS)
+    device = tmp_path / "sys/bus/pci/devices" / ADDRESS
+    (device / "numa_node").write_text(f"{node}\n")
+    (device / "local_cpulist").write_text(cpus.format(last=max(allowed)))
+    with near(ADDRESS, tmp_path) as words:
+        assert where in words
+        assert os.sched_getaffinity(0) == ({max(allowed)} if where == "on its" else allowed)
+    assert os.sched_getaffinity(0) == allowed

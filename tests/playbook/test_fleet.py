@@ -72,11 +72,10 @@ def test_each_bad_host_fails_with_its_reason_and_the_report_is_written(site):
 
     fleet, wrong, from_broken = read_json(site.folder / "facts.json")
     assert (fleet["verdict"], fleet["hosts"], fleet["failed"]) == ("fail", 10, 4)
-    assert (wrong["verdict"], wrong["findings"][0]["code"], len(wrong["rates"])) == (
-        "fail",
-        "wrong_result",
-        2,
-    )
+    assert (wrong["verdict"], wrong["findings"][0]["code"]) == ("fail", "wrong_result")
+    assert wrong["rates"] == site.report()["hosts"]["wrong"]["rates"] != []
+    phases = [site.record(name)["plan"]["pulse_phase"] for name in site.verdicts()]
+    assert sorted(phases) == [n / 10 for n in range(10)]
     assert "{{ 6 * 7 }}" in from_broken["reason"]  # a host's words are never a template
 
 
@@ -182,3 +181,20 @@ def test_a_host_that_freezes_is_lost_and_does_not_hold_up_the_report(site):
         frozen.unlink()
     assert site.verdicts() == {"frozen": "fail", "good": "pass"}
     assert serious(site.report()["hosts"]["frozen"]) == {("host_lost", "fail", None)}
+
+
+def test_the_roles_options_reach_the_hosts_and_the_judge(site):
+    hot = simulated({"gpu": 0, "kind": "clock_event", "bits": 0x20}, gpus=1)
+    site.hosts(
+        {"hot": hot, "small": {"burnin_simulate": {"model": "t4"}}},
+        burnin_stages=["memory", "links-both"],
+        burnin_memory="20 GiB",
+        burnin_nvml_lib_path="/opt/libnvidia-ml.so",
+        burnin_report_tolerate_software_throttling="yes",
+    )
+    assert site.play().status != 0
+    assert site.verdicts() == {"small": "incomplete", "hot": "warn"}
+    small, hot = site.report()["hosts"].values()
+    assert "20480 MiB of memory were asked for, but 16128" in small["findings"][0]["message"]
+    assert [rate["covered_bytes"] for rate in hot["rates"]] == [20 * 2**30] * 3 + [0]
+    assert site.record("hot")["plan"]["nvml_lib_path"] == "/opt/libnvidia-ml.so"

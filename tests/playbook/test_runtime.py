@@ -37,7 +37,7 @@ LOAD = """
 import sys
 
 sys.path.insert(0, sys.argv[1])
-from fleetburn.gpu import cublaslt, cuda, device, gemm, machine
+from fleetburn.gpu import compute, cublaslt, cuda, device, far_end, gemm, machine, patterns
 
 print(cublaslt.library_version())
 """

@@ -4,24 +4,35 @@ from dataclasses import replace
 
 import numpy as np
 
+from fleetburn.stages.base import Go
 
-def run_with(stage, fault):
+
+def run_with(stage, fault, seconds=60):
     """Runs the stage, and returns its work."""
-    engine = stage.engine
+    ring, engine = stage.ring, stage.ring.engine
     submit, collect, queued = engine.submit, engine.collect, []
 
     def faulty_submit(products, digest_slots):
         queued.append(products)
-        submit(fault.change(list(products), engine), digest_slots)
+        submit(fault.change(list(products), ring), digest_slots)
 
     def faulty_collect():
         batch = collect()
         for product in queued.pop(0):
-            fault.after(product, engine)
+            fault.after(product, ring)
         return batch
 
     engine.submit, engine.collect = faulty_submit, faulty_collect
-    return list(stage.run(stopped=lambda: False))
+    return list(stage.run(Go(seconds, 0), stopped=lambda: False))
+
+
+def slot_bytes(ring):
+    return ring.engine.ring.size // ring.slots
+
+
+def flip_bit(ring, slot, bit):
+    offset = slot * slot_bytes(ring) + bit // 8
+    ring.engine.ring.write(offset, ring.engine.ring.read(offset, 1) ^ 1 << bit % 8)
 
 
 def mismatches(works):
@@ -33,18 +44,18 @@ class Fault:
 
     struck = None
 
-    def strikes(self, product, engine):
-        return product.number == engine.slots + 7
+    def strikes(self, product, ring):
+        return product.number == ring.slots + 7
 
-    def change(self, products, engine):
+    def change(self, products, ring):
         return products
 
-    def after(self, product, engine):
-        if self.strikes(product, engine):
+    def after(self, product, ring):
+        if self.strikes(product, ring):
             self.struck = product
-            self.plant(product.slot, engine)
+            self.plant(product.slot, ring)
 
-    def plant(self, slot, engine):
+    def plant(self, slot, ring):
         pass
 
     def check(self, works):
@@ -58,13 +69,13 @@ class FlippedBit(Fault):
     def __init__(self, slot, bit):
         self.slot, self.bit = slot, bit  # either counts from the end if negative
 
-    def strikes(self, product, engine):
-        return self.struck is None and product.slot == self.slot % engine.slots
+    def strikes(self, product, ring):
+        return self.struck is None and product.slot == self.slot % ring.slots
 
-    def plant(self, slot, engine):
-        bit = self.bit % (8 * engine.slot_bytes)
-        self.offset = slot * engine.slot_bytes + bit // 32 * 4
-        engine.flip_bit(slot, bit)
+    def plant(self, slot, ring):
+        bit = self.bit % (8 * slot_bytes(ring))
+        self.offset = slot * slot_bytes(ring) + bit // 32 * 4
+        flip_bit(ring, slot, bit)
 
     def check_mismatch(self, mismatch):
         assert (mismatch.elements, mismatch.bits) == (1, (self.bit % 32,))
@@ -72,11 +83,8 @@ class FlippedBit(Fault):
 
 
 class NaN(Fault):
-    def plant(self, slot, engine):
-        bits = int(engine.read(slot, 1).view(np.uint32)[0, 5])
-        for bit in range(22, 31):
-            if not bits >> bit & 1:
-                engine.flip_bit(slot, 5 * 32 + bit)
+    def plant(self, slot, ring):
+        ring.engine.ring.write(slot * slot_bytes(ring) + 5 * 4, np.float32([np.nan]))
 
     def check_mismatch(self, mismatch):
         assert (mismatch.elements, mismatch.nans) == (1, 1)
@@ -86,17 +94,17 @@ class NaN(Fault):
 class LostWrite(Fault):
     """The slot keeps the right result of the lap before."""
 
-    def change(self, products, engine):
-        return [product for product in products if not self.strikes(product, engine)]
+    def change(self, products, ring):
+        return [product for product in products if not self.strikes(product, ring)]
 
     def check_mismatch(self, mismatch):
         assert mismatch.elements > 1000
 
 
 class WrongRows(LostWrite):
-    def change(self, products, engine):
+    def change(self, products, ring):
         return [
-            replace(p, rotation=p.rotation ^ 1) if self.strikes(p, engine) else p for p in products
+            replace(p, rotation=p.rotation ^ 1) if self.strikes(p, ring) else p for p in products
         ]
 
 

@@ -7,7 +7,8 @@ from .. import codec
 from ..hardware import HardwareError
 from ..host.backends import open_machine
 from ..plan.model import Plan
-from ..plan.profile import BUILT_IN, STAGE_KINDS, load_profile
+from ..plan.profile import BUILT_IN, load_profile
+from ..plan.stage_entries import STAGE_KINDS
 from ..record import Identity, Problem, record_of_problem
 from ..report.text import table
 from ..report.wording import SIMULATED, clock_time, figure, reasons
@@ -32,7 +33,7 @@ def list_stages(as_json: bool) -> int:
 def list_gpus(plan: Plan, as_json: bool) -> int:
     host = socket.gethostname()
     try:
-        with open_machine(plan.simulation, host) as machine:
+        with open_machine(plan, host) as machine:
             gpus, problems = [gpu.identity for gpu in machine.gpus], machine.problems
     except HardwareError as error:
         gpus, problems = [], (error.problem,)
@@ -43,7 +44,7 @@ def list_gpus(plan: Plan, as_json: bool) -> int:
     if not gpus and not problems:
         problems = (Problem("no_gpu", "the driver lists no GPU"),)
     wrong = [problem for problem in problems if problem.kind != "hidden" or not gpus]
-    return min((_explain(host, problem) for problem in wrong), default=0)
+    return min((explain(host, problem) for problem in wrong), default=0)
 
 
 def _table(gpus: list[Identity]) -> list[str]:
@@ -62,7 +63,7 @@ def _table(gpus: list[Identity]) -> list[str]:
     return table([("GPU", "MODEL", "GIB", "WATTS", "PCI ADDRESS", "SERIAL", "UUID"), *rows])
 
 
-def _explain(host: str, problem: Problem) -> int:
+def explain(host: str, problem: Problem) -> int:
     """In the words and with the exit status that a burn would give."""
     report = judge([record_of_problem(host, problem)], Limits())
     finding = report.hosts[host].findings[0]

@@ -4,10 +4,13 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from .. import __version__
 from ..errors import UsageError
 from ..local_burn import burn_here
+from ..plan import values
+from ..plan.model import Plan
 from ..plan.options import OPTIONS, make_plan
 from ..report.folder import RunFolder
 from ..report.text import summary
@@ -36,9 +39,14 @@ def _flag(name: str) -> str:
     return name if name == "duration" else f"--{name.replace('_', '-')}"
 
 
+def _limit_changes(options: argparse.Namespace) -> dict[str, Any]:
+    tolerate = options.tolerate_software_throttling or None
+    return limit_changes(options.limits, options.tolerance, tolerate, _flag)
+
+
 def _burn(options: argparse.Namespace) -> int:
     plan = make_plan({name: getattr(options, name) for name in OPTIONS}, _flag)
-    changes = limit_changes(options.limits, options.tolerance, _flag)
+    changes = _limit_changes(options)
     with progress_display(plan, sys.stderr if options.json else sys.stdout) as show:
         report, folder = burn_here(plan, options.output, changes, show)
     print(f"\nSaved in {folder.path}\n", file=sys.stderr if options.json else sys.stdout)
@@ -46,7 +54,7 @@ def _burn(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace) -> int:
-    changes = limit_changes(options.limits, options.tolerance, _flag)
+    changes = _limit_changes(options)
     report = RunFolder(options.folder).judge(changes)
     if options.output:
         write_reports(report, options.output)
@@ -56,7 +64,18 @@ def _report(options: argparse.Namespace) -> int:
 def _list(options: argparse.Namespace) -> int:
     if options.stages:
         return list_stages(options.json)
-    return list_gpus(make_plan({"simulate": options.simulate}, _flag), options.json)
+    return list_gpus(_hardware_plan(options), options.json)
+
+
+def _selftest(options: argparse.Namespace) -> int:
+    from .selftest import run_selftest  # a burn starts sooner without NumPy
+
+    gpu = values.named("--gpu", values.optional(values.gpu_index), options.gpu)
+    return run_selftest(_hardware_plan(options), gpu, options.json)
+
+
+def _hardware_plan(options: argparse.Namespace) -> Plan:
+    return make_plan({"simulate": options.simulate, "nvml_lib_path": options.nvml_lib_path}, _flag)
 
 
 def _print(report: Report, options: argparse.Namespace) -> int:
@@ -91,7 +110,10 @@ def _parser() -> argparse.ArgumentParser:
     add = burn.add_argument
     add("duration", nargs="?", metavar="DURATION", help="90, 90s, 10m or 1h30m; scales the profile")
     add("--profile", metavar="NAME|FILE", help="quick (the default), acceptance, soak or a file")
-    add("--precision", help="fp64, fp32, tf32, fp16, bf16, fp8 or int8; default: bf16 if it has it")
+    add("--stages", metavar="gemm,memory", help="only these stages of the profile")
+    add("--precision", help="fp64, fp32, tf32, fp16, bf16, fp8 or int8, for every GEMM stage")
+    add("--size", metavar="N", help="multiply N by N matrices; a multiple of 256")
+    add("--memory", metavar="50%|20GiB", help="for the GEMM and memory stages (all that is free)")
     add("--gpus", metavar="0,2", help="only these, as nvidia-smi numbers them")
     add("--expect-gpus", metavar="N", help="fail if the host has fewer")
     add("--hang-timeout", metavar="TIME", help="fail a GPU that finishes nothing this long (30s)")
@@ -107,15 +129,25 @@ def _parser() -> argparse.ArgumentParser:
     listing.set_defaults(command=_list)
     listing.add_argument("--stages", action="store_true", help="list stages and profiles instead")
 
+    selftest = command("selftest", "plant faults in a GPU's memory, to prove that each is caught")
+    selftest.set_defaults(command=_selftest)
+    selftest.add_argument("--gpu", metavar="N", help="as nvidia-smi numbers it (the first)")
+
     for judging in (burn, report):
         judging.add_argument(
             "--tolerance", metavar="PERCENT", help="fail this far under peers (10)"
         )
         judging.add_argument("--limits", metavar="FILE", help="a YAML file of other limits")
-    for on_hardware in (burn, listing):
+        judging.add_argument(
+            "--tolerate-software-throttling",
+            action="store_true",
+            help="only warn of a software thermal slowdown",
+        )
+    for on_hardware in (burn, listing, selftest):
+        on_hardware.add_argument("--nvml-lib-path", metavar="FILE", help="load NVML from here")
         on_hardware.add_argument(
             "--simulate", metavar="FILE", type=Path, help="use this simulated host"
         )
-    for each in (burn, report, listing):
+    for each in (burn, report, listing, selftest):
         each.add_argument("--json", action="store_true", help="print only JSON on standard output")
     return parser

@@ -1,5 +1,6 @@
 """Compiles the kernels with NVRTC alone. CuPy's own way would want headers and a cache on disk."""
 
+import functools
 from importlib import resources
 
 import cupy
@@ -8,6 +9,7 @@ from cupy_backends.cuda.libs import nvrtc
 from ..hardware import HardwareError
 
 
+@functools.cache
 def compile_kernel(name: str, capability: int) -> bytes:
     """Machine code, which any driver of this CUDA version loads. For a newer GPU, PTX."""
     source = resources.files(__package__).joinpath(f"kernels/{name}.cu").read_text("utf-8")
@@ -27,8 +29,9 @@ def compile_kernel(name: str, capability: int) -> bytes:
         nvrtc.destroyProgram(program)
 
 
-def load_kernel(name: str) -> cupy.cuda.Function:
-    """The function `name` of kernels/`name`.cu, on the current GPU."""
+@functools.cache
+def load_kernel(name: str, function: str | None = None) -> cupy.cuda.Function:
+    """A function of kernels/`name`.cu, on the worker's GPU."""
     module = cupy.cuda.Module()
     module.load(compile_kernel(name, int(cupy.cuda.Device().compute_capability)))
-    return module.get_function(name)
+    return module.get_function(function or name)

@@ -17,10 +17,12 @@ class Context:
     capability: int
     multiprocessors: int
     shares_system_memory: bool
+    shared_bytes: int  # the most that a block can have
+    free_bytes: int
 
 
 def open_context(uuid: str) -> Context:
-    """On the one GPU that CUDA_VISIBLE_DEVICES names."""
+    """On the first GPU that CUDA_VISIBLE_DEVICES names."""
     try:
         runtime.getDeviceCount()
     except runtime.CUDARuntimeError as error:
@@ -30,6 +32,7 @@ def open_context(uuid: str) -> Context:
     try:
         runtime.setDevice(0)
         properties = runtime.getDeviceProperties(0)
+        free_bytes, _ = runtime.memGetInfo()
     except runtime.CUDARuntimeError as error:
         raise explained(error) from None
     if uuid != f"GPU-{UUID(bytes=properties['uuid'][:16])}":
@@ -38,6 +41,8 @@ def open_context(uuid: str) -> Context:
         capability=10 * properties["major"] + properties["minor"],
         multiprocessors=properties["multiProcessorCount"],
         shares_system_memory=bool(properties["integrated"]),
+        shared_bytes=max(properties["sharedMemPerBlockOptin"], properties["sharedMemPerBlock"]),
+        free_bytes=free_bytes,
     )
 
 

@@ -1,55 +1,120 @@
 """A real GPU as its worker sees it.
 
 Loading CuPy, creating a context and making a stage's operands each take about a second, so they
-run side by side: nothing here waits for CUDA before it has to.
+run side by side: nothing here waits for CUDA, or imports CuPy, before it has to.
 """
 
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from ..hardware import GemmEngine, HardwareError
+from ..engines import Buffer, Clock, ComputeEngine, ComputeShape, FarEnd, GemmEngine, PatternEngine
+from ..hardware import HardwareError
 from ..numerics.digest import DigestWeights
+from ..numerics.operands import Shape
 from ..numerics.precision import Precision
-from ..numerics.reference import OperandPair, Shape
+from ..plan.model import ComputeWork, StageSpec
 from ..record import Identity
 from .driver import create_context
 
 if TYPE_CHECKING:
     from .cuda import Context
 
-_GEMM_SIZE = 8192
+_RESERVE_BYTES = 256 * 2**20  # the driver loads kernels on first use, and needs room for them
+_KERNELS = {"compute": "compute", "memory": "sweep", "links": "sweep"}
 
 
 class CudaDevice:
-    def __init__(self, gpu: Identity) -> None:
+    def __init__(
+        self, gpu: Identity, peers: Sequence[Identity] = (), nvml_lib_path: str | None = None
+    ) -> None:
+        self._gpu, self._peers, self._nvml_lib_path = gpu, peers, nvml_lib_path
         # CUDA's numbers are not NVML's, so only the UUID will do.
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu.uuid
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(each.uuid for each in (gpu, *peers))
         threading.Thread(target=create_context, daemon=True).start()
-        self._context = ThreadPoolExecutor(1).submit(_open, gpu.uuid)
-        self.capability = gpu.capability or self._context.result().capability
+        self._opening = ThreadPoolExecutor(1).submit(_open, gpu.uuid)
+        self._stage_parts = contextlib.ExitStack()
+        self.capability = gpu.capability or self._context.capability
+
+    @property
+    def _context(self) -> "Context":
+        return self._opening.result()
 
     @property
     def multiprocessors(self) -> int:
-        return self._context.result().multiprocessors
+        return self._context.multiprocessors
 
-    def gemm_shape(self, precision: Precision) -> Shape:
-        return Shape(_GEMM_SIZE, precision.inner)
+    @property
+    def free_bytes(self) -> int:
+        return self._context.free_bytes
+
+    @property
+    def usable_bytes(self) -> int:
+        share = 2 if self._context.shares_system_memory else 1
+        return max(0, self.free_bytes // share - _RESERVE_BYTES)
+
+    def reserve(self, size: int) -> None:
+        self._opening.result()
+        from .buffers import Arena
+
+        self._arena = Arena(size)
+
+    def begin(self, spec: StageSpec, peer: int | None) -> None:
+        self._stage_parts.close()
+        self._arena.clear()
+
+    def warm(self, spec: StageSpec) -> None:
+        capability = self._context.capability
+        from .compiler import compile_kernel
+
+        compile_kernel(_KERNELS[spec.kind], capability)
+
+    def buffer(self, size: int) -> Buffer:
+        return self._arena.take(size)
+
+    def far_end(self, peer: int | None, size: int, count: int) -> FarEnd:
+        from . import far_end, nvml
+
+        if peer is None:
+            return far_end.in_host(self._gpu, size, count)
+        position = [each.index for each in self._peers].index(peer)
+        nvml.start(self._nvml_lib_path)
+        return far_end.in_peer(self._gpu, self._peers[position], position + 1, size, count)
+
+    def gemm_shape(self, planned: Shape) -> Shape:
+        return planned
 
     def gemm(
-        self,
-        precision: Precision,
-        shape: Shape,
-        pairs: Sequence[OperandPair],
-        weights: DigestWeights,
+        self, precision: Precision, shape: Shape, pairs: int, slots: int, weights: DigestWeights
     ) -> GemmEngine:
-        shares_system_memory = self._context.result().shares_system_memory
+        from .cublaslt import Matmul
         from .gemm import CudaGemm
 
-        return CudaGemm(precision, shape, pairs, weights, shares_system_memory)
+        matmul = Matmul(precision, shape, self.capability)
+        self._stage_parts.callback(matmul.close)
+        return CudaGemm(matmul, precision, shape, pairs, slots, weights, self._arena)
+
+    def compute_shape(self, work: ComputeWork) -> ComputeShape:
+        from .compute import compute_shape
+
+        return compute_shape(work, self._context)
+
+    def compute(self, work: ComputeWork) -> ComputeEngine:
+        from .compute import CudaCompute
+
+        return CudaCompute(work, self._context, self._arena)
+
+    def patterns(self) -> PatternEngine:
+        from .patterns import CudaPatterns
+
+        return CudaPatterns()
+
+    def clock(self, started_at: float) -> Clock:
+        return _SteadyClock()
 
     @contextlib.contextmanager
     def explained_errors(self) -> Iterator[None]:
@@ -57,10 +122,21 @@ class CudaDevice:
         try:
             yield
         except Exception as error:  # noqa: BLE001 - raised again
-            self._context.result()  # if CUDA never started, that is the cause
+            self._opening.result()  # if CUDA never started, that is the cause
             from .cuda import explained
 
             raise explained(error) from None
+
+
+class _SteadyClock:
+    def __init__(self) -> None:
+        self._offset = time.time() - time.perf_counter()
+
+    def now(self) -> float:
+        return time.perf_counter() + self._offset
+
+    def idle_until(self, moment: float) -> None:
+        time.sleep(max(0.0, moment - self.now()))
 
 
 def _open(uuid: str) -> "Context":

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import sys
 import uuid
 from pathlib import Path
 
@@ -45,16 +46,16 @@ def start_error(status: int) -> str:
     return f"CUDA does not start (error {status}): {advice}"
 
 
-def _libcuda(bus: list[BusGpu] | None) -> ctypes.CDLL:
+def libcuda(bus: list[BusGpu] | None = None) -> ctypes.CDLL:
     try:
-        return ctypes.CDLL("libcuda.so.1")
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         raise driver_error(bus, NOT_INSTALLED) from None
 
 
 def visible_uuids() -> list[str]:
     """The GPUs that CUDA lets this process see. Asking creates no context on any."""
-    cuda, count = _libcuda(None), ctypes.c_int()
+    cuda, count = libcuda(), ctypes.c_int()
     status = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
     if status not in (0, NO_DEVICE):
         raise HardwareError("driver", start_error(status))
@@ -68,14 +69,14 @@ def visible_uuids() -> list[str]:
 def create_context() -> None:
     """A head start on the first visible GPU. CuPy takes this context over, and meets any error."""
     with contextlib.suppress(HardwareError):
-        cuda = _libcuda(None)
+        cuda = libcuda()
         if cuda.cuInit(0) == 0:
             cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
 
 
 def check_driver(cuda_major: int, root: Path = Path("/")) -> None:
     bus = gpus_on_bus(root)
-    cuda = _libcuda(bus)
+    cuda = libcuda(bus)
     status = cuda.cuInit(0)
     if status in _WHOLE_HOST or (status and bus == []):
         raise driver_error(bus, start_error(status))

@@ -7,74 +7,60 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from ..hardware import Batch, HardwareError, Product
+from ..engines import Buffer, Product, Timing
 from ..numerics.digest import DigestWeights
+from ..numerics.operands import OperandPair, Shape
 from ..numerics.precision import Array, Precision
-from ..numerics.reference import OperandPair, Shape
+from .buffers import Arena, CudaBuffer, uploaded
 from .compiler import load_kernel
 from .cublaslt import Matmul, library_version
+from .lanes import Answers, new_event, new_stream, seconds_between
 
-_RESERVE_BYTES = 256 * 2**20  # the driver loads kernels on first use, and needs room for them
-_MIN_SLOTS = 4
 _DIGEST_THREADS = 256
 _DIGEST_ROWS = 32  # for each block
 
 
 class _Lane:
-    """The events and digest buffers of one batch in flight."""
-
     def __init__(self, slots: int) -> None:
-        # Blocking events put the thread to sleep; the default would spin a core.
-        self.started, self.multiplied, self.digested = (
-            cupy.cuda.Event(block=True) for _ in range(3)
-        )
-        self.on_device = cupy.cuda.Memory(8 * slots)
-        self.on_host = np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * slots), np.uint64, slots)
-        self.count = 0
+        self.started, self.multiplied = new_event(), new_event()
+        self.digests = Answers(slots)
 
 
 class CudaGemm:
     def __init__(
         self,
+        matmul: Matmul,
         precision: Precision,
         shape: Shape,
-        pairs: Sequence[OperandPair],
+        pairs: int,
+        slots: int,
         weights: DigestWeights,
-        shares_system_memory: bool,
+        arena: Arena,
     ) -> None:
-        self._shape = shape
-        self._result_type = precision.result
-        self._row_bytes = pairs[0].left[0].nbytes
-        self.operations: float = shape.operations
-        self.slot_bytes = shape.size**2 * np.dtype(precision.result).itemsize
-        self.free_bytes: int = runtime.memGetInfo()[0]
+        self._shape, self._matmul = shape, matmul
+        self._row_bytes = shape.inner * precision.operand_bytes
+        self._slot_bytes = shape.size**2 * precision.result_bytes
         self.library = f"{library_version()}, CuPy {cupy.__version__}"
+        self.algorithm = matmul.algorithm
 
         # Products go first, so the digests fill the SMs that a product's last wave leaves idle.
-        self._multiplying = cupy.cuda.Stream(non_blocking=True, priority=-1)
-        self._digesting = cupy.cuda.Stream(non_blocking=True)
-        self._matmul = Matmul(precision, shape)
+        self._multiplying, self._digesting = new_stream(priority=-1), new_stream()
         self._digest = load_kernel("digest")
-        self._row_weights, self._column_weights = map(_upload, (weights.rows, weights.columns))
+        self._row_weights, self._column_weights = map(uploaded, (weights.rows, weights.columns))
         self._quads = len(weights.columns) // 4
-        # A rotation is an offset into the left operand, which has spare rows for it.
+        left_bytes = (shape.size + shape.period) * self._row_bytes
         self._operands = [
-            (_upload(pair.left, shape.size + shape.period), _upload(pair.right, shape.size))
-            for pair in pairs
+            (arena.take(left_bytes), arena.take(shape.size * self._row_bytes)) for _ in range(pairs)
         ]
-
-        room = runtime.memGetInfo()[0] // (2 if shares_system_memory else 1) - _RESERVE_BYTES
-        self.slots: int = room // self.slot_bytes
-        if self.slots < _MIN_SLOTS:
-            raise HardwareError(
-                "not_run",
-                f"only {self.free_bytes / 2**30:.1f} GiB of GPU memory is free, too little for "
-                f"the operands and {_MIN_SLOTS} results; end what else uses this GPU",
-            )
-        self._ring = cupy.cuda.Memory(self.slots * self.slot_bytes)
-        self._idle = deque(_Lane(self.slots) for _ in range(2))
+        self.ring: Buffer = arena.take(slots * self._slot_bytes)
+        self._idle = deque(_Lane(slots) for _ in range(2))
         self._busy: deque[_Lane] = deque()
-        runtime.deviceSynchronize()  # the uploads ran on a stream that ours do not wait for
+
+    def store(self, place: int, pair: OperandPair) -> Buffer:
+        left, right = self._operands[place]
+        _tile(left, pair.left.reshape(1, -1))
+        _tile(right, pair.right.reshape(1, -1) if self._matmul.transposes else pair.right.T)
+        return right
 
     def submit(self, products: Sequence[Product], digest_slots: Sequence[int]) -> None:
         lane = self._idle.popleft()
@@ -82,17 +68,15 @@ class CudaGemm:
         lane.started.record(self._multiplying)
         for product in products:
             left, right = self._operands[product.pair]
-            rotated = left.ptr + product.rotation * self._row_bytes
+            rotated = left.address + product.rotation * self._row_bytes
             result = self._address(product.slot)
-            self._matmul.launch(rotated, right.ptr, result, self._multiplying.ptr)
+            self._matmul.launch(rotated, right.address, result, self._multiplying.ptr)
         lane.multiplied.record(self._multiplying)
         self._submit_digests(lane, digest_slots)
 
     def _submit_digests(self, lane: _Lane, slots: Sequence[int]) -> None:
-        stream, size = self._digesting, lane.on_host.nbytes
-        lane.count = len(slots)
-        lane.on_host[:] = 0  # a copy that never arrives must not leave an old, right digest
-        runtime.memsetAsync(lane.on_device.ptr, 0, size, stream.ptr)
+        stream = self._digesting
+        lane.digests.expect(len(slots), stream)
         stream.wait_event(lane.started)
         grid = (-(-self._quads // _DIGEST_THREADS), self._shape.size // _DIGEST_ROWS)
         for position, slot in enumerate(slots):
@@ -100,58 +84,39 @@ class CudaGemm:
                 np.uint64(self._address(slot)),
                 np.int32(self._shape.size),
                 np.int32(self._quads),
-                np.uint64(self._row_weights.ptr),
-                np.uint64(self._column_weights.ptr),
-                np.uint64(lane.on_device.ptr + 8 * position),
+                np.uint64(self._row_weights.address),
+                np.uint64(self._column_weights.address),
+                lane.digests.address(position),
             )
             self._digest(grid, (_DIGEST_THREADS,), arguments, stream=stream)
-        runtime.memcpyAsync(
-            lane.on_host.ctypes.data,
-            lane.on_device.ptr,
-            size,
-            runtime.memcpyDeviceToHost,
-            stream.ptr,
-        )
-        lane.digested.record(stream)
+        lane.digests.send_home(stream)
 
-    def collect(self) -> Batch:
+    def collect(self) -> tuple[Timing, list[int]]:
         lane = self._busy.popleft()
         lane.multiplied.synchronize()
-        lane.digested.synchronize()
+        digests = lane.digests.wait().tolist()
         self._idle.append(lane)
-        seconds = cupy.cuda.get_elapsed_time(lane.started, lane.multiplied) / 1000
-        return Batch(seconds, lane.on_host[: lane.count].tolist())
-
-    def read(self, slot: int, rows: int) -> Array:
-        matrix = np.empty((rows, self._shape.size), self._result_type)
-        _download(matrix, self._address(slot))
-        return matrix
-
-    def flip_bit(self, slot: int, bit: int) -> None:
-        address, byte = self._address(slot) + bit // 8, np.empty(1, np.uint8)
-        _download(byte, address)
-        byte ^= np.uint8(1 << bit % 8)
-        runtime.memcpy(address, byte.ctypes.data, 1, runtime.memcpyHostToDevice)
-        cupy.cuda.Stream.null.synchronize()
-
-    def close(self) -> None:
-        self._matmul.close()
-        del self._ring, self._operands
+        seconds = seconds_between(lane.started, lane.multiplied)
+        return Timing(seconds, seconds), digests
 
     def _address(self, slot: int) -> int:
-        return int(self._ring.ptr) + slot * self.slot_bytes
+        return self.ring.address + slot * self._slot_bytes
 
 
-def _upload(rows: Array, count: int | None = None) -> cupy.cuda.Memory:
-    """Copy rows to the GPU, repeating them until there are `count`."""
-    size = rows.nbytes if count is None else count * rows[0].nbytes
-    memory = cupy.cuda.Memory(size)
-    runtime.memcpy(memory.ptr, rows.ctypes.data, rows.nbytes, runtime.memcpyHostToDevice)
-    for offset in range(rows.nbytes, size, rows.nbytes):
-        length = min(rows.nbytes, size - offset)
-        runtime.memcpy(memory.ptr + offset, memory.ptr, length, runtime.memcpyDeviceToDevice)
-    return memory
+def _tile(target: CudaBuffer, matrix: Array) -> None:
+    """Fill a buffer of as many rows as the matrix, repeating each row along its own."""
+    matrix = np.ascontiguousarray(matrix)
+    rows, filled, pitch = len(matrix), matrix[0].nbytes, target.size // len(matrix)
 
+    def copy(offset: int, source: int, source_pitch: int, width: int) -> None:
+        address, kind = target.address + offset, runtime.memcpyDefault
+        if rows == 1:  # whose pitch may be more than CUDA allows
+            runtime.memcpy(address, source, width, kind)
+        else:
+            runtime.memcpy2D(address, pitch, source, source_pitch, width, rows, kind)
 
-def _download(target: Array, address: int) -> None:
-    runtime.memcpy(target.ctypes.data, address, target.nbytes, runtime.memcpyDeviceToHost)
+    copy(0, matrix.ctypes.data, filled, filled)
+    while filled < pitch:
+        copy(filled, target.address, pitch, min(filled, pitch - filled))
+        filled *= 2
+    cupy.cuda.Stream.null.synchronize()

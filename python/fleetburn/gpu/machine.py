@@ -11,7 +11,7 @@ import pynvml
 from ..hardware import HardwareError, Machine
 from ..record import HostFacts, Problem
 from .driver import NOT_INSTALLED, driver_error, visible_uuids
-from .nvml import NvmlSensors, ask
+from .nvml import NvmlSensors, ask, start
 from .pci import gpus_on_bus, server_model
 
 _DRIVER_ADVICE = {
@@ -23,10 +23,10 @@ _DRIVER_ADVICE = {
 }
 
 
-def real_machine(root: Path = Path("/")) -> Machine:
+def real_machine(root: Path = Path("/"), nvml_lib_path: str | None = None) -> Machine:
     bus = gpus_on_bus(root)
     try:
-        pynvml.nvmlInit()
+        start(nvml_lib_path)
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
         advice = _DRIVER_ADVICE.get(error.value, f"NVML does not start ({error}); try nvidia-smi")
@@ -63,7 +63,7 @@ def real_machine(root: Path = Path("/")) -> Machine:
     problems += _out_of_sight(gpus)
     left_out = {problem.gpu for problem in problems}
     usable = tuple(gpu for gpu in gpus if gpu.identity.index not in left_out)
-    return Machine(facts, usable, tuple(problems))
+    return Machine(facts, usable, tuple(problems), cuda_order=visible_uuids)
 
 
 def _out_of_sight(gpus: list[NvmlSensors]) -> list[Problem]:

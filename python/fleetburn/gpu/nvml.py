@@ -1,19 +1,50 @@
 """A real GPU's identity and sensors. Every NVML call goes through `ask`."""
 
+import ctypes
 from typing import Any
 
 import pynvml
 
+from ..errors import UsageError
 from ..hardware import HardwareError, Sample
 from ..record import Health, Identity
 
 # Field numbers are nvml.h's. The binding's names for some have changed their meaning.
 _MEMORY_TEMPERATURE = 82
+_INSTANT_POWER = 186
 _SHUTDOWN_MARGIN = 193
 _RECOVERY_ACTION = 230
 _EVENT_COUNTERS = {0x4: 74, 0x10: 76, 0x20: 269, 0x40: 270, 0x80: 271}  # nanoseconds, by bit
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by value type
 _MAX_XIDS_A_CALL = 1000
+_PCIE_ROUTES = {
+    pynvml.NVML_TOPOLOGY_INTERNAL: "one board",
+    pynvml.NVML_TOPOLOGY_SINGLE: "one PCIe switch",
+    pynvml.NVML_TOPOLOGY_MULTIPLE: "PCIe switches",
+    pynvml.NVML_TOPOLOGY_HOSTBRIDGE: "a host bridge",
+    pynvml.NVML_TOPOLOGY_NODE: "one NUMA node",
+    pynvml.NVML_TOPOLOGY_SYSTEM: "two NUMA nodes",
+}
+
+
+def start(library_path: str | None) -> None:
+    """Raises pynvml.NVMLError if the driver does not work."""
+    if library_path:
+        try:
+            pynvml.nvmlLib = ctypes.CDLL(library_path)  # the binding has no option for it
+        except OSError as error:
+            raise UsageError(f"cannot load NVML from {library_path}: {error}") from None
+    pynvml.nvmlInit()
+
+
+def route_between(uuid: str, other_uuid: str) -> str:
+    """In words."""
+    pair = [pynvml.nvmlDeviceGetHandleByUUID(each) for each in (uuid, other_uuid)]
+    nvlink = ask("nvmlDeviceGetP2PStatus", *pair, pynvml.NVML_P2P_CAPS_INDEX_NVLINK)
+    if nvlink == pynvml.NVML_P2P_STATUS_OK:
+        return "NVLink"
+    ancestor = ask("nvmlDeviceGetTopologyCommonAncestor", *pair)
+    return f"PCIe through {_PCIE_ROUTES.get(ancestor, 'an unknown route')}"
 
 
 def ask(function: str, *arguments: Any) -> Any:
@@ -61,6 +92,10 @@ class NvmlSensors:
             },
         )
 
+    def instant_power_w(self) -> float | None:
+        # On cards that lack the field, the plain reading is the instant one.
+        return _watts(self._fields(_INSTANT_POWER).get(_INSTANT_POWER) or self._get("PowerUsage"))
+
     def health(self) -> Health:
         _, _, remap_pending, remap_failed = self._get("RemappedRows") or (None,) * 4
         mig, _ = self._get("MigMode") or (None, None)
@@ -78,6 +113,10 @@ class NvmlSensors:
             mig=mig,
             processes=None if processes is None else tuple(_describe(p.pid) for p in processes),
         )
+
+    def free_bytes(self) -> int | None:
+        memory = self._get("MemoryInfo")
+        return int(memory.free) if memory else None
 
     def new_xids(self) -> list[int] | None:
         if self._xid_events is None:

@@ -32,6 +32,15 @@ def server_model(root: Path) -> str | None:
     return _read(root / "sys/class/dmi/id/product_name") or None
 
 
+def local_cpus(root: Path, address: str) -> set[int] | None:
+    """The CPUs on a device's NUMA node. None where the kernel knows no node."""
+    device = root / "sys/bus/pci/devices" / address
+    if not _read(device / "numa_node").isdigit():
+        return None
+    spans = re.findall(r"(\d+)(?:-(\d+))?", _read(device / "local_cpulist"))
+    return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
+
+
 def _hidden(root: Path, device: Path) -> bool:
     driver = device / "driver"
     if not driver.is_symlink():

@@ -4,11 +4,14 @@ import contextlib
 import importlib.util
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..hardware import Device, HardwareError, Machine
-from ..plan.simulation import Simulation
+from ..hardware import HardwareError, Machine
+from ..plan.model import Plan
 from .protocol import Assignment
+
+if TYPE_CHECKING:  # the supervisor starts its workers sooner without NumPy
+    from ..engines import Device
 
 _PACKAGES = {"pynvml": "nvidia-ml-py", "numpy": "NumPy", "cupy": "CuPy", "nvmath": "nvmath-python"}
 
@@ -28,31 +31,31 @@ def require_worker_packages(simulated: bool) -> None:
 
 
 @contextlib.contextmanager
-def open_machine(simulation: Simulation | None, host: str) -> Iterator[Machine]:
-    if simulation:
+def open_machine(plan: Plan, host: str) -> Iterator[Machine]:
+    if plan.simulation:
         from ..simulation.machine import simulated_machine
 
-        with simulated_machine(simulation, host) as machine:
+        with simulated_machine(plan.simulation, host) as machine:
             yield machine
     else:
         _require("pynvml")
         from ..gpu.machine import real_machine
 
-        yield real_machine()
+        yield real_machine(nvml_lib_path=plan.nvml_lib_path)
 
 
 @contextlib.contextmanager
-def open_device(assignment: Assignment) -> Iterator[Device]:
+def open_device(assignment: Assignment) -> Iterator["Device"]:
     plan, gpu = assignment.plan, assignment.gpu
     if plan.simulation and assignment.board:
         from ..simulation.device import SimulatedDevice
 
         yield SimulatedDevice(
-            plan, plan.simulation, assignment.host, gpu.index, Path(assignment.board)
+            plan, assignment.host, gpu.index, assignment.gpu_count, assignment.board
         )
     else:
         from ..gpu.device import CudaDevice
 
-        device = CudaDevice(gpu)
+        device = CudaDevice(gpu, assignment.peers, plan.nvml_lib_path)
         with device.explained_errors():
             yield device

@@ -1,7 +1,7 @@
 """What the supervisor and a worker say to each other: one line for each message.
 
-The worker gets its Assignment. For each stage it sends Ready, waits for GO, sends Work as it goes
-and then Done. STOP ends the load early, and the end of its input ends the worker at once.
+The worker gets its Assignment. It answers Prepare with Ready, and Go with Work as it goes and then
+Done. Stop ends the load early, and the end of its input ends the worker at once.
 """
 
 from dataclasses import dataclass
@@ -10,18 +10,30 @@ from typing import Literal
 from .. import codec
 from ..plan.model import Plan
 from ..record import Identity, Problem, Workload
-from ..stages.base import Work
-
-GO = "go"
-STOP = "stop"
+from ..stages.base import Go, Work
 
 
 @dataclass(frozen=True)
 class Assignment:
-    plan: Plan
+    plan: Plan  # fitted to the host
     host: str
     gpu: Identity
     board: str | None
+    gpu_count: int  # in the run
+    positions: tuple[int, ...] = ()  # of the stages that this worker may be asked for
+    peers: tuple[Identity, ...] = ()  # the GPUs that it may copy to
+
+
+@dataclass(frozen=True)
+class Prepare:
+    position: int
+    peer: int | None
+    kind: Literal["prepare"] = "prepare"
+
+
+@dataclass(frozen=True)
+class Stop:
+    kind: Literal["stop"] = "stop"
 
 
 @dataclass(frozen=True)
@@ -36,12 +48,26 @@ class Done:
 
 
 @dataclass(frozen=True)
+class Refused:
+    """The user asked for more than this GPU has."""
+
+    reason: str
+    kind: Literal["refused"] = "refused"
+
+
+@dataclass(frozen=True)
 class Failed:
     problem: Problem
     kind: Literal["failed"] = "failed"
 
 
-Message = Ready | Work | Done | Failed
+Command = Prepare | Go | Stop
+Message = Ready | Work | Done | Refused | Failed
+
+
+def parse_command(line: str) -> Command:
+    command: Command = codec.decoder(Command)(codec.parse_json(line))
+    return command
 
 
 def parse_message(line: bytes) -> Message:

@@ -9,6 +9,7 @@ from ..hardware import HardwareError, Sample, Sensors
 from ..record import Health, Problem
 
 _INTERVAL_S = 0.25
+_POWER_READINGS = 5  # in an interval; the card updates its instant power about 10 times a second
 _SHORTEST_REAL_INTERVAL_S = 0.02
 
 
@@ -22,6 +23,8 @@ class Reading:
 class Sampler:
     def __init__(self, sensors: Sensors, clock: Callable[[], float], clock_speed: float) -> None:
         self.inbox: deque[Reading] = deque()
+        self.instant_power_w: deque[float] = deque()
+        self.watching_power = False
         self.under_load: Health | None = None
         self.after: Health | None = None
         self.problem: Problem | None = None
@@ -52,13 +55,24 @@ class Sampler:
         try:
             finishing = False
             while not finishing:
-                finishing = self._finishing.wait(self._interval_s)
+                finishing = self._pause()
                 self._read()
                 if self._warm and self.under_load is None:
                     self.under_load = self._sensors.health()
             self.after = self._sensors.health()
         except HardwareError as error:
             self.problem = error.problem
+
+    def _pause(self) -> bool:
+        """Returns whether it is time to finish."""
+        if not self.watching_power:
+            return self._finishing.wait(self._interval_s)
+        for _ in range(_POWER_READINGS):
+            if self._finishing.wait(self._interval_s / _POWER_READINGS):
+                return True
+            if (watts := self._sensors.instant_power_w()) is not None:
+                self.instant_power_w.append(watts)
+        return False
 
     def _read(self) -> None:
         xids = self._sensors.new_xids()

@@ -70,9 +70,10 @@ class Series:
     def trace(self, stats: Stats | None) -> Trace | None:
         if stats is None:
             return None
-        steps = (self._steps.get(position) for position in range(max(self._steps) + 1))
+        first = min(self._steps)
+        steps = (self._steps.get(position) for position in range(first, max(self._steps) + 1))
         values = (None if step is None else round(self._keep(step), 2) for step in steps)
-        return Trace(stats, self._step_s, tuple(values))
+        return Trace(stats, self._step_s, tuple(values), first)
 
     def _merge(self, position: int, new: Step) -> None:
         old = self._steps.get(position)

@@ -4,7 +4,7 @@ import statistics
 from collections import deque
 
 from ..hardware import Sample
-from ..record import Mismatch, StageResult, Workload
+from ..record import StageResult, Stats, Workload
 from ..stages.base import Work
 from .series import RunningStats, Series, mean
 
@@ -12,84 +12,124 @@ _WARM_UP_S = 5.0
 _WARM_UP_SHARE = 0.2  # of a shorter stage
 _WINDOW_S = 1.0  # minimum, maximum and deviation are of windows this long
 _SUSTAINED_WINDOWS = 10
+_ROUNDING = 1 - 1e-9  # the worker adds the same seconds in another order
 
 
-class StageMeter:
-    def __init__(self, workload: Workload, duration_s: float) -> None:
-        self.workload = workload
+class _Measurement:
+    def __init__(self, duration_s: float) -> None:
+        self.duration_s = duration_s
         self.loaded_s = 0.0
-        self.checked = self.wrong = 0
+        self.ended = False
         self.latest_rate: float | None = None
-        self._duration_s = duration_s
-        self._ended = False
-        self._mismatches: list[Mismatch] = []
-        self._window: list[Work] = []
+        self.worst: float | None = None
+        self.rates = RunningStats()
+        self._warm_up, self._window = Work(), Work()
         self._recent: deque[float] = deque(maxlen=_SUSTAINED_WINDOWS)
-        self._worst: float | None = None
-        self._rates, self._power, self._clock = RunningStats(), RunningStats(), RunningStats()
-        self._series = Series(mean)
 
     @property
     def warm(self) -> bool:
-        return self.loaded_s >= min(_WARM_UP_S, _WARM_UP_SHARE * self._duration_s)
+        return self.loaded_s >= min(_WARM_UP_S, _WARM_UP_SHARE * self.duration_s)
 
-    def add_work(self, work: Work, at_s: float) -> None:
-        self.checked += work.checked
-        self.wrong += work.wrong
-        self._mismatches += work.mismatches
-        if work.seconds > 0:
-            self._series.add(at_s, _rate([work]))
-            if self.warm:
-                self._add_to_window(work)
-            else:
-                self.latest_rate = _rate([work])
-            self.loaded_s += work.seconds
+    @property
+    def finished(self) -> bool:
+        return self.ended and self.loaded_s >= self.duration_s * _ROUNDING
 
-    def add_sample(self, sample: Sample) -> None:
-        if self.warm and self.loaded_s < self._duration_s:
-            for stats, value in ((self._power, sample.power_w), (self._clock, sample.sm_clock_mhz)):
-                if value is not None:
-                    stats.add(value)
-
-    def end(self) -> None:
-        """The stage has checked its last result."""
-        self._ended = True
-        if self._window and self._rates.result() is None:
+    def add(self, work: Work) -> None:
+        if work.rated_s and (not self.warm or self.latest_rate is None):
+            self.latest_rate = work.amount / work.rated_s
+        if self.warm:
+            self._window += work
+        else:
+            self._warm_up += work
+        self.loaded_s += work.seconds
+        if self._window.seconds >= _WINDOW_S:
             self._close_window()
 
-    def result(self) -> StageResult:
-        return StageResult(
-            workload=self.workload,
-            finished=self._ended and self.loaded_s >= self._duration_s,
-            loaded_s=self.loaded_s,
-            checked=self.checked,
-            wrong=self.wrong,
-            mismatches=tuple(self._mismatches),
-            rate=self._series.trace(self._rates.result()),
-            worst_sustained_rate=None if self._worst is None else round(self._worst, 4),
-            power_w=self._power.result(),
-            sm_clock_mhz=self._clock.result(),
-        )
-
-    def _add_to_window(self, work: Work) -> None:
-        self._window.append(work)
-        if _seconds(self._window) >= _WINDOW_S:
+    def end(self) -> None:
+        self.ended = True
+        if self.rates.result() is None and not self._window.rated_s:
+            self._window = self._warm_up  # the stage was over with its first batch
+        if self.rates.result() is None or self._window.seconds >= _WINDOW_S / 2:
             self._close_window()
 
     def _close_window(self) -> None:
-        self.latest_rate = _rate(self._window)
-        self._rates.add(self.latest_rate, weight=_seconds(self._window))
-        self._window = []
+        window, self._window = self._window, Work()
+        if not window.rated_s:
+            return
+        self.latest_rate = window.amount / window.rated_s
+        self.rates.add(self.latest_rate, weight=window.seconds)
         self._recent.append(self.latest_rate)
         if len(self._recent) == _SUSTAINED_WINDOWS:
             # The median, so that one pause of a virtual machine does not fail a day's burn.
             sustained = statistics.median(self._recent)
-            self._worst = sustained if self._worst is None else min(self._worst, sustained)
+            self.worst = sustained if self.worst is None else min(self.worst, sustained)
 
 
-def _seconds(works: list[Work]) -> float:
-    return sum(work.seconds for work in works)
+class StageMeter:
+    def __init__(self, workload: Workload, skipped: str | None = None) -> None:
+        self.workload, self.skipped = workload, skipped
+        self.total = Work()
+        self._measurements: list[_Measurement] = []
+        self._power, self._clock, self._instant_power = (RunningStats() for _ in range(3))
+        self._series = Series(mean)
 
+    @property
+    def warm(self) -> bool:
+        return self._measurements[-1].warm
 
-def _rate(works: list[Work]) -> float:
-    return sum(work.amount for work in works) / _seconds(works)
+    @property
+    def latest_rate(self) -> float | None:
+        return self._measurements[-1].latest_rate
+
+    @property
+    def share_done(self) -> float:
+        if not self._measurements:
+            return float(bool(self.skipped))
+        return min(1.0, self._measurements[0].loaded_s / self._measurements[0].duration_s)
+
+    def begin(self, duration_s: float) -> None:
+        """For the second time, if its rate is measured again."""
+        self._measurements.append(_Measurement(duration_s))
+
+    def add_work(self, work: Work, at_s: float) -> None:
+        self.total += work
+        self._measurements[-1].add(work)
+        if work.rated_s:
+            self._series.add(at_s, work.amount / work.rated_s)
+
+    def add_sample(self, sample: Sample) -> None:
+        if self.warm and self._measurements[-1].loaded_s < self._measurements[-1].duration_s:
+            for stats, value in ((self._power, sample.power_w), (self._clock, sample.sm_clock_mhz)):
+                if value is not None:
+                    stats.add(value)
+
+    def add_instant_power(self, watts: float) -> None:
+        if self.warm:
+            self._instant_power.add(watts)
+
+    def end(self) -> None:
+        """The stage has checked its last result."""
+        self._measurements[-1].end()
+
+    def result(self) -> StageResult:
+        first = self._measurements[0] if self._measurements else _Measurement(0)
+        return StageResult(
+            workload=self.workload,
+            finished=first.finished or bool(self.skipped),
+            loaded_s=self.total.seconds,
+            checked=self.total.checked,
+            wrong=self.total.wrong,
+            mismatches=self.total.mismatches,
+            rate=self._series.trace(first.rates.result()),
+            worst_sustained_rate=None if first.worst is None else round(first.worst, 4),
+            power_w=self._power.result(),
+            sm_clock_mhz=self._clock.result(),
+            second_rate=self._second_rate(),
+            instant_power_w=self._instant_power.result(),
+            multiprocessors_seen=len(self.total.multiprocessors) or None,
+            ballots=self.total.ballots,
+            skipped=self.skipped,
+        )
+
+    def _second_rate(self) -> Stats | None:
+        return next((m.rates.result() for m in self._measurements[1:] if m.finished), None)

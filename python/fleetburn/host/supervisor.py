@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,18 +11,20 @@ from typing import Literal
 
 from ..errors import UsageError
 from ..hardware import HardwareError, Machine
+from ..plan.fit import fit_to_host
 from ..plan.model import Plan
 from ..progress import Progress
 from ..record import Record, record_of_problem
 from .backends import open_machine, require_worker_packages
-from .gpu_run import GpuRun, State
+from .director import Director
+from .gpu_run import STOP_TIMEOUT_S, GpuRun, State
 from .protocol import Assignment
 
 _TICK_S = 0.05
 _LONGEST_TICK_S = 1.0  # time in which we were suspended ourselves counts against no GPU
 _SHOW_EVERY_S = 0.5
 _SAVE_EVERY_S = 5.0
-_EXIT_WAIT_S = 10.0
+_LIVE = (State.IDLE, State.PREPARING, State.READY, State.LOADED)
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,15 @@ class Controls:
     show: Callable[[Progress], None] = lambda _: None
     save: Callable[[Record], None] = lambda _: None  # gets the unfinished record now and then
     start_at: float = 0.0  # the Unix time before which no load starts
+    stop_timeout_s: float = STOP_TIMEOUT_S  # for a stopped worker to check its last results
 
 
 def run_plan(plan: Plan, host: str, controls: Controls) -> Record:
-    """Raises UsageError, before any load, if the plan names a GPU that the host lacks."""
+    """Raises UsageError, before any load, if the plan asks for what the host lacks."""
     try:
-        with open_machine(plan.simulation, host) as machine:
-            _check_indexes(plan, machine.facts.gpu_count)
+        with open_machine(plan, host) as machine:
+            for index in (*(plan.gpus or ()), plan.flip_bit):
+                check_index(index, machine.facts.gpu_count)
             if machine.gpus:
                 require_worker_packages(simulated=plan.simulation is not None)
             return _Supervisor(plan, host, machine, controls).run()
@@ -64,77 +69,76 @@ def stop_on_signals() -> Iterator[Callable[[], bool]]:
             signal.signal(number, handler)
 
 
-def _check_indexes(plan: Plan, count: int) -> None:
-    for index in (*(plan.gpus or ()), plan.flip_bit):
-        if count and index is not None and index >= count:
-            has = "only GPU 0" if count == 1 else f"GPUs 0 to {count - 1}"
-            raise UsageError(f"there is no GPU {index}: this host has {has}")
+def check_index(index: int | None, count: int) -> None:
+    if count and index is not None and index >= count:
+        has = "only GPU 0" if count == 1 else f"GPUs 0 to {count - 1}"
+        raise UsageError(f"there is no GPU {index}: this host has {has}")
 
 
 class _Supervisor:
     def __init__(self, plan: Plan, host: str, machine: Machine, controls: Controls) -> None:
         self._plan, self._host, self._machine, self._controls = plan, host, machine, controls
+        self._gpus = [gpu for gpu in machine.gpus if self._selected(gpu.identity.index)]
+        capabilities = {gpu.identity.index: gpu.identity.capability for gpu in self._gpus}
+        self._fitted = fit_to_host(plan, capabilities)
         self._runs: list[GpuRun] = []
+        self._director = Director(self._fitted, len(self._gpus), self._runs)
         self._wake = threading.Event()
         self._started_at, self._origin = time.time(), time.monotonic()
         self._load_started_at: float | None = None
         self._interrupted = False
 
     def run(self) -> Record:
-        machine = self._machine
+        machine, count = self._machine, len(self._gpus)
         try:
-            for sensors in machine.gpus:
-                if self._selected(sensors.identity.index):
-                    assignment = Assignment(self._plan, self._host, sensors.identity, machine.board)
-                    self._runs.append(
-                        GpuRun(assignment, sensors, self._clock, machine.clock_speed, self._wake)
-                    )
+            for gpu in self._gpus:
+                assignment = Assignment(
+                    self._fitted, self._host, gpu.identity, machine.board, count
+                )
+                self._runs.append(
+                    GpuRun(assignment, gpu, self._clock, machine.clock_speed, self._wake)
+                )
             self._supervise()
         finally:
-            self._end_workers()
+            self._director.end_workers()
         self._controls.show(self._progress())
         return self._record("interrupted" if self._interrupted else "finished")
 
     def _supervise(self) -> None:
-        ticked = time.monotonic()
-        next_show = next_save = ticked
-        while self._in(*set(State) - {State.ENDED}):
-            self._wake.wait(_TICK_S)
-            self._wake.clear()
+        ticked = next_show = next_save = time.monotonic()
+        while self._director.having(*_LIVE, State.CLOSING):
             now = time.monotonic()
             for run in self._runs:
                 run.tick(min(now - ticked, _LONGEST_TICK_S))
             ticked = now
+            # Nothing is saved until every GPU has accepted the plan, and no load starts before.
+            if now >= next_save and (self._load_started_at or self._accepted()):
+                next_save = now + _SAVE_EVERY_S
+                self._controls.save(self._record("running"))
             self._direct()
             if now >= next_show:
                 next_show = now + _SHOW_EVERY_S
                 self._controls.show(self._progress())
-            if now >= next_save:
-                next_save = now + _SAVE_EVERY_S
-                self._controls.save(self._record("running"))
+            self._wake.wait(_TICK_S)
+            self._wake.clear()
+
+    def _accepted(self) -> bool:
+        for run in self._runs:
+            if run.refusal:
+                raise UsageError(run.refusal)
+        return self._director.all_ready
 
     def _direct(self) -> None:
-        """Pass on a wish to stop, or start the next stage once every GPU is ready for it."""
+        """Pass on a wish to stop, or move on once every GPU is ready to."""
         if self._interrupted or self._controls.stop_wanted():
-            for run in self._in(State.PREPARING, State.READY, State.LOADED):
+            for run in self._director.having(*_LIVE):
                 self._interrupted = True
-                run.stop()
-        elif not self._in(State.PREPARING, State.LOADED) and self._until_start_s() == 0:
-            for run in self._in(State.READY):
-                self._load_started_at = self._load_started_at or time.time()
-                run.go()
-
-    def _end_workers(self) -> None:
-        """Wait for them too, or a burn that follows at once would find the GPUs busy."""
-        workers = [run.worker for run in self._runs if run.worker]
-        for worker in workers:
-            worker.kill()
-        deadline = time.monotonic() + _EXIT_WAIT_S
-        for worker in workers:
-            worker.wait(deadline - time.monotonic())
-
-    def _in(self, *states: State) -> list[GpuRun]:
-        return [run for run in self._runs if run.state in states]
+                run.stop(self._controls.stop_timeout_s)
+        elif not self._director.all_ready:
+            self._director.advance()
+        elif self._until_start_s() == 0:
+            self._load_started_at = self._load_started_at or time.time()
+            self._director.go()
 
     def _selected(self, index: int | None) -> bool:
         return index is None or self._plan.gpus is None or index in self._plan.gpus
@@ -149,8 +153,8 @@ class _Supervisor:
 
     def _progress(self) -> Progress:
         total_s = self._plan.duration_s
-        live = self._in(State.PREPARING, State.READY, State.LOADED)
-        done_s = min(total_s, max((run.loaded_s for run in self._runs), default=0.0))
+        live = self._director.having(*_LIVE)
+        done_s = min(total_s, statistics.fmean([run.done_s for run in live or self._runs] or [0]))
         left_s = self._until_start_s() + (total_s - done_s) / self._machine.clock_speed
         return Progress(
             at=time.time(),
@@ -176,4 +180,5 @@ class _Supervisor:
             started_at=self._started_at,
             load_started_at=self._load_started_at,
             ended_at=None if state == "running" else time.time(),
+            fitted_stages=self._fitted.stages,
         )

@@ -1,50 +1,71 @@
 """The process that loads one GPU. Whatever becomes of it, the others go on."""
 
 import os
+import queue
 import signal
-import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TextIO
 
 from .. import codec
+from ..errors import UsageError
 from ..hardware import HardwareError
 from ..record import Problem
-from ..stages.registry import prepare_stage
+from ..stages.base import Go, Stage, Work
 from .backends import open_device
-from .protocol import GO, Assignment, Done, Failed, Message, Ready
+from .protocol import (
+    Assignment,
+    Done,
+    Failed,
+    Message,
+    Prepare,
+    Ready,
+    Refused,
+    Stop,
+    parse_command,
+)
+from .stage_supply import StageSupply
 
-_FLIP_AT = 0.5  # of the first stage
+_SEND_EVERY_S = 0.1
+_FEWEST_MESSAGES = 16  # of a stage
 
 
 class _Commands:
-    def __init__(self) -> None:
-        self.go = threading.Semaphore(0)
+    def __init__(self, lines: TextIO) -> None:
+        self.waiting: queue.SimpleQueue[Prepare | Go] = queue.SimpleQueue()
         self.stop = threading.Event()
-        threading.Thread(target=self._listen, daemon=True).start()
+        threading.Thread(target=self._listen, args=[lines], daemon=True).start()
 
-    def _listen(self) -> None:
-        for line in sys.stdin:
-            if line.strip() == GO:
-                self.go.release()
-            else:
-                self.stop.set()
-        os._exit(0)  # the supervisor is done with us, or dead: no load outlives it
+    def _listen(self, lines: TextIO) -> None:
+        try:
+            for command in map(parse_command, lines):
+                if isinstance(command, Stop):
+                    self.stop.set()
+                else:
+                    self.waiting.put(command)
+        finally:
+            os._exit(0)  # the supervisor is done with us, or dead: no load outlives it
 
 
 def main() -> None:
     # Only the supervisor ends the load, so that a signal to every process is no crash.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # The protocol gets descriptors of its own, where no library can print or read.
+    lines = os.fdopen(os.dup(0), encoding="utf-8")
     channel = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    os.dup2(2, 1)  # what a library prints must not break the protocol
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
 
     def send(message: Message) -> None:
         print(codec.dumps(message), file=channel, flush=True)
 
-    assignment = codec.loads(Assignment, sys.stdin.readline())
+    assignment = codec.loads(Assignment, lines.readline())
     try:
-        _work(assignment, _Commands(), send)
+        _work(assignment, _Commands(lines), send)
+    except UsageError as error:
+        send(Refused(str(error)))
     except HardwareError as error:
         send(Failed(error.problem))
     except Exception as error:  # noqa: BLE001 - a fault of ours or of a library, not of the GPU
@@ -56,19 +77,27 @@ def main() -> None:
 
 
 def _work(assignment: Assignment, commands: _Commands, send: Callable[[Message], None]) -> None:
-    plan = assignment.plan
-    flip_wanted = plan.flip_bit == assignment.gpu.index
     with open_device(assignment) as device:
-        for spec in plan.stages:
-            stage = prepare_stage(spec, device)
-            send(Ready(stage.workload))
-            commands.go.acquire()
-            loaded_s = 0.0
-            for work in stage.run(commands.stop.is_set):
-                send(work)
-                loaded_s += work.seconds
-                if flip_wanted and loaded_s >= _FLIP_AT * spec.duration_s:
-                    flip_wanted = False
-                    stage.plant_fault()
-            stage.close()
-            send(Done())
+        supply = StageSupply(assignment, device)
+        stage: Stage
+        while True:
+            match commands.waiting.get():
+                case Prepare(position, peer):
+                    stage = supply.stage(position, peer)
+                    send(Ready(stage.workload))
+                case Go() as go:
+                    seconds = min(_SEND_EVERY_S, go.duration_s / _FEWEST_MESSAGES)
+                    for work in _gathered(stage.run(go, commands.stop.is_set), seconds):
+                        send(work)
+                    send(Done())
+
+
+def _gathered(works: Iterable[Work], seconds: float) -> Iterator[Work]:
+    """Short batches would flood the supervisor. A wrong result never waits: a crash may follow."""
+    gathered = Work()
+    for work in works:
+        gathered += work
+        if gathered.seconds >= seconds or gathered.mismatches:
+            yield gathered
+            gathered = Work()
+    yield gathered

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .. import codec
 from ..errors import FormatError
-from .protocol import Assignment, Message, parse_message
+from .protocol import Assignment, Command, Message, parse_message
 
 # The library may be a folder or an archive, and is not always installed.
 _LIBRARY = str(Path(__file__).parents[2])
@@ -38,16 +38,18 @@ class WorkerProcess:
             stderr=self._errors,
             # An idle BLAS thread spins, and every worker would start one for each core.
             env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,  # Ctrl-C reaches only the supervisor
+            # Ctrl-C reaches only the supervisor. Each system ignores the other's way to say so.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
-        self.send(codec.dumps(assignment))
+        self.send(assignment)
 
-    def send(self, line: str) -> None:
+    def send(self, command: Assignment | Command) -> None:
         assert self._process.stdin
-        with contextlib.suppress(OSError):  # it is dead, and the reader will say so
-            self._process.stdin.write(f"{line}\n".encode())
+        with contextlib.suppress(OSError, ValueError):  # it is dead, and the reader will say so
+            self._process.stdin.write(f"{codec.dumps(command)}\n".encode())
             self._process.stdin.flush()
 
     def kill(self) -> None:

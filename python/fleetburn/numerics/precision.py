@@ -15,7 +15,6 @@ Array = NDArray[Any]
 @dataclass(frozen=True)
 class Precision:
     name: PrecisionName
-    capability: int  # the first compute capability that has it
     inner: int  # long enough that reading the result back costs about 1% of computing it
     result: type[np.generic]
     # Integers up to this size multiply and add without rounding, in any order, on every card.
@@ -27,6 +26,14 @@ class Precision:
     spread: float = 1.0  # the deviation of normal operands
     unit: str = "TFLOP/s"
     fills_mantissa: bool = True  # whether rounded sums use every bit of the result
+
+    @property
+    def operand_bytes(self) -> int:
+        return self.encode(np.zeros(1)).itemsize
+
+    @property
+    def result_bytes(self) -> int:
+        return np.dtype(self.result).itemsize
 
 
 def _as(dtype: type[np.generic]) -> Callable[[Array], Array]:
@@ -71,21 +78,15 @@ _WIDEN = _as(np.float64)
 PRECISIONS: dict[PrecisionName, Precision] = {
     precision.name: precision
     for precision in (
-        Precision("fp64", 0, 8192, np.float64, 2**19, 2**-51, _WIDEN, _WIDEN),
-        Precision("fp32", 0, 8192, np.float32, 127, 2**-22, _as(np.float32), _WIDEN),
-        Precision("tf32", 80, 8192, np.float32, 127, 2**-22, _encode_tf32, _WIDEN),
-        Precision("fp16", 70, 16384, np.float32, 15, 2**-22, _as(np.float16), _WIDEN),
-        Precision("bf16", 80, 32768, np.float32, 127, 2**-22, _encode_bf16, _decode_bf16),
+        Precision("fp64", 8192, np.float64, 2**19, 2**-51, _WIDEN, _WIDEN),
+        Precision("fp32", 8192, np.float32, 127, 2**-22, _as(np.float32), _WIDEN),
+        Precision("tf32", 8192, np.float32, 127, 2**-22, _encode_tf32, _WIDEN),
+        Precision("fp16", 16384, np.float32, 15, 2**-22, _as(np.float16), _WIDEN),
+        Precision("bf16", 32768, np.float32, 127, 2**-22, _encode_bf16, _decode_bf16),
         # Some cards accumulate FP8 in as few as 14 bits.
         Precision(
-            "fp8", 89, 65536, np.float32, 2, 2**-18, _encode_fp8, _decode_fp8, fills_mantissa=False
+            "fp8", 65536, np.float32, 2, 2**-18, _encode_fp8, _decode_fp8, fills_mantissa=False
         ),
-        Precision("int8", 75, 65536, np.int32, 127, 0, _encode_int8, _WIDEN, 32, "TOP/s"),
+        Precision("int8", 65536, np.int32, 127, 0, _encode_int8, _WIDEN, 32, "TOP/s"),
     )
 }
-
-
-def best_precision(capability: int) -> Precision:
-    """BF16, or the format that loads an older card hardest."""
-    candidates = (PRECISIONS["bf16"], PRECISIONS["fp16"], PRECISIONS["fp32"])
-    return next(precision for precision in candidates if precision.capability <= capability)

@@ -6,7 +6,24 @@ from typing import Literal
 from .simulation import Simulation
 
 PrecisionName = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"]
-Operands = Literal["mixed", "exact"]
+Operands = Literal["mixed", "exact", "uniform"]
+ComputeWork = Literal["fma", "fma64", "integer", "special", "shared"]
+Access = Literal["sequential", "strided", "random"]
+Direction = Literal["to-gpu", "from-gpu", "both", "peer"]
+
+
+@dataclass(frozen=True)
+class MemoryAmount:
+    share: float = 1.0  # of what is free
+    size_bytes: int | None = None  # instead of the share
+
+    def __str__(self) -> str:
+        if self.size_bytes is None:
+            return f"{100 * self.share:g}% of free memory"
+        return f"{self.size_bytes / 2**20:.0f} MiB"
+
+
+_ALL_FREE = MemoryAmount()
 
 
 @dataclass(frozen=True)
@@ -14,11 +31,44 @@ class GemmSpec:
     duration_s: float
     precision: PrecisionName | None = None  # None: BF16, or the best that the card has
     operands: Operands = "mixed"
+    size: int | None = None  # None: the tuned shape
+    memory: MemoryAmount = _ALL_FREE
+    required: bool = False  # refuse a card that lacks the precision, rather than skip the stage
     kind: Literal["gemm"] = "gemm"
 
 
-# Becomes a union, told apart by `kind`, with the second kind of stage.
-StageSpec = GemmSpec
+@dataclass(frozen=True)
+class ComputeSpec:
+    duration_s: float
+    work: ComputeWork
+    kind: Literal["compute"] = "compute"
+
+
+@dataclass(frozen=True)
+class MemorySpec:
+    duration_s: float
+    access: Access
+    memory: MemoryAmount = _ALL_FREE
+    kind: Literal["memory"] = "memory"
+
+
+@dataclass(frozen=True)
+class LinkSpec:
+    duration_s: float  # the host's GPUs share it, one after another
+    direction: Direction
+    hop: int = 1  # a GPU's peer is this many places further on among the GPUs of the run
+    kind: Literal["links"] = "links"
+
+
+@dataclass(frozen=True)
+class PulseSpec:
+    duration_s: float
+    frequencies_hz: tuple[float, ...] = (50.0, 10.0, 4.0, 1.0)
+    kind: Literal["pulse"] = "pulse"
+
+
+# Each has one rate at most. A profile's entry may stand for several.
+StageSpec = GemmSpec | ComputeSpec | MemorySpec | LinkSpec | PulseSpec
 
 
 @dataclass(frozen=True)
@@ -28,8 +78,10 @@ class Plan:
     gpus: tuple[int, ...] | None = None  # None: all
     expect_gpus: int | None = None
     hang_timeout_s: float = 30.0
-    flip_bit: int | None = None  # the GPU in whose ring one bit is flipped, to prove the check
+    flip_bit: int | None = None  # the GPU in whose results one bit is flipped, to prove the check
     simulation: Simulation | None = None
+    nvml_lib_path: str | None = None
+    pulse_phase: float | None = None  # a share of each period; None: from the host's name
 
     @property
     def duration_s(self) -> float:

@@ -1,26 +1,36 @@
 """From a user's options to a plan. The command line, the API and the playbook all come here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ..errors import UsageError
 from . import values
-from .model import Plan
-from .profile import load_profile, precision
+from .fit import scaled, stage_name
+from .model import Plan, StageSpec
+from .profile import load_profile
 from .simulation_file import load_simulation
+from .stage_entries import RATE_NAMES, STAGE_KINDS, matrix_size, precision
 
 _PARSERS: Mapping[str, values.Parser[Any]] = {
     "profile": load_profile,
     "duration": values.duration,
+    "stages": values.several(values.choice((*STAGE_KINDS, *RATE_NAMES))),
     "precision": precision,
+    "size": matrix_size,
+    "memory": values.memory_amount,
     "gpus": values.gpu_list,
     "expect_gpus": values.integer(1, values.MAX_GPUS),
     "hang_timeout": values.duration,
     "flip_bit": values.gpu_index,
+    "nvml_lib_path": values.any_text,
     "simulate": lambda value: None if values.word(value) == "false" else load_simulation(value),
 }
 OPTIONS = tuple(_PARSERS)
+
+# The options that replace a key of every stage that has it.
+_STAGE_OPTIONS = ("precision", "size", "memory")
+_MODERN_CARD = 90  # to give a stage of automatic precision a name
 
 
 def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> Plan:
@@ -31,33 +41,59 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
         if not values.is_unset(value)
     }
     profile = given.get("profile") or load_profile("quick")
-    planned_s = sum(stage.duration_s for stage in profile.stages)
-    total_s = given.get("duration", planned_s)
+    total_s = given.get("duration", _seconds(profile.stages))
     if total_s > values.MAX_DURATION_S:
         raise UsageError(f"{label('profile')}: its stages last over 30 days in all")
-    stages = tuple(
-        replace(
-            stage,
-            duration_s=stage.duration_s * total_s / planned_s,
-            precision=given.get("precision", stage.precision),
-        )
-        for stage in profile.stages
-    )
-    shortest_s = min(stage.duration_s for stage in stages)
-    if round(shortest_s, 6) < 1:
-        raise UsageError(
-            f"{label('duration')}: a stage would get under 1 s; "
-            f"give this profile at least {total_s / shortest_s:.0f} s"
-        )
+    stages = profile.stages
+    if "stages" in given:
+        stages = values.named(label("stages"), lambda names: _only(names, stages), given["stages"])
+    for name in _STAGE_OPTIONS:
+        if name in given and not any(hasattr(stage, name) for stage in stages):
+            raise UsageError(f"{label(name)}: no stage of this run has such a setting")
+    stages = tuple(_changed(stage, given) for stage in stages)
+    if "precision" in given:
+        stages = _joined(stages)
     plan = Plan(
         profile.name,
-        stages,
+        scaled(stages, total_s / _seconds(stages)),
         gpus=given.get("gpus"),
         expect_gpus=given.get("expect_gpus"),
         hang_timeout_s=given.get("hang_timeout", Plan.hang_timeout_s),
         flip_bit=given.get("flip_bit"),
         simulation=given.get("simulate"),
+        nvml_lib_path=given.get("nvml_lib_path"),
     )
     if plan.flip_bit is not None and plan.gpus and plan.flip_bit not in plan.gpus:
         raise UsageError(f"{label('flip_bit')}: GPU {plan.flip_bit} is not in {label('gpus')}")
     return plan
+
+
+def _seconds(stages: Iterable[StageSpec]) -> float:
+    return sum(stage.duration_s for stage in stages)
+
+
+def _only(wanted: tuple[str, ...], stages: tuple[StageSpec, ...]) -> tuple[StageSpec, ...]:
+    names = [{stage.kind, stage_name(stage, _MODERN_CARD)} for stage in stages]
+    for name in wanted:
+        if not any(name in known for known in names):
+            raise UsageError(f"this profile has no stage {name}")
+    return tuple(stage for stage, known in zip(stages, names, strict=True) if known & {*wanted})
+
+
+def _changed(stage: StageSpec, given: Mapping[str, Any]) -> StageSpec:
+    changes = {
+        name: given[name] for name in _STAGE_OPTIONS if name in given and hasattr(stage, name)
+    }
+    if "precision" in changes:
+        changes["required"] = True
+    return replace(stage, **changes)
+
+
+def _joined(stages: tuple[StageSpec, ...]) -> tuple[StageSpec, ...]:
+    """Neighbours that differed only in their precision are now one stage."""
+    joined: list[StageSpec] = []
+    for stage in stages:
+        if joined and replace(joined[-1], duration_s=stage.duration_s) == stage:
+            stage = replace(stage, duration_s=stage.duration_s + joined.pop().duration_s)
+        joined.append(stage)
+    return tuple(joined)

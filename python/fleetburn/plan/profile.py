@@ -3,17 +3,16 @@
 import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from ..errors import UsageError
 from . import values
-from .documents import fields, file_or_mapping, items, kind_of, parse_yaml
-from .model import GemmSpec, Operands, PrecisionName, StageSpec
+from .documents import fields, file_or_mapping, items, parse_yaml
+from .model import StageSpec
+from .stage_entries import stage_entry
 
 BUILT_IN = ("quick", "acceptance", "soak")
-STAGE_KINDS = {"gemm": "matrix products into a ring over all free memory, each checked bit for bit"}
-# What the rates of those stages are called.
-RATE_NAMES = tuple(f"gemm-{name}" for name in get_args(PrecisionName))
+MAX_STAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -21,11 +20,6 @@ class Profile:
     name: str
     description: str
     stages: tuple[StageSpec, ...]
-
-
-def precision(value: Any) -> PrecisionName | None:
-    name = values.choice(("auto", *get_args(PrecisionName)))(value)
-    return None if name == "auto" else name
 
 
 def load_profile(source: Any) -> Profile:
@@ -43,23 +37,16 @@ def load_profile(source: Any) -> Profile:
 
 
 def _profile(name: str, document: Any) -> Profile:
-    parsed = fields(document, {"description": _text, "stages": items(_stage)}, ["stages"])
-    if not parsed["stages"]:
-        raise UsageError("stages: list at least one")
-    return Profile(name, parsed.get("description", ""), parsed["stages"])
-
-
-def _text(value: Any) -> str:
-    return str(value) if isinstance(value, str) else values.refuse(value, "text")
-
-
-def _stage(value: Any) -> StageSpec:
-    kind_of(value, STAGE_KINDS)
     parsers: dict[str, values.Parser[Any]] = {
-        "kind": values.word,
-        "duration": values.duration,
-        "precision": precision,
-        "operands": values.choice(get_args(Operands)),
+        "description": values.any_text,
+        "repeat": values.integer(1, MAX_STAGES),
+        "stages": items(stage_entry),
     }
-    parsed = fields(value, parsers, ["duration"])
-    return GemmSpec(duration_s=parsed.pop("duration"), **parsed)
+    parsed = fields(document, parsers, ["stages"])
+    stages = tuple(stage for entry in parsed["stages"] for stage in entry)
+    repeat = parsed.get("repeat", 1)
+    if not stages:
+        raise UsageError("stages: list at least one")
+    if len(stages) * repeat > MAX_STAGES:
+        raise UsageError(f"it comes to {len(stages) * repeat} stages; the limit is {MAX_STAGES}")
+    return Profile(name, parsed.get("description", ""), stages * repeat)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 ModelName = Literal["h100", "a100", "l40s", "t4", "rtx4090"]
-Corruption = Literal["bit", "nan", "always"]
+Corruption = Literal["bit", "nan", "always", "rounding"]
 Moment = Literal["before", "during"]
 ReadingName = Literal[
     "ecc_corrected",
@@ -32,12 +32,15 @@ class GpuFault:
 class Slow(GpuFault):
     factor: float
     stage: str | None = None
+    peer: int | None = None  # only in copies to this GPU
     kind: Literal["slow"] = "slow"
 
 
 @dataclass(frozen=True)
 class Corrupt(GpuFault):
     how: Corruption = "bit"
+    stage: str | None = None
+    peer: int | None = None
     kind: Literal["corrupt"] = "corrupt"
 
 

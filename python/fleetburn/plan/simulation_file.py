@@ -7,7 +7,7 @@ from ..errors import UsageError
 from . import simulation as sim
 from . import values
 from .documents import fields, file_or_mapping, items, kind_of
-from .profile import RATE_NAMES, STAGE_KINDS
+from .stage_entries import RATE_NAMES, STAGE_KINDS
 from .values import Parser
 
 
@@ -28,14 +28,14 @@ def _reading(gpu: int | None, name: sim.ReadingName, **given: Any) -> sim.Readin
     return sim.Reading(gpu, name, before, given.get("after", before), "before" not in given)
 
 
+_WHERE: dict[str, Parser[Any]] = {
+    "stage": values.choice((*STAGE_KINDS, *RATE_NAMES)),
+    "peer": values.gpu_index,
+}
 # For each kind of fault: what builds it, its own keys, and which of them are required.
 _FAULTS: dict[str, tuple[Callable[..., sim.Fault], dict[str, Parser[Any]], list[str]]] = {
-    "slow": (
-        sim.Slow,
-        {"factor": values.fraction(0, 10), "stage": values.choice((*STAGE_KINDS, *RATE_NAMES))},
-        ["factor"],
-    ),
-    "corrupt": (sim.Corrupt, {"how": values.choice(get_args(sim.Corruption))}, []),
+    "slow": (sim.Slow, {"factor": values.fraction(0, 10), **_WHERE}, ["factor"]),
+    "corrupt": (sim.Corrupt, {"how": values.choice(get_args(sim.Corruption)), **_WHERE}, []),
     "clock_event": (
         sim.Throttle,
         {"bits": values.integer(1, 2**63), "share": values.fraction(0, 1)},
@@ -88,8 +88,9 @@ def _simulation(document: Any) -> sim.Simulation:
         raise UsageError(f"gpus is {count}, but model lists {len(models)}")
     simulation = sim.Simulation(models, **parsed)
     for fault in simulation.faults:
-        if fault.gpu is not None and fault.gpu >= count:
-            raise UsageError(f"faults: there is no GPU {fault.gpu} among {count}, counted from 0")
+        for index in (fault.gpu, getattr(fault, "peer", None)):
+            if index is not None and index >= count:
+                raise UsageError(f"faults: there is no GPU {index} among {count}, counted from 0")
     return simulation
 
 

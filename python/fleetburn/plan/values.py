@@ -4,9 +4,11 @@ import difflib
 import re
 import reprlib
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from ..errors import UsageError
+from .model import MemoryAmount
 
 T = TypeVar("T")
 Parser = Callable[[Any], T]
@@ -15,7 +17,16 @@ MAX_GPUS = 64
 MAX_DURATION_S = 30 * 86400
 
 _MAX_TEXT = 256
+_MAX_LISTED = 64
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
+_UNITS_BYTES = {
+    **{f"{letter}b": 1000**power for power, letter in enumerate("mgt", 2)},
+    **{
+        f"{letter}{end}": 1024**power
+        for power, letter in enumerate("mgt", 2)
+        for end in ("", "i", "ib")
+    },
+}
 _UNITS_S = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
@@ -68,6 +79,24 @@ def choice(options: Collection[str]) -> Parser[Any]:
     return parse
 
 
+def several(parse: Parser[T]) -> Parser[tuple[T, ...]]:
+    """One value, a list, or `a,b`."""
+
+    def parse_each(value: Any) -> tuple[T, ...]:
+        listed = value if isinstance(value, list | tuple) else [value]
+        if isinstance(value, str):
+            listed = [item.strip("'\" ") for item in word(value).strip("[], ").split(",")]
+        if not 0 < len(listed) <= _MAX_LISTED:
+            refuse(value, f"a list of 1 to {_MAX_LISTED} values")
+        return tuple(map(parse, listed))
+
+    return parse_each
+
+
+def any_text(value: Any) -> str:
+    return str(value) if isinstance(value, str | Path) else refuse(value, "text")
+
+
 def boolean(value: Any) -> bool:
     if word(value) in ("true", "yes", "on", "1"):
         return True
@@ -114,6 +143,20 @@ def fraction(low: float, high: float) -> Parser[float]:
         return number(low, high)(value)
 
     return parse
+
+
+def memory_amount(value: Any) -> MemoryAmount:
+    """50%, 0.5 or 20GiB."""
+    match = re.fullmatch(rf"({_NUMBER})\s*(%|[a-z]*)", word(value))
+    amount, unit = (float(match[1]), match[2]) if match else (0, "?")
+    if unit in _UNITS_BYTES and 0 < amount < 1e9:
+        return MemoryAmount(size_bytes=round(amount * _UNITS_BYTES[unit]))
+    share = amount / 100 if unit == "%" else amount
+    if unit == "%" and share > 1:
+        raise UsageError(f"{amount:g}% is more memory than is free; the most is 100%")
+    if unit not in ("%", "") or not 0 < share <= 1:
+        refuse(value, "an amount of memory; write it like 50%, 20GiB or 4000MiB")
+    return MemoryAmount(share)
 
 
 def duration(value: Any, shortest_s: float = 1) -> float:

@@ -1,4 +1,4 @@
-"""junit.xml: a suite for each host, with a case for the host and one for each GPU."""
+"""junit.xml: a suite for each host, with a case for the host, each GPU and each skip."""
 
 from collections.abc import Sequence
 
@@ -24,6 +24,9 @@ def _suite(name: str, host: HostReport) -> TestSuite:
         if gpu.verdict == "incomplete" and not case.is_error():
             case.add_skipped_info("it did not carry out the plan")
         cases.append(case)
+    for skip in host.skipped:
+        cases.append(TestCase(f"GPU {skip.gpu} {printable(skip.stage)}{mark}", classname=name))
+        cases[-1].add_skipped_info(printable(skip.reason))
     properties = {"verdict": host.verdict, "simulated": str(host.simulated).lower()}
     stdout = SIMULATED if host.simulated else None
     return TestSuite(name, cases, hostname=name, properties=properties, stdout=stdout)

@@ -1,13 +1,15 @@
 """The ranked summary for a terminal: worst host first, and the verdict last."""
 
 import itertools
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..verdict.outcome import HostReport, Rate, Report
-from .wording import SIMULATED, figure, printable, reasons
+from .wording import SIMULATED, figure, printable, reasons, skips
 
 _PASSED_HOSTS_SHOWN = 20
+_RATES_SHOWN = 40  # beyond this, a stage gets one row for all GPUs
 
 
 def summary(report: Report) -> str:
@@ -18,6 +20,7 @@ def summary(report: Report) -> str:
     blocks = [_fleet_table(shown, len(left_out))]
     if len(hosts) == 1:
         blocks += [block for host in hosts.values() for block in _gpu_tables(host)]
+    blocks += [lines] if (lines := _skipped(hosts)) else []
     blocks += [_findings(name, host) for name, host in shown.items() if host.findings]
     blocks.append([_verdict_line(report)])
     return "\n\n".join("\n".join(block) for block in blocks)
@@ -49,7 +52,7 @@ def _fleet_table(hosts: dict[str, HostReport], left_out: int) -> list[str]:
 def _span(rates: list[Rate]) -> str:
     if not rates:
         return "-"
-    means = sorted(rate.mean for rate in rates)
+    means = sorted(map(_best, rates))
     span = " to ".join(dict.fromkeys((figure(means[0], 1), figure(means[-1], 1))))
     return f"{span} {rates[0].unit} {rates[0].stage}"
 
@@ -73,21 +76,63 @@ def _gpu_tables(host: HostReport) -> Iterator[list[str]]:
     by_stage: dict[str, list[Rate]] = defaultdict(list)
     for rate in host.rates:
         by_stage[rate.stage].append(rate)
-    rates = [["GPU", "STAGE", "MEAN", "MIN", "MAX", "DEVIATION", "UNIT", "FREE MEMORY COVERED"]]
-    rates += [
+    rates = _each_rate(by_stage) if len(host.rates) <= _RATES_SHOWN else _each_stage(by_stage)
+    pulses = [["GPU", "PULSES: LOWEST W", "HIGHEST W", "SWING W"]]
+    pulses += [
+        [str(pulse.gpu), *map(figure, (pulse.lowest_w, pulse.highest_w, pulse.swing_w))]
+        for pulse in host.pulses
+    ]
+    return (table(rows) for rows in (gpus, rates, pulses) if len(rows) > 1)
+
+
+def _each_rate(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
+    rows = [["GPU", "STAGE", "MEAN", "MIN", "MAX", "DEVIATION", "UNIT", "FREE MEMORY COVERED"]]
+    return rows + [
         [
-            str(rate.gpu),
+            _ends(rate),
             rate.stage,
-            *(
-                figure(value, 1)
-                for value in (rate.mean, rate.minimum, rate.maximum, rate.deviation)
-            ),
+            figure(rate.mean, 1) + (f", then {rate.second_mean:.1f}" if rate.second_mean else ""),
+            *(figure(value, 1) for value in (rate.minimum, rate.maximum, rate.deviation)),
             rate.unit,
-            f"{rate.covered_bytes / rate.free_bytes:.1%}" if rate.free_bytes else "-",
+            _covered([rate]),
         ]
         for rate in itertools.chain(*by_stage.values())
     ]
-    return (table(rows) for rows in (gpus, rates) if len(rows) > 1)
+
+
+def _each_stage(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
+    rows = [["STAGE", "SLOWEST", "ON GPU", "MEDIAN", "FASTEST", "UNIT", "FREE MEMORY COVERED"]]
+    for stage, rates in by_stage.items():
+        slowest, means = min(rates, key=_best), sorted(map(_best, rates))
+        low, middle, high = (figure(n, 1) for n in (means[0], statistics.median(means), means[-1]))
+        rows.append([stage, low, _ends(slowest), middle, high, slowest.unit, _covered(rates)])
+    return rows
+
+
+def _best(rate: Rate) -> float:
+    return max(rate.mean, rate.second_mean or 0)
+
+
+def _ends(rate: Rate) -> str:
+    return str(rate.gpu) if rate.peer is None else f"{rate.gpu} to {rate.peer}"
+
+
+def _covered(rates: list[Rate]) -> str:
+    shares = [r.covered_bytes / r.free_bytes for r in rates if r.covered_bytes and r.free_bytes]
+    return f"{min(shares):.1%}" if shares else "-"
+
+
+def _skipped(hosts: dict[str, HostReport]) -> list[str]:
+    """A fleet of like hosts skips the same stages, so each line is said once."""
+    where: dict[str, list[str]] = defaultdict(list)
+    for name, host in hosts.items():
+        for line in skips(host.skipped):
+            where[line].append(name)
+    lines = [
+        f"  {names[0] if len(names) == 1 else f'{len(names)} hosts'}, {line}"
+        for line, names in where.items()
+    ]
+    return ["Skipped:", *map(printable, lines)] if lines else []
 
 
 def _findings(name: str, host: HostReport) -> list[str]:

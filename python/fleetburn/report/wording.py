@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ..verdict.finding import Finding
+from ..verdict.outcome import Skip
 
 SIMULATED = "SIMULATED: no real GPU was tested"
 
@@ -31,6 +32,13 @@ def reasons(findings: Iterable[Finding], identify: bool = False) -> list[str]:
         printable(f"{code}: {_subject(group, identify)}{message}")
         for (code, message), group in alike.items()
     ]
+
+
+def skips(skipped: Iterable[Skip]) -> list[str]:
+    alike: dict[str, list[str]] = defaultdict(list)
+    for skip in skipped:
+        alike[f"{skip.stage}: {skip.reason}"].append(str(skip.gpu))
+    return [f"GPU{'s' * (len(gpus) > 1)} {', '.join(gpus)}: {why}" for why, gpus in alike.items()]
 
 
 def _subject(findings: Sequence[Finding], identify: bool) -> str:

@@ -1,6 +1,7 @@
 """A simulated host as the supervisor sees it."""
 
 import contextlib
+import itertools
 import math
 import random
 import tempfile
@@ -47,6 +48,7 @@ class SimulatedSensors:
             if isinstance(fault, Throttle):
                 bits = (1 << n for n in range(64) if fault.bits >> n & 1)
                 self._event_shares.update(dict.fromkeys(bits, fault.share))
+        self._pulses = itertools.cycle((1.3, 0.2))
         unique = uuid.uuid5(uuid.NAMESPACE_OID, f"{host}/{index}")
         self.identity = Identity(
             index=index,
@@ -81,6 +83,10 @@ class SimulatedSensors:
             event_counters_s={bit: share * loaded_s for bit, share in shares.items()},
         )
 
+    def instant_power_w(self) -> float | None:
+        """Only asked for during pulses, whose halves take turns here at any speed."""
+        return self._noisy(self._model.power_w * next(self._pulses))
+
     def health(self) -> Health:
         self._answer()
         model = self._model
@@ -104,6 +110,9 @@ class SimulatedSensors:
             power_limit_w=self._reading("power_limit_w", model.power_w),
             processes=None if busy is None else ("a simulated job",) * bool(busy),
         )
+
+    def free_bytes(self) -> int | None:
+        return self.identity.memory_bytes
 
     def new_xids(self) -> list[int]:
         if not self._state.loaded_s:

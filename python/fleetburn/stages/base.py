@@ -4,28 +4,45 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from ..record import Mismatch, Workload
+from ..record import Ballot, Mismatch, Workload
+
+MAX_EXAMINED = 3  # comparing elements starves the GPU, so later wrong results are only counted
+
+Stopped = Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class Go:
+    duration_s: float
+    at: float  # Unix time; the same for all GPUs that start together
+    kind: Literal["go"] = "go"
 
 
 @dataclass(frozen=True)
 class Work:
     """A fraction of a second of finished work, and the checks that ended meanwhile."""
 
-    amount: float  # divided by `seconds`, a rate in the workload's unit
-    seconds: float  # timed on the GPU
-    checked: int
-    wrong: int
-    mismatches: tuple[Mismatch, ...]
+    seconds: float = 0.0  # timed on the GPU
+    rated_s: float = 0.0  # the part of them in which `amount` was done
+    amount: float = 0.0  # divided by `rated_s`, a rate in the workload's unit
+    produced: int = 0
+    checked: int = 0
+    wrong: int = 0
+    mismatches: tuple[Mismatch, ...] = ()
+    ballots: tuple[Ballot, ...] = ()
+    multiprocessors: tuple[int, ...] = ()  # that are known to have worked for the first time
     kind: Literal["work"] = "work"
+
+    def __add__(self, other: "Work") -> "Work":
+        names = vars(self).keys() - {"kind"}
+        return Work(**{name: getattr(self, name) + getattr(other, name) for name in names})
 
 
 class Stage(Protocol):
     workload: Workload
 
-    def run(self, stopped: Callable[[], bool]) -> Iterator[Work]:
-        """Load the GPU for the planned time or until stopped, and leave no result unchecked."""
+    def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
+        """Load the GPU for that long or until stopped, and leave no result unchecked.
 
-    def plant_fault(self) -> None:
-        """Corrupt one result that still awaits its check, at the next chance."""
-
-    def close(self) -> None: ...
+        It may be run again.
+        """

@@ -1,134 +1,101 @@
-"""Matrix products into a ring over the GPU's memory, each one checked bit for bit."""
+"""A steady load of matrix products, whose operands change as it goes on."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
+from ..numerics.operands import OperandKind, OperandPair, Shape, make_operands
+from ..numerics.precision import PRECISIONS
+from ..plan.fit import best_precision
+from ..plan.model import GemmSpec, Operands
+from .base import Go, Stopped, Work
+from .budget import RingPlan, memory_budget, plan_ring
+from .pacing import Pacer
+from .ring import ProductRing
+from .setting import Setting
 
-from ..hardware import Device, HardwareError, Product
-from ..numerics.digest import DigestWeights
-from ..numerics.precision import PRECISIONS, Precision, best_precision
-from ..numerics.reference import OperandKind, Reference, make_operands
-from ..plan.model import GemmSpec
-from ..record import Mismatch, Workload
-from .base import Work
+_KINDS: dict[Operands, tuple[OperandKind, ...]] = {
+    "mixed": ("exact", "normal"),
+    "exact": ("exact",),
+    "uniform": ("exact", "uniform"),
+}
+# How long operands stay. Changing them leaves the GPU idle for some 50 ms.
+_SHORTEST_STAY_S, _LONGEST_STAY_S = 10, 60
+_STAYS = 16  # in a stage, within those bounds
 
-_BATCH_S = 0.2  # long enough to keep the CPU idle, short enough to stop promptly
-_EXACT_EVERY = 16
-_MAX_EXAMINED = 3  # comparing elements starves the GPU, so later wrong products are only counted
+
+class GemmRecipe:
+    def __init__(self, spec: GemmSpec, setting: Setting, inner: int | None = None) -> None:
+        self.spec, self.setting = spec, setting
+        self.precision = PRECISIONS[spec.precision or best_precision(setting.device.capability)]
+        self.kinds = _KINDS[spec.operands]
+        self._inner = inner or spec.size or self.precision.inner
+        self._first: list[OperandPair] = []
+
+    def memory_bytes(self) -> int:
+        self.ring_plan()
+        return memory_budget(self.spec.memory, self.setting.device)
+
+    def ring_plan(self) -> RingPlan:
+        spec, device = self.spec, self.setting.device
+        return plan_ring(
+            self.precision, spec.size, self._inner, len(self.kinds), spec.memory, device
+        )
+
+    def precompute(self) -> None:
+        self._first = self.operands(0)
+
+    def operands(self, number: int) -> list[OperandPair]:
+        # Only the inner size matters here, and the other must wait for CUDA to start.
+        shape = self.setting.device.gemm_shape(Shape(0, self._inner))
+        seed = (self.setting.seed, number)
+        with ThreadPoolExecutor() as threads:
+            return list(
+                threads.map(lambda k: make_operands(k, self.precision, shape, seed), self.kinds)
+            )
+
+    def loaded_ring(self, setting: Setting) -> tuple[ProductRing, Work]:
+        ring = ProductRing(self.precision, self.ring_plan(), len(self.kinds), setting)
+        return ring, ring.load(self._first)
+
+    def stage(self, setting: Setting) -> "GemmStage":
+        return GemmStage(self, setting)
 
 
 class GemmStage:
-    def __init__(self, spec: GemmSpec, device: Device) -> None:
-        precision = _choose_precision(spec, device.capability)
-        kinds: list[OperandKind] = ["exact", "normal"] if spec.operands == "mixed" else ["exact"]
-        self._duration_s = spec.duration_s
-        self._shape = shape = device.gemm_shape(precision)
-        weights = DigestWeights(shape.size, shape.size * np.dtype(precision.result).itemsize // 4)
-        with ThreadPoolExecutor() as threads:
-            pairs = list(threads.map(lambda kind: make_operands(kind, precision, shape), kinds))
-        self.engine = engine = device.gemm(precision, shape, pairs, weights)
-        self.workload = Workload(
-            name=f"gemm-{precision.name}",
-            settings=f"{shape.size}x{shape.size}x{shape.inner}, {spec.operands} operands",
-            unit=precision.unit,
-            library=engine.library,
-            covered_bytes=engine.slots * engine.slot_bytes,
-            free_bytes=engine.free_bytes,
-            multiprocessors=device.multiprocessors,
+    def __init__(self, recipe: GemmRecipe, setting: Setting) -> None:
+        spec, plan = recipe.spec, recipe.ring_plan()
+        self._recipe = recipe
+        self.ring, self._trials = recipe.loaded_ring(setting)
+        self._pacer = Pacer(self.ring)
+        self._changes = 0
+        self.workload = setting.workload(
+            spec,
+            f"{plan.shape}, {spec.operands} operands",
+            recipe.precision.unit,
+            self.ring.engine.library,
+            covered_bytes=plan.slots * plan.slot_bytes,
+            standard=plan.tuned,
         )
 
-        # One product of each pair settles the references. The last also times a product.
-        self._trials = [Product(n, engine.slots - 1 - n, n, 0) for n in range(len(pairs))]
-        self._references = []
-        for pair, trial in zip(pairs, self._trials, strict=True):
-            engine.submit([trial], [])
-            self._product_s = engine.collect().seconds
-            sample = engine.read(trial.slot, shape.sample_rows)
-            self._references.append(Reference(pair, precision, weights, sample))
-        self._examined = 0
-        self._fault_wanted = False
-        self._trial_checks = self._check_now(self._trials)
+    def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
+        yield self._trials
+        self._trials = Work()
+        stays = self._stays(go.duration_s)
+        loaded_s = 0.0
+        with ThreadPoolExecutor(1) as background:
+            for left in range(stays, 0, -1):
+                if left > 1:
+                    self._changes += 1
+                    coming = background.submit(self._recipe.operands, self._changes)
+                for work in self._pacer.run((go.duration_s - loaded_s) / left, stopped):
+                    loaded_s += work.seconds
+                    yield work
+                if left == 1 or stopped():
+                    break
+                yield self.ring.load(coming.result())
+        yield self.ring.drain()
 
-    def product(self, index: int) -> Product:
-        """What the load computes, and where it goes.
-
-        A slot differs from its neighbours and from its own last content, so a write that goes
-        astray or never happens is a mismatch.
-        """
-        lap, slot = divmod(index, self.engine.slots)
-        turn = slot + lap
-        pair = 0 if turn % _EXACT_EVERY == 0 else len(self._trials) - 1
-        return Product(len(self._trials) + index, slot, pair, turn % self._shape.period)
-
-    def run(self, stopped: Callable[[], bool]) -> Iterator[Work]:
-        engine = self.engine
-        batch_size = max(1, min(engine.slots // 8, round(_BATCH_S / self._product_s)))
-        # A slot is checked as late as can be, when it has long left the cache for DRAM, yet early
-        # enough that it is still there to examine when its digest arrives, two batches later.
-        max_unchecked = engine.slots - 2 * batch_size
-        unchecked: deque[Product] = deque()
-        in_flight: deque[tuple[list[Product], list[Product]]] = deque()
-        submitted, loaded_s = 0, 0.0
-
-        yield self._trial_checks
-        while True:
-            while len(in_flight) < 2 and loaded_s < self._duration_s and not stopped():
-                products = [self.product(submitted + n) for n in range(batch_size)]
-                submitted += batch_size
-                unchecked.extend(products)
-                due = [unchecked.popleft() for _ in range(len(unchecked) - max_unchecked)]
-                engine.submit(products, [product.slot for product in due])
-                in_flight.append((products, due))
-            if not in_flight:
-                break
-            products, due = in_flight.popleft()
-            batch = engine.collect()
-            loaded_s += batch.seconds
-            if self._fault_wanted:
-                self._fault_wanted = False
-                engine.flip_bit(products[-1].slot, engine.slot_bytes * 8 // 3 // 64 * 64)
-            amount = len(products) * engine.operations / 1e12
-            yield self._verify(due, batch.digests, amount, batch.seconds)
-        yield self._check_now(list(unchecked))
-
-    def plant_fault(self) -> None:
-        self._fault_wanted = True
-
-    def close(self) -> None:
-        self.engine.close()
-
-    def _check_now(self, products: list[Product]) -> Work:
-        self.engine.submit([], [product.slot for product in products])
-        return self._verify(products, self.engine.collect().digests, 0.0, 0.0)
-
-    def _verify(
-        self, products: list[Product], digests: list[int], amount: float, seconds: float
-    ) -> Work:
-        wrong = [
-            product
-            for product, digest in zip(products, digests, strict=True)
-            if digest != self._references[product.pair].digests[product.rotation]
-        ]
-        mismatches = tuple(map(self._examine, wrong[: _MAX_EXAMINED - self._examined]))
-        return Work(amount, seconds, len(products), len(wrong), mismatches)
-
-    def _examine(self, product: Product) -> Mismatch:
-        self._examined += 1
-        found = self.engine.read(product.slot, self._shape.size)
-        reference = self._references[product.pair]
-        return reference.compare(found, product.rotation, product.number, product.slot)
-
-
-def _choose_precision(spec: GemmSpec, capability: int) -> Precision:
-    if spec.precision is None:
-        return best_precision(capability)
-    precision = PRECISIONS[spec.precision]
-    if capability < precision.capability:
-        raise HardwareError(
-            "not_run",
-            f"{precision.name} needs compute capability {precision.capability / 10} and this GPU "
-            f"has {capability / 10}; choose another precision",
-        )
-    return precision
+    @staticmethod
+    def _stays(duration_s: float) -> int:
+        stay_s = min(max(duration_s / _STAYS, _SHORTEST_STAY_S), _LONGEST_STAY_S)
+        return max(1, int(duration_s / stay_s + 1e-6))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..plan.model import Plan
+from ..plan.fit import turns
 from ..plan.values import MAX_GPUS
-from ..record import GpuRecord, ProblemKind, Record
+from ..record import GpuRecord, Problem, ProblemKind, Record
 from .finding import (
     CHECK_COOLING,
     FIX_SOFTWARE,
@@ -16,6 +16,7 @@ from .finding import (
 )
 from .limits import Limits
 
+_ROUNDING = 1 - 1e-6
 _PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
     "no_gpu": (
         "gpu_missing",
@@ -49,11 +50,19 @@ def problems(record: Record, _: Limits) -> Iterator[Finding]:
     for problem in record.problems:
         if problem.kind in ("crash", "hang") and problem.gpu in lost:
             continue  # only how the worker met the loss
-        if problem.kind == "hidden" and hiding_is_a_choice:
+        if problem.peer is not None:
+            yield _met_while_copying(problem, problem.peer in lost)
+        elif problem.kind == "hidden" and hiding_is_a_choice:
             yield Finding("hidden", "info", problem.gpu, f"not tested: {problem.detail}")
         else:
             code, severity, advice = _PROBLEMS[problem.kind]
             yield Finding(code, severity, problem.gpu, problem.detail, advice)
+
+
+def _met_while_copying(problem: Problem, peer_is_lost: bool) -> Finding:
+    code, severity, advice = _PROBLEMS["not_run" if peer_is_lost else problem.kind]
+    message = f"while it copied to GPU {problem.peer}: {problem.detail}"
+    return Finding(code, severity, problem.gpu, message, advice, peer=problem.peer)
 
 
 def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
@@ -72,7 +81,7 @@ def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
         return
 
     explained = {problem.gpu for problem in record.problems}
-    done = {gpu.identity.index for gpu in record.gpus if _carried_out(plan, gpu)}
+    done = {gpu.identity.index for gpu in record.gpus if _carried_out(record, gpu)}
     expected = plan.gpus or range(min(facts.gpu_count, MAX_GPUS + 1))
     for index in expected:
         if facts.gpu_count and index not in done and index not in explained:
@@ -85,18 +94,25 @@ def planted_fault(record: Record, _: Limits) -> Iterator[Finding]:
     if index is None or record.facts is None:
         return
     if any(s.wrong for gpu in record.gpus if gpu.identity.index == index for s in gpu.stages):
-        yield Finding("planted_fault", "info", index, "one bit of its ring was flipped on purpose")
+        yield Finding(
+            "planted_fault", "info", index, "one bit of its results was flipped on purpose"
+        )
     else:
-        message = "a bit was to be flipped in its ring, and no wrong result was seen"
+        message = "a bit was to be flipped in its results, and no wrong result was seen"
         yield Finding("planted_fault", "incomplete", index, message, RUN_AGAIN)
 
 
-def _carried_out(plan: Plan, gpu: GpuRecord) -> bool:
+def _carried_out(record: Record, gpu: GpuRecord) -> bool:
     return (
         gpu.after is not None
-        and len(gpu.stages) == len(plan.stages)
+        and len(gpu.stages) == len(record.stages)
+        and not all(stage.skipped for stage in gpu.stages)
         and all(
-            stage.finished and stage.loaded_s >= spec.duration_s
-            for stage, spec in zip(gpu.stages, plan.stages, strict=True)
+            stage.skipped
+            or (
+                stage.finished
+                and stage.loaded_s * turns(spec, len(record.gpus)) >= spec.duration_s * _ROUNDING
+            )
+            for stage, spec in zip(gpu.stages, record.stages, strict=True)
         )
     )

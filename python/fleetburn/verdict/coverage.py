@@ -1,8 +1,8 @@
-"""What a burn could not see: readings that are missing, and memory that was not free."""
+"""What a burn could not see: readings that are missing, memory that was not free, idle SMs."""
 
 from collections.abc import Iterator
 
-from ..record import GpuRecord, Record
+from ..record import GpuRecord, Record, StageResult
 from .finding import RESET_AND_RETEST, Finding, Severity
 from .limits import Limits
 
@@ -58,9 +58,24 @@ def memory_shortfall(record: Record, limits: Limits) -> Iterator[Finding]:
     """NVML does not always name the process that holds a GPU's memory."""
     for gpu in () if record.simulated else record.gpus:
         total = gpu.identity.memory_bytes or 0
-        free = min((stage.workload.free_bytes for stage in gpu.stages), default=total)
+        free = min((s.workload.free_bytes for s in gpu.stages if _takes_memory(s)), default=total)
         needed = min(total * limits.free_memory_percent / 100, total - _ALWAYS_TAKEN_BYTES)
         if free < needed:
             message = f"only {free / 2**30:.1f} of its {total / 2**30:.1f} GiB were free to test"
             advice = "End what holds its memory, and run again."
             yield Finding("busy", "incomplete", gpu.identity.index, message, advice, free, needed)
+
+
+def idle_multiprocessors(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
+    for stage in gpu.stages:
+        seen, count = stage.multiprocessors_seen, stage.workload.multiprocessors
+        if stage.finished and not stage.wrong and seen is not None and seen < count:
+            message = f"{stage.workload.name} ran on only {seen} of its {count} SMs"
+            advice = "Turn off MPS or whatever else reserves SMs, and run again."
+            yield Finding("not_run", "incomplete", gpu.identity.index, message, advice, seen, count)
+            return
+
+
+def _takes_memory(stage: StageResult) -> bool:
+    # Not the others: workers that copy to their peers take room on each other's GPUs.
+    return stage.workload.covered_bytes > 0

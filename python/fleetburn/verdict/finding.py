@@ -30,6 +30,7 @@ class Finding:
     uuid: str | None = None
     serial: str | None = None
     pci_address: str | None = None
+    peer: int | None = None  # the GPU at the other end of a copy
 
 
 HostFinding = tuple[str, Finding]

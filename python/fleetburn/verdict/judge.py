@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..record import GpuRecord, Record, Stats
-from . import completion, coverage, health, pcie, presence, results, speed, thermal
+from . import completion, coverage, health, pcie, presence, results, speed, thermal, vote
 from .finding import SEVERITIES, VERDICTS, Finding, Verdict
 from .limits import Limits
-from .outcome import GpuReport, HostReport, Rate, Report, Totals
+from .outcome import GpuReport, HostReport, Pulse, Rate, Report, Skip, Totals
 
 REPORT_FORMAT = 1
 
 _HOST_RULES = (
+    results.wrong_result,
     completion.problems,
     completion.unfinished,
     completion.planted_fault,
@@ -20,7 +21,6 @@ _HOST_RULES = (
     presence.declared_count,
 )
 _GPU_RULES = (
-    results.wrong_result,
     thermal.throttling,
     thermal.overheat,
     health.ecc,
@@ -30,8 +30,9 @@ _GPU_RULES = (
     pcie.replays,
     coverage.not_read,
     coverage.stopped_reading,
+    coverage.idle_multiprocessors,
 )
-_FLEET_RULES = (speed.slow, presence.fleet_count, pcie.narrow_link)
+_FLEET_RULES = (vote.outvoted, speed.slow, presence.fleet_count, pcie.narrow_link)
 
 
 def judge(records: Sequence[Record], limits: Limits) -> Report:
@@ -92,7 +93,21 @@ def _host_report(record: Record, findings: list[Finding]) -> HostReport:
         simulated=record.simulated,
         findings=tuple(map(identified, findings)),
         rates=tuple(rate for gpu in record.gpus for rate in _rates(gpu)),
-        gpus=tuple(_gpu_report(gpu, findings) for gpu in record.gpus),
+        gpus=tuple(_gpu_report(gpu, findings, len(record.stages)) for gpu in record.gpus),
+        pulses=tuple(
+            Pulse(gpu.identity.index, w.minimum, w.maximum, round(w.maximum - w.minimum, 4))
+            for gpu in record.gpus
+            for stage in gpu.stages
+            if (w := stage.instant_power_w)
+        ),
+        skipped=tuple(
+            dict.fromkeys(
+                Skip(gpu.identity.index, stage.workload.name, stage.skipped)
+                for gpu in record.gpus
+                for stage in gpu.stages
+                if stage.skipped
+            )
+        ),
     )
 
 
@@ -111,13 +126,15 @@ def _rates(gpu: GpuRecord) -> Iterable[Rate]:
                 worst_sustained=stage.worst_sustained_rate,
                 covered_bytes=workload.covered_bytes,
                 free_bytes=workload.free_bytes,
+                second_mean=stage.second_rate.mean if stage.second_rate else None,
+                peer=workload.peer,
             )
 
 
-def _gpu_report(gpu: GpuRecord, findings: list[Finding]) -> GpuReport:
+def _gpu_report(gpu: GpuRecord, findings: list[Finding], stages: int) -> GpuReport:
     identity, telemetry = gpu.identity, gpu.telemetry
     verdict = _verdict(finding for finding in findings if finding.gpu == identity.index)
-    if verdict != "fail" and not (gpu.stages and all(stage.finished for stage in gpu.stages)):
+    if verdict != "fail" and not 0 < stages == sum(stage.finished for stage in gpu.stages):
         verdict = "incomplete"
     return GpuReport(
         index=identity.index,

@@ -1,12 +1,12 @@
 """Every limit that the rules use. docs/findings.md explains them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..plan import values
 from ..plan.documents import fields, file_or_mapping
-from ..plan.profile import RATE_NAMES
+from ..plan.stage_entries import RATE_NAMES
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Limits:
     memory_limit_c: float | None = None
     pcie_replays_per_minute: float = 31
     free_memory_percent: float = 80
+    link_slow_percent: float | None = None  # None: follows slow_percent
+    link_use_percent: float = 35
 
     @property
     def warn_under_peers(self) -> float:
@@ -34,9 +36,17 @@ class Limits:
         """Wider than among peers, which share a room and a software stack."""
         return self.known_rate_percent or max(15, self.slow_percent + 5)
 
+    def for_copies(self) -> "Limits":
+        """Copies depend on the host's memory and on what else uses it, so they vary more."""
+        percent = self.link_slow_percent or min(self.slow_percent + 10, 100)
+        return replace(self, slow_percent=percent, slow_warn_percent=None, known_rate_percent=None)
+
+
+_TOLERATE = "tolerate_software_throttling"
+
 
 def _rates(value: Any) -> dict[str, float]:
-    return fields(value, dict.fromkeys(RATE_NAMES, values.number(0.001, 1e6)))
+    return fields(value, dict.fromkeys(RATE_NAMES, values.number(0.001, 1e7)))
 
 
 _PARSERS: Mapping[str, values.Parser[Any]] = {
@@ -53,13 +63,24 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "memory_limit_c": values.optional(values.number(1, 150, "c")),
     "pcie_replays_per_minute": values.number(0, 1e9),
     "free_memory_percent": values.number(0, 100, "%"),
+    "link_slow_percent": values.optional(values.percent),
+    "link_use_percent": values.number(0, 100, "%"),
 }
 
 
-def limit_changes(limits: Any, tolerance: Any, label: Callable[[str], str] = str) -> dict[str, Any]:
-    """What a user's mapping or file of limits and a tolerance set, as arguments for `Limits`."""
+def limit_changes(
+    limits: Any,
+    tolerance: Any,
+    tolerate_software_throttling: Any = None,
+    label: Callable[[str], str] = str,
+) -> dict[str, Any]:
+    """What a user's mapping or file of limits and the two shortcuts set, as `Limits` arguments."""
     parse = values.optional(file_or_mapping(lambda document: fields(document, _PARSERS)))
     changes = values.named(label("limits"), parse, limits) or {}
-    if not values.is_unset(tolerance):
-        changes["slow_percent"] = values.named(label("tolerance"), values.percent, tolerance)
+    for option, name, value in (
+        ("tolerance", "slow_percent", tolerance),
+        (_TOLERATE, _TOLERATE, tolerate_software_throttling),
+    ):
+        if not values.is_unset(value):
+            changes[name] = values.named(label(option), _PARSERS[name], value)
     return changes

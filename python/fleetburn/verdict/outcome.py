@@ -20,6 +20,25 @@ class Rate:
     worst_sustained: float | None
     covered_bytes: int
     free_bytes: int
+    second_mean: float | None = None  # where it was measured again
+    peer: int | None = None
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """Instant power during a pulse stage."""
+
+    gpu: int
+    lowest_w: float
+    highest_w: float
+    swing_w: float
+
+
+@dataclass(frozen=True)
+class Skip:
+    gpu: int
+    stage: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -47,6 +66,8 @@ class HostReport:
     findings: tuple[Finding, ...]  # worst first
     rates: tuple[Rate, ...]
     gpus: tuple[GpuReport, ...]
+    pulses: tuple[Pulse, ...] = ()
+    skipped: tuple[Skip, ...] = ()
 
 
 @dataclass(frozen=True)

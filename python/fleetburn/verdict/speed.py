@@ -1,32 +1,23 @@
 """`slow`: each rate against the host's other GPUs, the other hosts and the model's known figure."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..record import GpuRecord, Record, StageResult
-from .finding import RESET_AND_RETEST, Finding, HostFinding, Severity
-from .known_rates import known_rate, operations_per_clock
+from .by_stage import StageFinding, one_for_each_gpu, subject
+from .finding import RESEAT, RESET_AND_RETEST, Finding, HostFinding, Severity
 from .limits import Limits
-from .peers import Pool
+from .peer_rates import Measured, PeerRates, measured_rates
+from .standards import ceiling, expected_figure
 
 _ADVICE = "Look at its clocks, power and cooling, and retest. Return it if it stays slow."
-
-
-@dataclass(frozen=True)
-class _Rate:
-    """A stage's mean, or its worst sustained window. Like is compared with like."""
-
-    host: str
-    group: Hashable
-    value: float
-    sustained: bool
-    is_peer: bool  # work that is wrong or cut short sets no standard for others
+_LINK_ADVICE = f"Look at its link, and at what else uses the host's memory. {RESEAT}"
+_DECLARE = "Declare what it should reach, as expected_rates in the limits."
 
 
 @dataclass(frozen=True)
 class _Comparison:
-    rate: _Rate
+    rate: Measured
     against: str
     standard: float
     warn_percent: float
@@ -42,90 +33,55 @@ class _Comparison:
 
 
 def slow(records: Sequence[Record], limits: Limits) -> Iterator[HostFinding]:
-    stages = [
-        (record, gpu, stage, _rates(record, position, gpu, stage))
-        for record in records
-        for gpu in record.gpus
-        for position, stage in enumerate(gpu.stages)
-    ]
-    peers = _Peers([rate for *_, rates in stages for rate in rates if rate.is_peer])
-    for record, gpu, stage, rates in stages:
-        comparisons = [
-            comparison
-            for rate in rates
-            for comparison in (*peers.compare(rate, limits), *_to_known(rate, gpu, stage, limits))
+    hosts = {
+        record.host: [
+            (gpu, stage, rates)
+            for gpu in record.gpus
+            for stage, rates in measured_rates(record, gpu)
+            if not stage.skipped
         ]
-        finding = _no_work(gpu, stage) or _slowest(gpu, stage, comparisons)
-        if rates and not finding and _standard(gpu, stage, limits) is None:
-            finding = _unknown_model(gpu, stage, limits, has_peers=bool(comparisons))
-        if finding:
-            yield record.host, finding
-
-
-def _rates(record: Record, position: int, gpu: GpuRecord, stage: StageResult) -> list[_Rate]:
-    if stage.rate is None:
-        return []
-    workload, identity = stage.workload, gpu.identity
-    card = (record.simulated, identity.name, identity.pci_id, gpu.before.power_limit_w)
-    group = (card, position, workload.name, workload.settings)
-    sound = stage.finished and not stage.wrong
-    return [
-        _Rate(record.host, (group, sustained), value, sustained, sound and value > 0)
-        for sustained, value in ((False, stage.rate.stats.mean), (True, stage.worst_sustained_rate))
-        if value is not None
-    ]
-
-
-class _Peers:
-    def __init__(self, rates: Sequence[_Rate]) -> None:
-        fleet: dict[Hashable, list[float]] = defaultdict(list)
-        self._on_host: dict[Hashable, list[float]] = defaultdict(list)
-        for rate in rates:
-            fleet[rate.group].append(rate.value)
-            self._on_host[rate.host, rate.group].append(rate.value)
-        self._fleet = {group: Pool(values) for group, values in fleet.items()}
-
-    def compare(self, rate: _Rate, limits: Limits) -> Iterator[_Comparison]:
-        if rate.group not in self._fleet:
-            return
-        on_host = self._on_host[rate.host, rate.group]
-        medians = {
-            "the other GPUs of this host": Pool(on_host).median_without(
-                [rate.value] * rate.is_peer
-            ),
-            # Without its own host, so that a host that is slow throughout cannot vouch for itself.
-            "the rest of the fleet": self._fleet[rate.group].median_without(on_host),
-        }
-        for against, median in medians.items():
-            if median is not None:
-                yield _Comparison(
-                    rate, against, median, limits.warn_under_peers, limits.slow_percent
-                )
-
-
-def _standard(gpu: GpuRecord, stage: StageResult, limits: Limits) -> tuple[str, float] | None:
-    if declared := limits.expected_rates.get(stage.workload.name):
-        return "the declared figure", declared
-    known = known_rate(gpu.identity, stage.workload.name)
-    limit_w, default_w = gpu.before.power_limit_w, gpu.identity.default_power_limit_w
-    if known is None or (limit_w and default_w and limit_w < default_w):
-        return None
-    return "this model's known figure", known
-
-
-def _to_known(
-    rate: _Rate, gpu: GpuRecord, stage: StageResult, limits: Limits
-) -> Iterator[_Comparison]:
-    if standard := _standard(gpu, stage, limits):
-        yield _Comparison(rate, *standard, limits.fail_under_known, limits.fail_under_known)
+        for record in records
+    }
+    peers = PeerRates([rate for stages in hosts.values() for *_, rates in stages for rate in rates])
+    for host, stages in hosts.items():
+        found = [
+            StageFinding(stage.workload, finding)
+            for gpu, stage, rates in stages
+            if (finding := _no_work(gpu, stage) or _judge(gpu, stage, rates, peers, limits))
+        ]
+        yield from ((host, finding) for finding in one_for_each_gpu(found))
 
 
 def _no_work(gpu: GpuRecord, stage: StageResult) -> Finding | None:
-    worked = stage.checked > 0 and stage.rate is not None and stage.rate.stats.mean > 0
-    if worked or not stage.finished:
+    has_rate = not stage.workload.unit or (stage.best_rate or 0) > 0
+    if (stage.checked > 0 and has_rate) or not stage.finished:
         return None
-    message = f"{stage.workload.name} finished no verified work"
+    message = f"{subject(gpu, stage)} finished no verified work"
     return Finding("slow", "fail", gpu.identity.index, message, RESET_AND_RETEST)
+
+
+def _judge(
+    gpu: GpuRecord, stage: StageResult, rates: list[Measured], peers: PeerRates, limits: Limits
+) -> Finding | None:
+    if not rates:
+        return None
+    if stage.workload.name.startswith("links"):
+        limits = limits.for_copies()
+    figure = expected_figure(gpu, stage, limits)
+    comparisons = []
+    for rate in rates:
+        comparisons += [
+            _Comparison(rate, *median, limits.warn_under_peers, limits.slow_percent)
+            for median in peers.medians(rate)
+        ]
+        if figure:
+            comparisons.append(
+                _Comparison(rate, *figure, limits.fail_under_known, limits.fail_under_known)
+            )
+    finding = _slowest(gpu, stage, comparisons)
+    if finding or figure:
+        return finding
+    return _without_a_figure(gpu, stage, rates[0].value, limits, has_peers=bool(comparisons))
 
 
 def _slowest(gpu: GpuRecord, stage: StageResult, comparisons: list[_Comparison]) -> Finding | None:
@@ -138,33 +94,30 @@ def _slowest(gpu: GpuRecord, stage: StageResult, comparisons: list[_Comparison])
     worst, workload = short[0], stage.workload
     allowed = worst.fail_percent if worst.fails else worst.warn_percent
     severity: Severity = "fail" if worst.fails else "warn"
+    twice = " in the better of two measurements" * bool(stage.second_rate)
     message = (
-        f"{workload.name} {'fell for most of 10 s to' if worst.rate.sustained else 'ran at'} "
-        f"{worst.rate.value:.1f} {workload.unit}, {worst.percent_under:.1f}% under "
-        f"{worst.against} ({worst.standard:.1f}); {allowed:g}% {severity}s"
+        f"{subject(gpu, stage)} {'fell for most of 10 s to' if worst.rate.sustained else 'ran at'} "
+        f"{worst.rate.value:.1f} {workload.unit}{twice}, "
+        f"{worst.percent_under:.1f}% under {worst.against} ({worst.standard:.1f}); "
+        f"{allowed:g}% {severity}s"
     )
+    advice = _LINK_ADVICE if workload.name.startswith("links") else _ADVICE
     limit = round(worst.standard * (1 - allowed / 100), 4)
-    return Finding("slow", severity, gpu.identity.index, message, _ADVICE, worst.rate.value, limit)
+    return Finding("slow", severity, gpu.identity.index, message, advice, worst.rate.value, limit)
 
 
-def _unknown_model(
-    gpu: GpuRecord, stage: StageResult, limits: Limits, has_peers: bool
+def _without_a_figure(
+    gpu: GpuRecord, stage: StageResult, rate: float, limits: Limits, has_peers: bool
 ) -> Finding | None:
     workload, index = stage.workload, gpu.identity.index
-    declare = (
-        f"Declare what it should reach: expected_rates: {{{workload.name}: ...}} in the limits."
-    )
-    per_clock = operations_per_clock(gpu.identity, workload.name) or 0
-    clock_mhz = stage.sm_clock_mhz.mean if stage.sm_clock_mhz else 0
-    peak = per_clock * workload.multiprocessors * clock_mhz / 1e6
-    if stage.rate and stage.rate.stats.mean < peak * limits.work_per_clock_percent / 100:
-        mean, floor = stage.rate.stats.mean, peak * limits.work_per_clock_percent / 100
+    most = ceiling(gpu, stage, limits)
+    if most and rate < (floor := most.rate * most.percent / 100):
         message = (
-            f"{workload.name} ran at {mean:.1f} {workload.unit}, {100 * mean / peak:.0f}% of what "
-            f"its clock allows; under {limits.work_per_clock_percent:g}% warns"
+            f"{workload.name} ran at {rate:.1f} {workload.unit}, {100 * rate / most.rate:.0f}% of "
+            f"what {most.of} allows; under {most.percent:g}% warns"
         )
-        return Finding("slow", "warn", index, message, declare, mean, round(floor, 4))
-    if has_peers:
+        return Finding("slow", "warn", index, message, _DECLARE, rate, round(floor, 4))
+    if has_peers or (most and workload.name.startswith("links")):
         return None
     message = f"{workload.name} has no peer and no known figure to be compared with"
-    return Finding("not_compared", "info", index, message, declare)
+    return Finding("not_compared", "info", index, message, _DECLARE)

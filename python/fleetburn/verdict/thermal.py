@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..record import GpuRecord
+from ..record import ClockEvent, GpuRecord
 from .finding import CHECK_COOLING, Finding
 from .limits import Limits
 
@@ -18,15 +18,19 @@ _EVENTS = {
 _FLICKER_S = 1.0  # a healthy card shows 0x8 for a moment when its clocks change
 
 
+def counted_seconds(event: ClockEvent) -> float:
+    if event.bit == _HARDWARE_SLOWDOWN:
+        return event.lasting_s if event.lasting_s >= _FLICKER_S else 0
+    return event.seconds
+
+
 def throttling(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
     allowed_s = min(
         max(gpu.loaded_s * limits.throttle_percent / 100, limits.throttle_seconds),
         limits.throttle_total_seconds,
     )
     for event in gpu.telemetry.clock_events or ():
-        seconds = event.seconds
-        if event.bit == _HARDWARE_SLOWDOWN:
-            seconds = event.lasting_s if event.lasting_s >= _FLICKER_S else 0
+        seconds = counted_seconds(event)
         if event.bit not in _EVENTS or seconds <= 0:
             continue
         code, name, advice = _EVENTS[event.bit]

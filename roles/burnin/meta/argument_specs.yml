@@ -14,11 +14,21 @@ argument_specs:
       burnin_duration:
         description: Scales the profile to last this long.
         type: raw
+      burnin_stages:
+        description: Only these stages of the profile, such as gemm,memory or links-to-gpu.
+        type: raw
       burnin_precision:
         description: >-
           fp64, fp32, tf32, fp16, bf16, fp8 or int8, for every GEMM stage.
-          The default is bf16, or the best that a card has.
+          A host with a card that lacks it is not burned.
         type: raw
+      burnin_size:
+        description: Multiply square matrices of this size, a multiple of 256 from 1024 to 32768.
+        type: raw
+      burnin_memory:
+        description: The memory for the GEMM and memory stages, such as 50% or 20GiB.
+        type: raw
+        default: 100%
       burnin_gpus:
         description: Burn only these GPUs, as nvidia-smi numbers them, such as 0,2 or 0-3.
         type: raw
@@ -32,6 +42,9 @@ argument_specs:
         default: 30s
       burnin_flip_bit:
         description: Flip one bit in this GPU's results, to prove the check. The host then fails.
+        type: raw
+      burnin_nvml_lib_path:
+        description: The path of libnvidia-ml.so on the host, where the loader does not find it.
         type: raw
       burnin_simulate:
         description: Burn this simulated host instead of real GPUs. A mapping, or a file's path.

@@ -13,6 +13,10 @@ argument_specs:
         description: Fail a GPU that is this many percent slower than its peers.
         type: raw
         default: 10
+      burnin_report_tolerate_software_throttling:
+        description: Only warn of a software thermal slowdown.
+        type: raw
+        default: false
       burnin_report_limits:
         description: Other limits, as a mapping or a file's path. docs/findings.md lists them.
         type: raw

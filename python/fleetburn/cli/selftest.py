@@ -1,0 +1,74 @@
+"""`fleetburn selftest`."""
+
+import socket
+import sys
+from collections import Counter
+from dataclasses import replace
+
+from .. import codec
+from ..hardware import HardwareError, Machine, Sensors, refuse_if_occupied
+from ..host.backends import open_device, open_machine, require_worker_packages
+from ..host.protocol import Assignment
+from ..host.supervisor import check_index
+from ..plan.model import Plan
+from ..record import Identity
+from ..report.wording import SIMULATED, printable
+from ..selftest.trials import STAGES, Trial, trials
+from .listing import explain
+
+
+def run_selftest(plan: Plan, index: int | None, as_json: bool) -> int:
+    host, done = socket.gethostname(), []
+    screen = sys.stderr if as_json else sys.stdout
+    mark = f" ({SIMULATED})" if plan.simulation else ""
+    try:
+        with open_machine(plan, host) as machine:
+            gpu = _chosen(machine, index)
+            refuse_if_occupied(gpu.health())
+            require_worker_packages(simulated=plan.simulation is not None)
+            peers = _a_peer(machine, gpu)
+            print(printable(f"GPU {gpu.identity.index}: {gpu.identity.name}{mark}"), file=screen)
+            assignment = Assignment(
+                replace(plan, stages=STAGES), host, gpu.identity, machine.board, 1, peers=peers
+            )
+            with open_device(assignment) as device:
+                for trial in trials(device, peers[0].index if peers else None):
+                    done.append(trial)
+                    print(_line(trial), file=screen, flush=True)
+    except HardwareError as error:
+        return explain(host, error.problem)
+
+    verdict = "pass" if all(trial.passed for trial in done) else "fail"
+    if as_json:
+        result = {"verdict": verdict, "simulated": bool(mark), "gpu": gpu.identity.index}
+        print(codec.dumps({**result, "trials": done}, indent=1))
+    outcomes, planted = Counter(t.outcome for t in done), sum(bool(t.fault) for t in done)
+    print(
+        f"\n{verdict.upper()}: {outcomes['located']} of {planted} planted faults caught and "
+        f"located, {outcomes['false alarm']} false alarms{mark}",
+        file=screen,
+    )
+    return int(verdict == "fail")
+
+
+def _chosen(machine: Machine, index: int | None) -> Sensors:
+    check_index(index, machine.facts.gpu_count)
+    for gpu in machine.gpus:
+        if index in (None, gpu.identity.index):
+            return gpu
+    for problem in machine.problems:
+        if index in (None, problem.gpu):
+            raise HardwareError(problem.kind, problem.detail)
+    raise HardwareError("no_gpu", "the driver lists no GPU")
+
+
+def _a_peer(machine: Machine, gpu: Sensors) -> tuple[Identity, ...]:
+    for other in machine.gpus:
+        if other is not gpu and not ((health := other.health()).mig or health.processes):
+            return (other.identity,)
+    return ()
+
+
+def _line(trial: Trial) -> str:
+    outcome = trial.outcome if trial.passed else trial.outcome.upper()
+    return f"{trial.stage:19}{trial.fault or 'untouched':23}{outcome}: {trial.detail}"

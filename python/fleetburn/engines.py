@@ -1,0 +1,190 @@
+"""What the stages ask of a GPU. `gpu` has the real answers, `simulation` others.
+
+An engine queues batches of work, two at most, and `collect` waits for the oldest. It judges
+nothing: the stages hold what it returns against what the CPU expects.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from .numerics.digest import DigestWeights
+from .numerics.operands import OperandPair, Shape
+from .numerics.patterns import Pattern
+from .numerics.precision import Array, Precision
+from .plan.model import Access, ComputeWork, StageSpec
+
+
+class Buffer(Protocol):
+    """Memory that a GPU can reach. Reading and writing wait for no engine."""
+
+    address: int
+    size: int
+
+    def read(self, offset: int, size: int) -> Array:
+        """As bytes."""
+
+    def write(self, offset: int, data: Array) -> None: ...
+
+
+@dataclass(frozen=True)
+class Timing:
+    """By the GPU's clock."""
+
+    seconds: float
+    rated_s: float  # the part of it that the stage's rate is about
+
+
+@dataclass(frozen=True)
+class Product:
+    number: int
+    slot: int  # of the ring
+    pair: int  # which operand pair
+    rotation: int  # of the left operand's rows
+
+
+class GemmEngine(Protocol):
+    """Multiplies operand pairs into a ring of result slots, and digests the slots."""
+
+    ring: Buffer
+    library: str
+    algorithm: str
+
+    def store(self, place: int, pair: OperandPair) -> Buffer:
+        """Only while nothing is queued. Returns the right operand."""
+
+    def submit(self, products: Sequence[Product], digest_slots: Sequence[int]) -> None:
+        """The products and the digests run side by side."""
+
+    def collect(self) -> tuple[Timing, list[int]]: ...
+
+
+@dataclass(frozen=True)
+class ComputeShape:
+    threads: int  # in a block
+    steps: int  # in a round
+
+
+@dataclass(frozen=True)
+class ComputeBatch:
+    timing: Timing
+    results: Buffer  # two 32-bit words for each thread of each block
+    multiprocessors: list[int]  # that ran each block
+
+
+class ComputeEngine(Protocol):
+    """Runs one block on each SM."""
+
+    seeds: Buffer
+
+    def submit(self, turn: int, rounds: int) -> None: ...
+
+    def collect(self) -> ComputeBatch: ...
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One pass over a buffer. To invert is to check, and write the complement."""
+
+    action: Literal["fill", "check", "invert"]
+    buffer: Buffer
+    pattern: Pattern
+    access: Access = "sequential"
+    descending: bool = False
+    rated: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.buffer.size
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Of whole buffers. Two routes run at once."""
+
+    routes: tuple[tuple[Buffer, Buffer], ...]  # source and target
+    rated: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum(source.size for source, _ in self.routes)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a sweep found. Places are numbers of 64-bit words."""
+
+    visited: int
+    wrong: int
+    bits: int
+    first: int
+    last: int
+    examples: tuple[tuple[int, int], ...]  # a place, and the bits that differ there
+
+
+class PatternEngine(Protocol):
+    max_sweeps: int  # in a batch
+
+    def submit(self, steps: Sequence[Sweep | Copy]) -> None: ...
+
+    def collect(self) -> tuple[Timing, list[Tally]]:
+        """A tally for each sweep."""
+
+
+@dataclass(frozen=True)
+class FarEnd:
+    """Memory at the other end of a link."""
+
+    buffers: tuple[Buffer, ...]
+    route: str  # copies on equal routes should be equally fast
+
+
+class Clock(Protocol):
+    def now(self) -> float:
+        """Unix time, but it never jumps."""
+
+    def idle_until(self, moment: float) -> None: ...
+
+
+class Device(Protocol):
+    """One GPU as its worker sees it. What a stage takes is its own until the next one begins."""
+
+    capability: int
+
+    @property
+    def multiprocessors(self) -> int: ...
+
+    @property
+    def free_bytes(self) -> int:
+        """Before the worker took any."""
+
+    @property
+    def usable_bytes(self) -> int: ...
+
+    def reserve(self, size: int) -> None:
+        """Take the memory that all stages will use in turn. Taking it costs a quarter second."""
+
+    def begin(self, spec: StageSpec, peer: int | None) -> None: ...
+
+    def warm(self, spec: StageSpec) -> None:
+        """Compile what a later stage needs. For any thread."""
+
+    def buffer(self, size: int) -> Buffer: ...
+
+    def far_end(self, peer: int | None, size: int, count: int) -> FarEnd:
+        """On another GPU, or else pinned in the host's memory."""
+
+    def gemm_shape(self, planned: Shape) -> Shape:
+        """A simulated GPU computes smaller ones."""
+
+    def gemm(
+        self, precision: Precision, shape: Shape, pairs: int, slots: int, weights: DigestWeights
+    ) -> GemmEngine: ...
+
+    def compute_shape(self, work: ComputeWork) -> ComputeShape: ...
+
+    def compute(self, work: ComputeWork) -> ComputeEngine: ...
+
+    def patterns(self) -> PatternEngine: ...
+
+    def clock(self, started_at: float) -> Clock: ...

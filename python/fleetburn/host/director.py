@@ -1,0 +1,90 @@
+"""Takes a host's GPUs through the plan's stages together."""
+
+import itertools
+import time
+from collections.abc import Sequence
+
+from ..plan.fit import is_peer_copy, turns
+from ..plan.model import LinkSpec, Plan
+from ..stages.base import Go
+from .gpu_run import GpuRun, State
+from .second_look import SHORTEST_REPEAT_S, SecondLook
+
+_EXIT_WAIT_S = 10.0
+
+
+class Director:
+    def __init__(self, plan: Plan, gpu_count: int, runs: Sequence[GpuRun]) -> None:
+        self._position = -1
+        self._stages, self._gpu_count, self._runs = plan.stages, gpu_count, runs
+        self._repeating = False
+        self._second_look = SecondLook()
+        # A worker sees other GPUs only while it copies to them, lest a sick one take it along.
+        groups = itertools.groupby(range(len(plan.stages)), self._copies_to_peers)
+        self._shifts = {shift[0]: shift for shift in (tuple(group) for _, group in groups)}
+
+    def having(self, *states: State) -> list[GpuRun]:
+        return [run for run in self._runs if run.state in states]
+
+    @property
+    def all_ready(self) -> bool:
+        return bool(self.having(State.READY)) and not self.having(State.PREPARING, State.LOADED)
+
+    def go(self) -> None:
+        spec = self._stages[self._position]
+        shares = turns(spec, self._gpu_count)
+        duration_s = max(spec.duration_s, SHORTEST_REPEAT_S if self._repeating else 0)
+        go = Go(duration_s / shares, time.time())
+        for run in self.having(State.READY)[: 1 if shares > 1 else None]:
+            run.go(go)
+
+    def advance(self) -> None:
+        """Once every GPU is through with a stage, repeat it or begin the next."""
+        while not self.having(State.PREPARING, State.READY, State.LOADED):
+            idle = self.having(State.IDLE)
+            if not idle:
+                return
+            outcomes = [outcome for run in idle if (outcome := run.outcome())]
+            # All GPUs repeat it, so that they share power and cooling as before.
+            self._repeating = self._second_look.wanted(outcomes) and not self._repeating
+            if self._repeating:
+                for run in idle:
+                    run.repeat()
+            else:
+                self._begin_next(idle)
+
+    def end_workers(self) -> None:
+        """Wait for them too, or whatever follows at once would find the GPUs full."""
+        workers = [run.worker for run in self._runs if run.worker]
+        for worker in workers:
+            worker.kill()
+        deadline = time.monotonic() + _EXIT_WAIT_S
+        for worker in workers:
+            worker.wait(deadline - time.monotonic())
+
+    def _begin_next(self, live: list[GpuRun]) -> None:
+        self._position += 1
+        if self._position == len(self._stages):
+            for run in live:
+                run.finish()
+            return
+        if shift := self._shifts.get(self._position):
+            self.end_workers()
+            for run in live:
+                others = [other.identity for other in live if other is not run]
+                run.start_worker(shift, tuple(others if self._copies_to_peers(shift[0]) else ()))
+        for run in live:
+            peer = self._peer_of(run)
+            if peer is None or peer in live:
+                run.prepare(self._position, peer.identity.index if peer else None)
+            else:
+                run.skip(self._position, f"GPU {peer.identity.index} has left the run")
+
+    def _copies_to_peers(self, position: int) -> bool:
+        return is_peer_copy(self._stages[position]) and self._gpu_count > 1
+
+    def _peer_of(self, run: GpuRun) -> GpuRun | None:
+        spec = self._stages[self._position]
+        if not (isinstance(spec, LinkSpec) and self._copies_to_peers(self._position)):
+            return None
+        return self._runs[(self._runs.index(run) + spec.hop) % self._gpu_count]

@@ -1,0 +1,62 @@
+"""Makes a worker's stages. The CPU prepares each one while the one before it runs."""
+
+import hashlib
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
+from ..engines import Device
+from ..plan.fit import is_peer_copy, skip_reason
+from ..stages.base import Stage
+from ..stages.registry import Recipe, recipe_for
+from ..stages.sabotage import FlipOneBit
+from ..stages.setting import Setting
+from .protocol import Assignment
+
+_AHEAD = 2  # stages: one may take longer to prepare than the one before it takes to run
+
+
+class StageSupply:
+    def __init__(self, assignment: Assignment, device: Device) -> None:
+        """Raises UsageError if any stage of the plan does not fit this GPU."""
+        self._plan, self._device = assignment.plan, device
+        self._recipes = _recipes(assignment, device)
+        flips = self._plan.flip_bit == assignment.gpu.index
+        self._flip_at = min(self._recipes) if flips else None
+        self._coming = [position for position in assignment.positions if position in self._recipes]
+        self._background = ThreadPoolExecutor(1)
+        self._precomputed: dict[int, Future[None]] = {}
+        self._precompute(1)
+        needs = {position: recipe.memory_bytes() for position, recipe in self._recipes.items()}
+        device.reserve(max((needs[position] for position in self._coming), default=0))
+
+    def stage(self, position: int, peer: int | None) -> Stage:
+        self._coming = [each for each in self._coming if each >= position]
+        self._precompute(1)
+        self._precomputed.pop(position).result()
+        recipe = self._recipes.pop(position)
+        self._device.begin(self._plan.stages[position], peer)
+        saboteur = FlipOneBit() if position == self._flip_at else None
+        stage = recipe.stage(replace(recipe.setting, peer=peer, saboteur=saboteur))
+        self._coming.remove(position)
+        self._precompute(_AHEAD)
+        return stage
+
+    def _precompute(self, count: int) -> None:
+        for position in self._coming[:count]:
+            if position not in self._precomputed:
+                recipe = self._recipes[position]
+                self._precomputed[position] = self._background.submit(recipe.precompute)
+
+
+def _recipes(assignment: Assignment, device: Device) -> dict[int, Recipe]:
+    plan, recipes, seed = assignment.plan, {}, 0
+    phase = _phase_of(assignment.host) if plan.pulse_phase is None else plan.pulse_phase
+    for position, spec in enumerate(plan.stages):
+        seed += not is_peer_copy(spec)  # whose number differs from host to host
+        if not skip_reason(spec, assignment.gpu.capability, assignment.gpu_count):
+            recipes[position] = recipe_for(spec, Setting(device, seed, pulse_phase=phase))
+    return recipes
+
+
+def _phase_of(host: str) -> float:
+    return int.from_bytes(hashlib.sha256(host.encode()).digest()[:4], "big") / 2**32

@@ -1,0 +1,113 @@
+"""The faults, and the saboteur that plants one and remembers where."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..numerics.comparison import set_bits
+from ..numerics.precision import Array
+from ..record import Mismatch
+from ..stages.setting import Target
+
+_BLOCK_BYTES = 2048
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    change: Callable[[Array, Array], None]  # a block's words, given those of the result before
+    place: float  # of the block: 0 is the start of the result, and 1 its end
+    in_operand: bool = False
+    every_time: bool = False
+
+
+def _flip(position: int, *bits: int) -> Callable[[Array, Array], None]:
+    """Negative bits count from the top of the word."""
+
+    def change(words: Array, _: Array) -> None:
+        words[position] ^= sum(1 << bit % (8 * words.itemsize) for bit in bits)
+
+    return change
+
+
+def _nan(words: Array, _: Array) -> None:
+    words.view(f"f{words.itemsize}")[7] = np.nan
+
+
+def _stale(words: Array, earlier: Array) -> None:
+    words[:] = earlier
+
+
+def _swap(words: Array, _: Array) -> None:
+    words[:] = np.roll(words, len(words) // 2)
+
+
+FAULTS = (
+    Fault("low bit", _flip(0, 0), place=0),
+    Fault("high bit", _flip(-1, -1), place=1),
+    Fault("several bits", _flip(5, 1, 9, 10, 20), place=0.6),
+    Fault("NaN", _nan, place=0.3),
+    Fault("stale block", _stale, place=0.8),
+    Fault("swapped block", _swap, place=0.5),
+    Fault("wrong operand", _flip(-1, -2), place=1, in_operand=True),
+    Fault("same error every time", _flip(3, 2), place=0.1, every_time=True),
+)
+
+
+@dataclass(frozen=True)
+class Planted:
+    first_offset: int
+    last_offset: int
+    words: int
+    bits: tuple[int, ...]
+    multiprocessor: int | None
+
+    def is_described_by(self, mismatch: Mismatch) -> bool:
+        owners = () if self.multiprocessor is None else (self.multiprocessor,)
+        return (
+            (mismatch.first_offset, mismatch.last_offset) == (self.first_offset, self.last_offset)
+            and (mismatch.elements, mismatch.bits) == (self.words, self.bits)
+            and mismatch.multiprocessors == owners
+        )
+
+
+class Planter:
+    def __init__(self, fault: Fault) -> None:
+        self.planted: Planted | None = None  # the first, if there are several
+        self._fault = fault
+        self._earlier: Array | None = None
+
+    def operand(self, target: Target) -> None:
+        if self._fault.in_operand and not self.planted:
+            self._plant(target, self._read(target))
+
+    def result(self, target: Target) -> None:
+        fault = self._fault
+        if fault.in_operand or (self.planted and not fault.every_time):
+            return
+        earlier, self._earlier = self._earlier, self._read(target)
+        if earlier is not None or fault.every_time:
+            self._plant(target, self._earlier if earlier is None else earlier)
+
+    def _block(self, target: Target) -> tuple[int, int]:
+        size = min(_BLOCK_BYTES, target.size // 8)
+        return target.offset + round(self._fault.place * (target.size // size - 1)) * size, size
+
+    def _read(self, target: Target) -> Array:
+        return target.buffer.read(*self._block(target)).view(f"u{target.word_bytes}")
+
+    def _plant(self, target: Target, earlier: Array) -> None:
+        (offset, _), right = self._block(target), self._read(target)
+        wrong = right.copy()
+        self._fault.change(wrong, earlier)
+        # Swapping the blocks of a solid pattern changes nothing, so that waits for the next one.
+        if changed := np.flatnonzero(wrong != right).tolist():
+            target.buffer.write(offset, wrong)
+            self.planted = self.planted or Planted(
+                offset + changed[0] * target.word_bytes,
+                offset + changed[-1] * target.word_bytes,
+                len(changed),
+                set_bits(int(np.bitwise_or.reduce(wrong ^ right))),
+                target.multiprocessor,
+            )

@@ -1,0 +1,109 @@
+"""Runs cycles of fills, copies and checks. The memory and links stages say what a cycle is."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..engines import Buffer, Copy, Sweep, Tally
+from ..numerics.comparison import hexadecimal, set_bits
+from ..numerics.patterns import WORD_BYTES
+from ..record import Mismatch, Workload, WrongElement
+from .base import MAX_EXAMINED, Go, Stopped, Work
+from .pacing import Pacer
+from .setting import Setting, Target
+
+_MOST_SWEEPS_A_CYCLE = 8
+
+
+@dataclass(frozen=True)
+class Exposed:
+    """A point in a cycle at which a saboteur may strike."""
+
+    role: Literal["operand", "result"]
+    buffer: Buffer
+
+
+Step = Sweep | Copy | Exposed
+
+
+class SweepStage:
+    def __init__(
+        self, workload: Workload, cycle: Callable[[int], Sequence[Step]], setting: Setting
+    ) -> None:
+        self.workload = workload
+        self.engine = setting.device.patterns()
+        self.most_units = self.engine.max_sweeps // _MOST_SWEEPS_A_CYCLE
+        self._cycle, self._saboteur = cycle, setting.saboteur
+        self._queued: deque[list[Sweep | Copy] | Work] = deque()
+        self._cycles = self._checked = self._examined = 0
+        self._pacer = Pacer(self)
+
+    def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
+        return self._pacer.run(go.duration_s, stopped)
+
+    def submit(self, units: int) -> None:
+        steps = [step for n in range(units) for step in self._cycle(self._cycles + n)]
+        self._cycles += units
+        if self._saboteur:
+            self._queued.append(sum(map(self._do_now, steps), Work()))
+        else:
+            batch = [step for step in steps if not isinstance(step, Exposed)]
+            self.engine.submit(batch)
+            self._queued.append(batch)
+
+    def collect(self) -> Work:
+        batch = self._queued.popleft()
+        return batch if isinstance(batch, Work) else self._verify(batch)
+
+    def _do_now(self, step: Step) -> Work:
+        """A saboteur needs the GPU to stand still."""
+        if isinstance(step, Exposed):
+            getattr(self._saboteur, step.role)(Target(step.buffer, 0, step.buffer.size, WORD_BYTES))
+            return Work()
+        self.engine.submit([step])
+        return self._verify([step])
+
+    def _verify(self, batch: list[Sweep | Copy]) -> Work:
+        timing, tallies = self.engine.collect()
+        sweeps = [step for step in batch if isinstance(step, Sweep)]
+        checked, wrong, mismatches = 0, 0, []
+        for sweep, tally in zip(sweeps, tallies, strict=True):
+            if sweep.action == "fill":
+                continue  # its check comes later
+            checked += 1
+            if tally.wrong or tally.visited * WORD_BYTES != sweep.buffer.size:
+                wrong += 1
+                self._examined += 1
+                if self._examined <= MAX_EXAMINED:
+                    mismatches.append(_mismatch(self._checked + checked - 1, sweep, tally))
+        self._checked += checked
+        return Work(
+            timing.seconds,
+            timing.rated_s,
+            amount=sum(step.size for step in batch if step.rated) / 1e9,
+            produced=checked,
+            checked=checked,
+            wrong=wrong,
+            mismatches=tuple(mismatches),
+        )
+
+
+def _mismatch(number: int, sweep: Sweep, tally: Tally) -> Mismatch:
+    def element(place: int, bits: int) -> WrongElement:
+        expected, offset = int(sweep.pattern.words(np.array([place]))[0]), place * WORD_BYTES
+        words = hexadecimal(expected, WORD_BYTES), hexadecimal(expected ^ bits, WORD_BYTES)
+        return WrongElement(None, None, offset, *words, sweep.buffer.address + offset)
+
+    return Mismatch(
+        result=number,
+        operands=sweep.pattern.name,
+        elements=tally.wrong,
+        nans=0,
+        bits=set_bits(tally.bits),
+        examples=tuple(element(*example) for example in sorted(tally.examples)),
+        first_offset=tally.first * WORD_BYTES if tally.wrong else None,
+        last_offset=tally.last * WORD_BYTES if tally.wrong else None,
+    )

@@ -1,0 +1,23 @@
+"""Stages on a simulated GPU, in the test's own process."""
+
+from fleetburn.plan.options import make_plan
+from fleetburn.simulation.board import create_board
+from fleetburn.simulation.device import SimulatedDevice
+from fleetburn.stages.base import Go, Work
+from fleetburn.stages.registry import recipe_for
+from fleetburn.stages.setting import Setting
+
+
+def simulated_stage(folder, duration=60, **entry):
+    profile = {"stages": [{"duration": duration, **entry}]}
+    plan = make_plan({"profile": profile, "simulate": {"speed": 1e6}})
+    create_board(folder / "board", 1)
+    device = SimulatedDevice(plan, "host", 0, 1, str(folder / "board"))
+    recipe = recipe_for(plan.stages[0], Setting(device))
+    recipe.precompute()
+    device.begin(plan.stages[0], None)
+    return recipe.stage(recipe.setting)
+
+
+def total(stage, seconds=60):
+    return sum(stage.run(Go(seconds, 0), lambda: False), Work())
