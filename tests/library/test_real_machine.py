@@ -1,9 +1,13 @@
 """The NVML, PCI and driver code, on a real H100's saved answers and a made-up /sys."""
 
+import collections
 import ctypes
+import importlib
 import os
+import sys
 import uuid
 from types import SimpleNamespace
+from unittest import mock
 
 import pynvml
 import pytest
@@ -270,3 +274,30 @@ def test_pinned_memory_is_taken_on_the_gpus_numa_node(tmp_path, node, cpus, wher
         assert where in words
         assert os.sched_getaffinity(0) == ({max(allowed)} if where == "on its" else allowed)
     assert os.sched_getaffinity(0) == allowed
+
+
+@pytest.mark.parametrize("zero_at", range(16))
+def test_a_gpu_with_a_zero_byte_in_its_uuid_is_recognised(monkeypatch, zero_at):
+    raw = bytes(0 if place == zero_at else 0xAB for place in range(16))
+
+    def count(pointer):
+        pointer._obj.value = 1
+        return 0
+
+    def identify(answer, device):
+        answer.raw = raw
+        return 0
+
+    library = SimpleNamespace(cuInit=lambda _: 0, cuDeviceGetCount=count, cuDeviceGetUuid=identify)
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: library)
+    cupy = mock.MagicMock()
+    properties = {"major": 9, "uuid": raw[:zero_at]}
+    cupy.runtime.getDeviceProperties.return_value = collections.defaultdict(int, properties)
+    cupy.runtime.memGetInfo.return_value = (1, 1)
+    with mock.patch.dict(
+        sys.modules, dict.fromkeys(["cupy", "cupy.cuda", "nvmath", "nvmath.bindings"], cupy)
+    ):
+        open_context = importlib.import_module("fleetburn.gpu.cuda").open_context
+        assert open_context(f"GPU-{uuid.UUID(bytes=raw)}").capability == 90
+        with pytest.raises(HardwareError, match="another GPU"):
+            open_context(f"GPU-{uuid.UUID(bytes=raw[::-1])}")

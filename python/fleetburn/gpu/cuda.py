@@ -1,13 +1,12 @@
 """Starting CUDA through CuPy, and what its errors mean."""
 
 from dataclasses import dataclass
-from uuid import UUID
 
 from cupy.cuda import driver, runtime
 
 from ..hardware import HardwareError
 from .cublaslt import LibraryError
-from .driver import NO_DEVICE, NOT_THE_CARD, start_error
+from .driver import NO_DEVICE, NOT_THE_CARD, start_error, visible_uuids
 
 _EXECUTION_FAILED = 13  # cuBLAS's status for a GPU that failed
 
@@ -35,7 +34,7 @@ def open_context(uuid: str) -> Context:
         free_bytes, _ = runtime.memGetInfo()
     except runtime.CUDARuntimeError as error:
         raise explained(error) from None
-    if uuid != f"GPU-{UUID(bytes=properties['uuid'][:16])}":
+    if visible_uuids()[:1] != [uuid]:  # CuPy's own copy of a UUID ends at its first zero byte
         raise HardwareError("driver", "CUDA gave another GPU than the one asked for")
     return Context(
         capability=10 * properties["major"] + properties["minor"],
