@@ -294,10 +294,10 @@ def test_a_gpu_with_a_zero_byte_in_its_uuid_is_recognised(monkeypatch, zero_at):
     properties = {"major": 9, "uuid": raw[:zero_at]}
     cupy.runtime.getDeviceProperties.return_value = collections.defaultdict(int, properties)
     cupy.runtime.memGetInfo.return_value = (1, 1)
-    with mock.patch.dict(
-        sys.modules, dict.fromkeys(["cupy", "cupy.cuda", "nvmath", "nvmath.bindings"], cupy)
-    ):
-        open_context = importlib.import_module("fleetburn.gpu.cuda").open_context
-        assert open_context(f"GPU-{uuid.UUID(bytes=raw)}").capability == 90
-        with pytest.raises(HardwareError, match="another GPU"):
-            open_context(f"GPU-{uuid.UUID(bytes=raw[::-1])}")
+    for name in ("cupy", "cupy.cuda", "fleetburn.gpu.cublaslt"):
+        monkeypatch.setitem(sys.modules, name, cupy)
+    open_context = importlib.import_module("fleetburn.gpu.cuda").open_context
+    del sys.modules["fleetburn.gpu.cuda"]  # it holds on to the stand-ins
+    assert open_context(f"GPU-{uuid.UUID(bytes=raw)}").capability == 90
+    with pytest.raises(HardwareError, match="another GPU"):
+        open_context(f"GPU-{uuid.UUID(bytes=raw[::-1])}")

@@ -23,7 +23,6 @@ COPIES = 3  # of the block, that vote on its rounding
 _UNIFORM_LIMIT = 10  # as in gpu-burn
 _POOL = 2**16
 _CHUNK = 2048  # columns that are multiplied at a time, so that they stay in the cache
-_SHORTEST_SUM = 8192  # a shorter one is allowed as much error: a tensor core's own is not less
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def make_operands(
         left, right = decode(places[:, :, start : start + _CHUNK])
         product += left @ right.T
     typical = math.sqrt(np.mean(product**2))
-    error = 0.0 if kind == "exact" else max(shape.inner, _SHORTEST_SUM) * precision.epsilon
+    error = 0.0 if kind == "exact" else shape.inner * precision.epsilon
     return OperandPair(
         kind, stored[0], stored[1], product, typical * error, zlib.crc32(stored.data)
     )

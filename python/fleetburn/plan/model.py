@@ -31,7 +31,7 @@ class GemmSpec:
     duration_s: float
     precision: PrecisionName | None = None  # None: BF16, or the best that the card has
     operands: Operands = "mixed"
-    size: int | None = None  # None: the tuned shape
+    size: int | None = None  # of a product; None: the tuned one, or less if memory is short
     memory: MemoryAmount = _ALL_FREE
     required: bool = False  # refuse a card that lacks the precision, rather than skip the stage
     kind: Literal["gemm"] = "gemm"

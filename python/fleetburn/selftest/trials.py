@@ -25,7 +25,7 @@ Outcome = Literal["clean", "located", "skipped", "false alarm", "missed", "mispl
 _RUN_S = 0.3  # untouched, or once a fault is planted
 _LONGEST_WAIT_S = 60  # for a chance to plant it
 # Small products, since each wrong one is compared on the CPU. The pulse stage has full-size ones.
-_SMALL_RING = model.MemoryAmount(size_bytes=512 * 2**20)
+_SMALL_RING = model.MemoryAmount(size_bytes=2**30)
 STAGES: tuple[StageSpec, ...] = (
     *(
         model.GemmSpec(_RUN_S, precision, size=2048, memory=_SMALL_RING)

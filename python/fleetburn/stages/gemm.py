@@ -28,7 +28,8 @@ class GemmRecipe:
         self.spec, self.setting = spec, setting
         self.precision = PRECISIONS[spec.precision or best_precision(setting.device.capability)]
         self.kinds = _KINDS[spec.operands]
-        self._inner = inner or spec.size or self.precision.inner
+        # With a short inner size, small products would be timed by how fast the CPU launches them.
+        self._inner = inner or max(spec.size or 0, self.precision.inner)
         self._first: list[OperandPair] = []
 
     def memory_bytes(self) -> int:

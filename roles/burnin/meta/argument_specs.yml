@@ -23,7 +23,7 @@ argument_specs:
           A host with a card that lacks it is not burned.
         type: raw
       burnin_size:
-        description: Multiply square matrices of this size, a multiple of 256 from 1024 to 32768.
+        description: The size of each square product, a multiple of 256 from 1024 to 32768.
         type: raw
       burnin_memory:
         description: The memory for the GEMM and memory stages, such as 50% or 20GiB.
