@@ -8,11 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from .errors import FleetburnError
 from .numerics.digest import DigestWeights
 from .numerics.operands import OperandPair, Shape
 from .numerics.patterns import Pattern
 from .numerics.precision import Array, Precision
 from .plan.model import Access, ComputeWork, StageSpec
+
+
+class CannotRunError(FleetburnError):
+    """A stage is beyond this GPU, as only the attempt could show."""
 
 
 class Buffer(Protocol):
@@ -153,6 +158,9 @@ class Device(Protocol):
 
     @property
     def multiprocessors(self) -> int: ...
+
+    @property
+    def has_fast_fp64(self) -> bool: ...
 
     @property
     def free_bytes(self) -> int:

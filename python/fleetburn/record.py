@@ -170,6 +170,10 @@ class Workload:
     standard: bool = True  # whether a model's known figure holds for these settings
     peer: int | None = None  # the GPU that it copies to
 
+    @property
+    def over_nvlink(self) -> bool:
+        return self.settings.startswith("NVLink")
+
 
 @dataclass(frozen=True)
 class StageResult:

@@ -270,8 +270,21 @@ def test_wrong_usage_gets_one_line_and_writes_nothing(burn_arguments, tmp_path, 
     assert not (tmp_path / "run").exists()
 
 
-def test_a_precision_that_was_asked_for_is_refused_if_any_card_lacks_it(burn_arguments, tmp_path):
-    done = fleetburn(*burn_arguments(model=["h100", "t4"]), "--precision", "bf16")
+def test_a_gpu_that_skips_the_first_stage_still_refuses_before_any_load(burn_arguments, tmp_path):
+    stages = [
+        {"kind": "gemm", "duration": 5, "precision": "fp8"},
+        {"kind": "memory", "duration": 5, "memory": "20GiB"},
+    ]
+    profile = write_yaml(tmp_path / "profile.yml", {"stages": stages})
+    done = fleetburn(*burn_arguments(model=["h100", "t4"]), "--profile", profile)
+    assert (done.status, "checked" in done.out, (tmp_path / "run").exists()) == (2, False, False)
+
+
+@pytest.mark.parametrize("asking", [["--precision", "bf16"], ["--stages", "gemm-bf16,pulse"]])
+def test_a_precision_that_was_asked_for_is_refused_if_a_card_lacks_it(
+    burn_arguments, tmp_path, asking
+):
+    done = fleetburn(*burn_arguments(model=["h100", "t4"]), *asking)
     assert (done.status, (tmp_path / "run").exists()) == (2, False)
     assert "GPU 1: bf16 needs compute capability 8.0, and this GPU has 7.5" in done.err
 

@@ -155,6 +155,7 @@ SOFTWARE, HARDWARE = ({"kind": "clock_event", "bits": bits} for bits in (0x20, 0
         ({"kind": "slow", "factor": 0.8}, ["--tflops-tolerance", "25"], None),
         ({"kind": "slow", "factor": 0}, [], "ZeroFlops"),
         (SOFTWARE, [], "Throttling"),
+        ({**HARDWARE, "share": 0.1}, [], "Throttling"),
         (SOFTWARE, ["--tolerate-software-throttling"], None),
         (HARDWARE, ["--tolerate-software-throttling"], "Throttling"),
         ({"kind": "corrupt", "stage": "gemm-fp8"}, ["--use-fp8", "--use-bf16"], "WrongResult"),

@@ -293,6 +293,7 @@ def test_a_gpu_with_a_zero_byte_in_its_uuid_is_recognised(monkeypatch, zero_at):
     cupy = mock.MagicMock()
     properties = {"major": 9, "uuid": raw[:zero_at]}
     cupy.runtime.getDeviceProperties.return_value = collections.defaultdict(int, properties)
+    cupy.runtime.deviceGetAttribute.return_value = 2
     cupy.runtime.memGetInfo.return_value = (1, 1)
     for name in ("cupy", "cupy.cuda", "fleetburn.gpu.cublaslt"):
         monkeypatch.setitem(sys.modules, name, cupy)

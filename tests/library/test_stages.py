@@ -18,11 +18,14 @@ from fleetburn.numerics.fma import fma32, fma64
 from fleetburn.numerics.patterns import solid_pattern
 from fleetburn.numerics.precision import PRECISIONS
 from fleetburn.plan.model import MemoryAmount
+from fleetburn.plan.options import make_plan
 from fleetburn.simulation.engines import SimulatedCompute, SimulatedPatterns
 from fleetburn.stages.base import Go, Work
 from fleetburn.stages.budget import MIB, plan_ring
 from fleetburn.stages.pacing import Pacer
 from fleetburn.stages.pulse import next_burst
+from fleetburn.stages.registry import recipe_for
+from fleetburn.stages.setting import Setting
 from support.stages import simulated_stage, total
 
 WORKS = list(arithmetic.ARITHMETIC)
@@ -220,6 +223,7 @@ def test_the_pacer_fills_its_time_and_little_more(duration_s, unit_s, most, seed
 
 class Card:
     free_bytes, usable_bytes = 80_000 * MIB, 79_744 * MIB
+    multiprocessors, has_fast_fp64 = 132, True
 
 
 @given(st.sampled_from(list(PRECISIONS.values())), st.integers(1, 79_744))
@@ -233,3 +237,19 @@ def test_a_ring_stays_inside_its_memory_or_is_refused(precision, mib):
     operands = 2 * (2 * ring.shape.size + 257) * precision.inner * precision.operand_bytes
     assert ring.slots >= 4
     assert 0 <= mib * MIB - operands - ring.slots * ring.slot_bytes <= ring.slot_bytes + MIB
+
+
+@pytest.mark.parametrize(("multiprocessors", "size"), [(10, 1024), (40, 2048), (128, 4096)])
+def test_a_card_with_slow_fp64_gets_products_that_are_not_taken_for_a_hang(multiprocessors, size):
+    card = Card()
+    card.multiprocessors, card.has_fast_fp64 = multiprocessors, False
+    assert plan_ring(PRECISIONS["fp64"], None, 8192, 2, MemoryAmount(), card).shape.size == size
+    with pytest.raises(UsageError, match="would take about"):
+        plan_ring(PRECISIONS["fp64"], 16384, 16384, 2, MemoryAmount(), card)
+
+
+def test_no_stage_takes_more_memory_than_was_allowed():
+    plan = make_plan({"memory": "4GiB"})
+    card = Card()
+    card.capability = 90
+    assert max(recipe_for(spec, Setting(card)).memory_bytes() for spec in plan.stages) == 2**32

@@ -11,7 +11,8 @@ from fleetburn.record import Ballot, Problem, Stats, parse_record
 from fleetburn.report.text import summary
 from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits
-from support.records import findings, gpu, health, host
+from support.commands import ROOT
+from support.records import findings, gpu, health, host, real_record
 
 
 @pytest.fixture
@@ -173,14 +174,74 @@ def test_a_lone_link_far_under_its_wire_speed_warns(rate, found):
     assert findings(host("a", [copying(rate)])) == found
 
 
-def test_a_pair_is_compared_with_like_routes_and_with_the_same_pair_elsewhere():
-    def server(name, rate, route):
-        fast = [copying(350, "links-peer", peer, "NVLink") for peer in (2, 1)]
-        return host(name, [copying(rate, "links-peer", 1, route), *fast])
+def meshed(name, count, link=lambda a, b: (350, "NVLink"), narrow=None):
+    """A host whose GPUs all copy to each other. `link` gives a pair's rate and route."""
+    gpus = []
+    for source in range(count):
+        pairs = [(peer, *link(source, peer)) for peer in range(count) if peer != source]
+        stages = [copying(rate, "links-peer", peer, route).stages[0] for peer, rate, route in pairs]
+        under_load = health(pcie_width=8 if source == narrow else 16, pcie_generation=5)
+        gpus.append(replace(gpu(), stages=tuple(stages), under_load=under_load))
+    return host(name, gpus, plan={"stages": real_record().plan.stages * (count - 1)})
 
-    assert findings(server("a", 20, "PCIe")) == set()
-    found = findings(server("a", 20, "PCIe"), server("b", 350, "NVLink"))
-    assert found == {("a", 0, "slow", "fail")}
+
+@pytest.mark.parametrize("count", [3, 4, 8])
+def test_a_gpu_with_slow_links_cannot_vouch_for_itself(count):
+    slow = meshed("a", count, lambda *ends: (200 if 2 in ends else 350, "NVLink"))
+    assert findings(slow) == {("a", 2, "slow", "fail")}
+
+
+def test_a_lone_pair_is_held_against_its_pcie_link():
+    assert findings(meshed("a", 2)) == set()
+    crawling = meshed("a", 2, lambda *_: (4, "NVLink"))
+    assert findings(crawling) == {("a", n, "slow", "warn") for n in range(2)}
+
+
+@pytest.mark.parametrize("count", [4, 8])
+def test_a_gpu_that_has_lost_its_nvlinks_fails(count):
+    cut_off = meshed("a", count, lambda *ends: (17, "staged") if 3 in ends else (350, "NVLink"))
+    assert findings(cut_off) == {("a", 3, "nvlink", "fail")}
+
+
+@pytest.mark.parametrize("count", [3, 4, 8])
+def test_bridged_pairs_are_no_standard_for_the_others_but_the_same_pair_elsewhere_is(count):
+    def bridged(a, b):
+        return (250, "NVLink") if a // 2 == b // 2 else (20, "PCIe")
+
+    assert findings(meshed("a", count, bridged)) == set()
+    broken = meshed("b", count, lambda a, b: (20, "PCIe") if a + b == 1 else bridged(a, b))
+    found = findings(meshed("a", count, bridged), broken)
+    assert found == {("b", n, "slow", "fail") for n in range(2)}
+
+
+def test_a_slot_that_is_narrow_by_design_only_warns():
+    def link(*ends):
+        return 20 if 3 in ends else 40, "PCIe"
+
+    fleet = [meshed(name, 4, link, narrow=3) for name in "abc"]
+    assert findings(*fleet) == {(name, 3, "pcie_link", "warn") for name in "abc"}
+
+
+@pytest.mark.parametrize(("stages", "verdict"), [("gemm", "incomplete"), ("links", "pass")])
+def test_a_stage_that_turns_out_to_be_impossible(burn, tmp_path, monkeypatch, stages, verdict):
+    (tmp_path / "sitecustomize.py").write_text(IMPOSSIBLE)  # it reaches the workers
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT / 'python'}")
+    judged = burn(gpus=2, stages=f"{stages},memory")
+    assert judged.verdict == verdict
+    assert {skip.reason for skip in judged.skipped} == (
+        {"not here"} if stages == "links" else set()
+    )
+
+
+IMPOSSIBLE = """
+from fleetburn.engines import CannotRunError
+from fleetburn.simulation.device import SimulatedDevice
+
+def refuse(*_):
+    raise CannotRunError("not here")
+
+SimulatedDevice.gemm = SimulatedDevice.far_end = refuse
+"""
 
 
 def test_sms_that_never_worked_are_no_pass():

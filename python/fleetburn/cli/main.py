@@ -113,7 +113,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--stages", metavar="gemm,memory", help="only these stages of the profile")
     add("--precision", help="fp64, fp32, tf32, fp16, bf16, fp8 or int8, for every GEMM stage")
     add("--size", metavar="N", help="make products of N by N; a multiple of 256")
-    add("--memory", metavar="50%|20GiB", help="for the GEMM and memory stages (all that is free)")
+    add("--memory", metavar="50%|20GiB", help="what a stage may use (all that is free)")
     add("--gpus", metavar="0,2", help="only these, as nvidia-smi numbers them")
     add("--expect-gpus", metavar="N", help="fail if the host has fewer")
     add("--hang-timeout", metavar="TIME", help="fail a GPU that finishes nothing this long (30s)")

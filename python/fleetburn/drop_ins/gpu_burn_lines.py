@@ -18,15 +18,15 @@ _SLOWDOWNS = {
 
 
 class _Rates:
-    """Between two stages, and at the end, a GPU keeps the rate that it last had."""
+    """Between two stages, a GPU keeps the rate that it last had."""
 
     def __init__(self) -> None:
         self._latest: dict[int, float] = {}
 
     def of(self, gpu: GpuProgress) -> float:
-        if gpu.rate is not None or gpu.stopped:
+        if gpu.rate is not None:
             self._latest[gpu.index] = giga(gpu.rate, gpu.unit)
-        return self._latest.get(gpu.index, 0)
+        return 0 if gpu.stopped else self._latest.get(gpu.index, 0)
 
 
 class OriginalLines:

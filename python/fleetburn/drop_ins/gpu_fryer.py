@@ -15,6 +15,7 @@ from .gpu_fryer_output import Output, Problem, mean_flops
 
 _SHORTEST_S = 10
 _MEMORY = MemoryAmount(0.9)
+_THROTTLE_S = 0.5  # the original fails on any of its samples, one a second
 _LEAST_TOLERANCE = 1e-6  # at none, equal GPUs would fail
 
 
@@ -38,6 +39,7 @@ def _run(options: argparse.Namespace, output: Output) -> int:
     ]
     limits = Limits(
         slow_percent=max(percent, _LEAST_TOLERANCE),
+        throttle_total_seconds=_THROTTLE_S,
         tolerate_software_throttling=options.tolerate_software_throttling,
     )
     output.begin(cards, list(formats), _MEMORY.share, host.simulated)

@@ -1,7 +1,6 @@
 """gpu-fryer's lines and JSON objects, word for word, since scripts parse them."""
 
 import json
-import math
 import statistics
 import sys
 import time
@@ -147,7 +146,7 @@ def _summary(card: Card, gpu: GpuRecord | None) -> tuple[list[str], dict[str, An
     events = (gpu.telemetry.clock_events if gpu else None) or ()
     # The original counts its samples, one a second.
     thermal_hw, thermal_sw, hardware = (
-        math.ceil(sum(counted_seconds(event) for event in events if event.bit & bits))
+        round(sum(counted_seconds(event) for event in events if event.bit & bits))
         for bits in _THROTTLES
     )
     lines = [

@@ -8,7 +8,7 @@ from nvmath import CudaDataType as Type
 from nvmath.bindings import cublas
 from nvmath.bindings import cublasLt as lt
 
-from ..hardware import HardwareError
+from ..engines import CannotRunError
 from ..numerics.operands import Shape
 from ..numerics.precision import Array, Precision
 
@@ -70,8 +70,8 @@ class Matmul:
         # Not the fastest by trial, so that like GPUs run like code.
         candidates = self._candidates()
         if not candidates:
-            raise HardwareError(
-                "not_run", f"{library_version()} has no {precision.name} product for this GPU"
+            raise CannotRunError(
+                f"{library_version()} has no {precision.name} product for this GPU"
             )
         faster = _FASTER.get((capability, precision.name))
         self._chosen = next((c for c in candidates if _config(c)[:2] == faster), candidates[0])

@@ -9,6 +9,8 @@ from .cublaslt import LibraryError
 from .driver import NO_DEVICE, NOT_THE_CARD, start_error, visible_uuids
 
 _EXECUTION_FAILED = 13  # cuBLAS's status for a GPU that failed
+_FP32_OVER_FP64 = 87  # cudaDevAttrSingleToDoublePrecisionPerfRatio
+_SLOW_FP64 = 8
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Context:
     capability: int
     multiprocessors: int
     shares_system_memory: bool
+    has_fast_fp64: bool
     shared_bytes: int  # the most that a block can have
     free_bytes: int
 
@@ -31,6 +34,7 @@ def open_context(uuid: str) -> Context:
     try:
         runtime.setDevice(0)
         properties = runtime.getDeviceProperties(0)
+        fp32_over_fp64 = runtime.deviceGetAttribute(_FP32_OVER_FP64, 0)
         free_bytes, _ = runtime.memGetInfo()
     except runtime.CUDARuntimeError as error:
         raise explained(error) from None
@@ -40,6 +44,7 @@ def open_context(uuid: str) -> Context:
         capability=10 * properties["major"] + properties["minor"],
         multiprocessors=properties["multiProcessorCount"],
         shares_system_memory=bool(properties["integrated"]),
+        has_fast_fp64=fp32_over_fp64 < _SLOW_FP64,
         shared_bytes=max(properties["sharedMemPerBlockOptin"], properties["sharedMemPerBlock"]),
         free_bytes=free_bytes,
     )

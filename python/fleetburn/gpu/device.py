@@ -49,6 +49,10 @@ class CudaDevice:
         return self._context.multiprocessors
 
     @property
+    def has_fast_fp64(self) -> bool:
+        return self._context.has_fast_fp64
+
+    @property
     def free_bytes(self) -> int:
         return self._context.free_bytes
 
@@ -83,7 +87,8 @@ class CudaDevice:
             return far_end.in_host(self._gpu, size, count)
         position = [each.index for each in self._peers].index(peer)
         nvml.start(self._nvml_lib_path)
-        return far_end.in_peer(self._gpu, self._peers[position], position + 1, size, count)
+        joined = far_end.in_peer(self._gpu, self._peers[position], position + 1, size, count)
+        return self._stage_parts.enter_context(joined)
 
     def gemm_shape(self, planned: Shape) -> Shape:
         return planned

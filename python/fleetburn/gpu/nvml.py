@@ -37,6 +37,11 @@ def start(library_path: str | None) -> None:
     pynvml.nvmlInit()
 
 
+def can_be_shared(uuid: str) -> bool:
+    mode = ask("nvmlDeviceGetComputeMode", pynvml.nvmlDeviceGetHandleByUUID(uuid))
+    return mode in (None, pynvml.NVML_COMPUTEMODE_DEFAULT)
+
+
 def route_between(uuid: str, other_uuid: str) -> str:
     """In words."""
     pair = [pynvml.nvmlDeviceGetHandleByUUID(each) for each in (uuid, other_uuid)]

@@ -45,12 +45,14 @@ class Director:
             if not idle:
                 return
             outcomes = [outcome for run in idle if (outcome := run.outcome())]
-            # All GPUs repeat it, so that they share power and cooling as before.
-            self._repeating = self._second_look.wanted(outcomes) and not self._repeating
-            if self._repeating:
-                for run in idle:
+            if self._second_look.wanted(outcomes) and not self._repeating:
+                self._repeating = True
+                for run in idle:  # all of them, so that they share power and cooling as before
                     run.repeat()
+            elif shift := self._shifts.pop(self._position + 1, None):
+                self._start_workers(shift, idle)
             else:
+                self._repeating = False
                 self._begin_next(idle)
 
     def end_workers(self) -> None:
@@ -62,17 +64,18 @@ class Director:
         for worker in workers:
             worker.wait(deadline - time.monotonic())
 
+    def _start_workers(self, shift: tuple[int, ...], live: list[GpuRun]) -> None:
+        self.end_workers()
+        for run in live:
+            others = tuple(other.identity for other in live if other is not run)
+            run.start_worker(shift, others if self._copies_to_peers(shift[0]) else ())
+
     def _begin_next(self, live: list[GpuRun]) -> None:
         self._position += 1
         if self._position == len(self._stages):
             for run in live:
                 run.finish()
             return
-        if shift := self._shifts.get(self._position):
-            self.end_workers()
-            for run in live:
-                others = [other.identity for other in live if other is not run]
-                run.start_worker(shift, tuple(others if self._copies_to_peers(shift[0]) else ()))
         for run in live:
             peer = self._peer_of(run)
             if peer is None or peer in live:

@@ -7,10 +7,22 @@ from enum import Enum
 
 from ..hardware import HardwareError, Sensors, refuse_if_occupied
 from ..plan.fit import skip_reason, stage_name
+from ..plan.model import GemmSpec
 from ..progress import GpuProgress
 from ..record import GpuRecord, Health, Identity, Problem, Workload
 from ..stages.base import Go, Work
-from .protocol import Assignment, Done, Failed, Message, Prepare, Ready, Refused, Stop
+from .protocol import (
+    Accepted,
+    Assignment,
+    Done,
+    Failed,
+    Message,
+    Prepare,
+    Ready,
+    Refused,
+    Skipped,
+    Stop,
+)
 from .sampler import Reading, Sampler
 from .second_look import Outcome
 from .stage_meter import StageMeter
@@ -30,6 +42,9 @@ class State(Enum):
     LOADED = "burning"
     CLOSING = "closing"  # the load is over; the last readings are not yet in
     ENDED = "done"
+
+
+_RATE_SHOWN = (State.LOADED, State.CLOSING, State.ENDED)
 
 
 class GpuRun:
@@ -73,6 +88,8 @@ class GpuRun:
     def start_worker(self, positions: tuple[int, ...], peers: tuple[Identity, ...]) -> None:
         assignment = replace(self._assignment, positions=positions, peers=peers)
         self.worker = WorkerProcess(assignment, self._wake)
+        self._peer = None
+        self._enter(State.PREPARING)
 
     def prepare(self, position: int, peer: int | None) -> None:
         assert self.worker
@@ -162,7 +179,7 @@ class GpuRun:
             name=self.identity.name,
             status=self.problems[-1].kind.replace("_", " ") if self.problems else status,
             troubled=bool(wrong or self.problems),
-            rate=meter.latest_rate if meter and self.state is State.LOADED else None,
+            rate=meter.latest_rate if meter and self.state in _RATE_SHOWN else None,
             unit=meter.workload.unit if meter else "",
             checked=sum(meter.total.checked for meter in self._meters),
             wrong=wrong,
@@ -180,6 +197,15 @@ class GpuRun:
 
     def _take_message(self, message: Message | Exited) -> None:
         match message:
+            case Accepted():
+                self._enter(State.IDLE)
+            case Skipped(reason):
+                spec = self._plan.stages[len(self._meters)]
+                if isinstance(spec, GemmSpec) and (spec.required or spec.precision is None):
+                    self._close(Problem("not_run", reason))  # which no GPU may pass without
+                else:
+                    self.skip(len(self._meters), reason)
+                    self._enter(State.IDLE)
             case Ready(workload):
                 self._meters.append(StageMeter(workload))
                 self._enter(State.READY)

@@ -1,7 +1,8 @@
 """What the supervisor and a worker say to each other: one line for each message.
 
-The worker gets its Assignment. It answers Prepare with Ready, and Go with Work as it goes and then
-Done. Stop ends the load early, and the end of its input ends the worker at once.
+The worker answers its Assignment with Accepted or Refused, Prepare with Ready or Skipped, and Go
+with Work as it goes and then Done. Stop ends the load early, and the end of its input ends the
+worker at once.
 """
 
 from dataclasses import dataclass
@@ -37,6 +38,17 @@ class Stop:
 
 
 @dataclass(frozen=True)
+class Accepted:
+    kind: Literal["accepted"] = "accepted"
+
+
+@dataclass(frozen=True)
+class Skipped:
+    reason: str
+    kind: Literal["skipped"] = "skipped"
+
+
+@dataclass(frozen=True)
 class Ready:
     workload: Workload
     kind: Literal["ready"] = "ready"
@@ -62,7 +74,7 @@ class Failed:
 
 
 Command = Prepare | Go | Stop
-Message = Ready | Work | Done | Refused | Failed
+Message = Accepted | Refused | Ready | Skipped | Work | Done | Failed
 
 
 def parse_command(line: str) -> Command:

@@ -79,7 +79,7 @@ class StageMeter:
 
     @property
     def latest_rate(self) -> float | None:
-        return self._measurements[-1].latest_rate
+        return self._measurements[-1].latest_rate if self._measurements else None
 
     @property
     def share_done(self) -> float:

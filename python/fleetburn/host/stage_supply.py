@@ -17,7 +17,7 @@ _AHEAD = 2  # stages: one may take longer to prepare than the one before it take
 
 class StageSupply:
     def __init__(self, assignment: Assignment, device: Device) -> None:
-        """Raises UsageError if any stage of the plan does not fit this GPU."""
+        """Raises UsageError if a stage does not fit this GPU. The first worker tries them all."""
         self._plan, self._device = assignment.plan, device
         self._recipes = _recipes(assignment, device)
         flips = self._plan.flip_bit == assignment.gpu.index
@@ -26,7 +26,8 @@ class StageSupply:
         self._background = ThreadPoolExecutor(1)
         self._precomputed: dict[int, Future[None]] = {}
         self._precompute(1)
-        needs = {position: recipe.memory_bytes() for position, recipe in self._recipes.items()}
+        tried = self._recipes if 0 in assignment.positions else self._coming
+        needs = {position: self._recipes[position].memory_bytes() for position in tried}
         device.reserve(max((needs[position] for position in self._coming), default=0))
 
     def stage(self, position: int, peer: int | None) -> Stage:

@@ -4,17 +4,20 @@ import os
 import queue
 import signal
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
 from .. import codec
+from ..engines import CannotRunError
 from ..errors import UsageError
 from ..hardware import HardwareError
 from ..record import Problem
 from ..stages.base import Go, Stage, Work
 from .backends import open_device
 from .protocol import (
+    Accepted,
     Assignment,
     Done,
     Failed,
@@ -22,12 +25,14 @@ from .protocol import (
     Prepare,
     Ready,
     Refused,
+    Skipped,
     Stop,
     parse_command,
 )
 from .stage_supply import StageSupply
 
 _SEND_EVERY_S = 0.1
+_LONGEST_SILENCE_S = 0.5
 _FEWEST_MESSAGES = 16  # of a stage
 
 
@@ -79,12 +84,16 @@ def main() -> None:
 def _work(assignment: Assignment, commands: _Commands, send: Callable[[Message], None]) -> None:
     with open_device(assignment) as device:
         supply = StageSupply(assignment, device)
+        send(Accepted())
         stage: Stage
         while True:
             match commands.waiting.get():
                 case Prepare(position, peer):
-                    stage = supply.stage(position, peer)
-                    send(Ready(stage.workload))
+                    try:
+                        stage = supply.stage(position, peer)
+                        send(Ready(stage.workload))
+                    except CannotRunError as reason:
+                        send(Skipped(str(reason)))
                 case Go() as go:
                     seconds = min(_SEND_EVERY_S, go.duration_s / _FEWEST_MESSAGES)
                     for work in _gathered(stage.run(go, commands.stop.is_set), seconds):
@@ -94,10 +103,11 @@ def _work(assignment: Assignment, commands: _Commands, send: Callable[[Message],
 
 def _gathered(works: Iterable[Work], seconds: float) -> Iterator[Work]:
     """Short batches would flood the supervisor. A wrong result never waits: a crash may follow."""
-    gathered = Work()
+    gathered, sent_at = Work(), time.monotonic()
     for work in works:
         gathered += work
-        if gathered.seconds >= seconds or gathered.mismatches:
+        overdue = time.monotonic() - sent_at > _LONGEST_SILENCE_S  # not all work is timed
+        if gathered.seconds >= seconds or gathered.mismatches or overdue:
             yield gathered
-            gathered = Work()
+            gathered, sent_at = Work(), time.monotonic()
     yield gathered

@@ -63,7 +63,8 @@ class LinkSpec:
 @dataclass(frozen=True)
 class PulseSpec:
     duration_s: float
-    frequencies_hz: tuple[float, ...] = (50.0, 10.0, 4.0, 1.0)
+    frequencies: tuple[float, ...] = (50.0, 10.0, 4.0, 1.0)  # in Hz
+    memory: MemoryAmount = _ALL_FREE
     kind: Literal["pulse"] = "pulse"
 
 

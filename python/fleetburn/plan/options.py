@@ -6,8 +6,8 @@ from typing import Any
 
 from ..errors import UsageError
 from . import values
-from .fit import scaled, stage_name
-from .model import Plan, StageSpec
+from .fit import best_precision, scaled, stage_name
+from .model import GemmSpec, Plan, StageSpec
 from .profile import load_profile
 from .simulation_file import load_simulation
 from .stage_entries import RATE_NAMES, STAGE_KINDS, matrix_size, precision
@@ -77,7 +77,16 @@ def _only(wanted: tuple[str, ...], stages: tuple[StageSpec, ...]) -> tuple[Stage
     for name in wanted:
         if not any(name in known for known in names):
             raise UsageError(f"this profile has no stage {name}")
-    return tuple(stage for stage, known in zip(stages, names, strict=True) if known & {*wanted})
+    chosen = (stage for stage, known in zip(stages, names, strict=True) if known & {*wanted})
+    return tuple(_insisted_on(stage, wanted) for stage in chosen)
+
+
+def _insisted_on(stage: StageSpec, wanted: tuple[str, ...]) -> StageSpec:
+    """To name a precision is to ask for it."""
+    if isinstance(stage, GemmSpec) and stage_name(stage, _MODERN_CARD) in wanted:
+        name = stage.precision or best_precision(_MODERN_CARD)
+        return replace(stage, precision=name, required=True)
+    return stage
 
 
 def _changed(stage: StageSpec, given: Mapping[str, Any]) -> StageSpec:

@@ -41,10 +41,6 @@ class _Kind:
     variants: tuple[str, ...] = ()
 
 
-def _pulse(duration_s: float, kind: str, **given: Any) -> model.PulseSpec:
-    return model.PulseSpec(duration_s, *given.values())
-
-
 _KINDS = {
     "gemm": _Kind(
         "matrix products into a ring over all free memory, each checked bit for bit",
@@ -81,8 +77,8 @@ _KINDS = {
     ),
     "pulse": _Kind(
         "checked bursts of products, in step on all GPUs of the host",
-        _pulse,
-        {"frequencies": _frequencies},
+        model.PulseSpec,
+        {"frequencies": _frequencies, "memory": values.memory_amount},
     ),
 }
 STAGE_KINDS = {name: kind.about for name, kind in _KINDS.items()}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from ..engines import Device
+from ..engines import CannotRunError, Device
 from ..errors import UsageError
 from ..plan import model
 from ..plan.fit import is_peer_copy, skip_reason, stage_name
@@ -55,14 +55,18 @@ def trials(device: Device, peer: int | None) -> Iterator[Trial]:
     device.reserve(device.usable_bytes)
     for seed, spec in enumerate(STAGES):
         name = stage_name(spec, device.capability)
-        if reason := skip_reason(spec, device.capability, gpus=1 + (peer is not None)):
-            yield Trial(name, None, "skipped", reason)
+        if lacking := skip_reason(spec, device.capability, gpus=1 + (peer is not None)):
+            yield Trial(name, None, "skipped", lacking)
             continue
         recipe = recipe_for(spec, Setting(device, seed, peer if is_peer_copy(spec) else None))
         if recipe.memory_bytes() > device.usable_bytes:
             raise UsageError(f"only {device.free_bytes // 2**20} MiB of its memory are free")
         recipe.precompute()
-        yield _untouched(name, spec, recipe)
+        try:
+            yield _untouched(name, spec, recipe)
+        except CannotRunError as reason:
+            yield Trial(name, None, "skipped", str(reason))
+            continue
         for fault in FAULTS:
             if not (fault.in_operand and spec.kind == "memory"):  # which has none
                 yield _with_fault(name, spec, recipe, fault)

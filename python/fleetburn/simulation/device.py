@@ -6,6 +6,7 @@ from ..numerics.operands import Shape
 from ..numerics.precision import Precision
 from ..plan.model import ComputeWork, Plan, StageSpec
 from .engines import COMPUTE_SHAPE, ArrayBuffer, SimulatedCompute, SimulatedGemm, SimulatedPatterns
+from .models import MODELS
 from .silicon import Silicon
 
 _SHAPE = Shape(size=32, inner=64, period=7)
@@ -15,9 +16,12 @@ _CONTEXT_BYTES = _RESERVE_BYTES = 256 * 2**20
 
 class SimulatedDevice:
     def __init__(self, plan: Plan, host: str, index: int, gpu_count: int, board: str) -> None:
+        assert plan.simulation
         self._silicon = Silicon(plan, host, index, gpu_count, board)
         model = self._silicon.model
         self.capability, self.multiprocessors = model.capability, model.multiprocessors
+        self.has_fast_fp64 = model.hbm
+        self._over_nvlink = [model.hbm and MODELS[name].hbm for name in plan.simulation.models]
         self.free_bytes = model.memory_gib * 2**30 - _CONTEXT_BYTES
         self.usable_bytes = self.free_bytes - _RESERVE_BYTES
 
@@ -35,7 +39,8 @@ class SimulatedDevice:
         return ArrayBuffer(_BUFFER_BYTES)
 
     def far_end(self, peer: int | None, size: int, count: int) -> FarEnd:
-        return FarEnd(tuple(self.buffer(size) for _ in range(count)), "a simulated link")
+        route = "NVLink" if peer is not None and self._over_nvlink[peer] else "PCIe"
+        return FarEnd(tuple(self.buffer(size) for _ in range(count)), f"{route} (simulated)")
 
     def gemm_shape(self, planned: Shape) -> Shape:
         return _SHAPE

@@ -56,7 +56,7 @@ class GemmRecipe:
 
     def loaded_ring(self, setting: Setting) -> tuple[ProductRing, Work]:
         ring = ProductRing(self.precision, self.ring_plan(), len(self.kinds), setting)
-        return ring, ring.load(self._first)
+        return ring, sum(ring.load(self._first), Work())
 
     def stage(self, setting: Setting) -> "GemmStage":
         return GemmStage(self, setting)
@@ -91,9 +91,9 @@ class GemmStage:
                 for work in self._pacer.run((go.duration_s - loaded_s) / left, stopped):
                     loaded_s += work.seconds
                     yield work
-                if left == 1 or stopped():
+                if left == 1 or loaded_s >= go.duration_s or stopped():
                     break
-                yield self.ring.load(coming.result())
+                yield from self.ring.load(coming.result())
         yield self.ring.drain()
 
     @staticmethod

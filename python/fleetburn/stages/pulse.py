@@ -45,7 +45,7 @@ def next_burst(now: float, go: Go, frequencies_hz: Sequence[float], phase: float
 class PulseRecipe:
     def __init__(self, spec: PulseSpec, setting: Setting) -> None:
         self.spec, self.setting = spec, setting
-        self.products = GemmRecipe(GemmSpec(spec.duration_s), setting, _INNER)
+        self.products = GemmRecipe(GemmSpec(spec.duration_s, memory=spec.memory), setting, _INNER)
         self.memory_bytes = self.products.memory_bytes
         self.precompute = self.products.precompute
 
@@ -55,7 +55,7 @@ class PulseRecipe:
 
 class PulseStage:
     def __init__(self, recipe: PulseRecipe, setting: Setting) -> None:
-        self._setting, self._frequencies_hz = setting, recipe.spec.frequencies_hz
+        self._setting, self._frequencies_hz = setting, recipe.spec.frequencies
         self.ring, self._trials = recipe.products.loaded_ring(setting)
         self._pacer = Pacer(self.ring)
         hertz = ", ".join(f"{each:g}" for each in self._frequencies_hz)

@@ -1,7 +1,7 @@
 """Matrix products into a ring over the GPU's memory, each one checked bit for bit."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..engines import Product, Timing
@@ -46,10 +46,10 @@ class ProductRing:
         self._queued: deque[tuple[list[Product], list[_Unchecked]]] = deque()
         self._submitted = self._examined = self._loads = 0
 
-    def load(self, pairs: Sequence[OperandPair]) -> Work:
+    def load(self, pairs: Sequence[OperandPair]) -> Iterator[Work]:
         """Go on with other operands, exact ones first. No batch may be queued."""
         self._loads += 1
-        self._answers, work = [], Work()
+        self._answers = []
         for place, pair in enumerate(pairs):
             right = self.engine.store(place, pair)
             if self._saboteur and pair is pairs[-1]:
@@ -57,7 +57,7 @@ class ProductRing:
             # One product settles the rounding. It may have to load its kernel, so it is not timed.
             trial = replace(self.product(self._submitted), pair=place, rotation=0)
             self._submit([trial])
-            work += replace(self.collect(), seconds=0.0, rated_s=0.0, amount=0.0)
+            work = replace(self.collect(), seconds=0.0, rated_s=0.0, amount=0.0)
             sample = self._read(trial.slot, self.shape.sample_rows)
             reference = Reference(pair, self._precision, self._weights, sample)
             ballot = Ballot(
@@ -67,7 +67,7 @@ class ProductRing:
             votes = pair is pairs[-1] and self._loads <= _MAX_BALLOTS
             self._answers.append(_Answer(pair.kind, reference, ballot if votes else None))
             self._unchecked.append((trial, self._answers[-1]))
-        return work
+            yield work
 
     def product(self, number: int) -> Product:
         """What the load computes, and where it goes.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..record import GpuRecord, Record, Stats
-from . import completion, coverage, health, pcie, presence, results, speed, thermal, vote
+from . import completion, coverage, health, nvlink, pcie, presence, results, speed, thermal, vote
 from .finding import SEVERITIES, VERDICTS, Finding, Verdict
 from .limits import Limits
 from .outcome import GpuReport, HostReport, Pulse, Rate, Report, Skip, Totals
@@ -19,6 +19,7 @@ _HOST_RULES = (
     completion.planted_fault,
     coverage.memory_shortfall,
     presence.declared_count,
+    nvlink.cut_off,
 )
 _GPU_RULES = (
     thermal.throttling,

@@ -113,11 +113,12 @@ def _without_a_figure(
     most = ceiling(gpu, stage, limits)
     if most and rate < (floor := most.rate * most.percent / 100):
         message = (
-            f"{workload.name} ran at {rate:.1f} {workload.unit}, {100 * rate / most.rate:.0f}% of "
-            f"what {most.of} allows; under {most.percent:g}% warns"
+            f"{subject(gpu, stage)} ran at {rate:.1f} {workload.unit}, "
+            f"{100 * rate / most.rate:.0f}% of what {most.of} allows; "
+            f"under {most.percent:g}% warns"
         )
         return Finding("slow", "warn", index, message, _DECLARE, rate, round(floor, 4))
     if has_peers or (most and workload.name.startswith("links")):
         return None
-    message = f"{workload.name} has no peer and no known figure to be compared with"
+    message = f"{subject(gpu, stage)} has no peer and no known figure to be compared with"
     return Finding("not_compared", "info", index, message, _DECLARE)

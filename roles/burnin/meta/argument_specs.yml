@@ -26,7 +26,7 @@ argument_specs:
         description: The size of each square product, a multiple of 256 from 1024 to 32768.
         type: raw
       burnin_memory:
-        description: The memory for the GEMM and memory stages, such as 50% or 20GiB.
+        description: The memory that a stage may use, such as 50% or 20GiB.
         type: raw
         default: 100%
       burnin_gpus:
