@@ -60,7 +60,6 @@ def main() -> None:
         for stage in gpu.stages[:1]:
             workload, power = stage.workload, stage.power_w
             print(f"GPU {gpu.identity.index}, {workload.name}: {stage.rate and stage.rate.stats}")
-
             if power and gpu.before.power_limit_w:
                 share = power.mean / gpu.before.power_limit_w
                 print(f"  power: {power.mean:.1f} W, {share:.1%} of the limit")

@@ -217,7 +217,7 @@ def test_the_pacer_fills_its_time_and_little_more(duration_s, unit_s, most, seed
             assert 1 <= queued[0] <= most
             return Work(queued.pop(0) * unit_s * noise.uniform(0.99, 1.01))
 
-    done_s = math.fsum(work.seconds for work in Pacer(Load()).run(duration_s, lambda: False))
+    done_s = math.fsum(work.seconds for work in Pacer().run(Load(), duration_s, lambda: False))
     assert duration_s - 1e-9 <= done_s <= duration_s * 1.02 + 1.02 * unit_s
 
 

@@ -96,10 +96,13 @@ class CudaDevice:
     def gemm(
         self, precision: Precision, shape: Shape, pairs: int, slots: int, weights: DigestWeights
     ) -> GemmEngine:
+        from .compiler import compile_kernel
         from .cublaslt import Matmul
         from .gemm import CudaGemm
 
-        matmul = Matmul(precision, shape, self.capability)
+        with ThreadPoolExecutor(1) as background:  # each loads a large library
+            background.submit(compile_kernel, "digest", self._context.capability)
+            matmul = Matmul(precision, shape, self.capability)
         self._stage_parts.callback(matmul.close)
         return CudaGemm(matmul, precision, shape, pairs, slots, weights, self._arena)
 

@@ -54,7 +54,7 @@ class ComputeStage:
         self._queued: deque[tuple[int, int]] = deque()
         self._submitted = self._right = self._examined = 0
         self._seen: set[int] = set()
-        self._pacer = Pacer(self)
+        self._pacer = Pacer()
         settings = f"{recipe.shape.steps} steps a round"
         self.workload = setting.workload(recipe.spec, settings, recipe.arithmetic.unit)
         # The first launch settles the approximate values, and may have to load its kernel.
@@ -64,7 +64,7 @@ class ComputeStage:
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
         yield self._trial
         self._trial = Work()
-        yield from self._pacer.run(go.duration_s, stopped)
+        yield from self._pacer.run(self, go.duration_s, stopped)
 
     def submit(self, units: int) -> None:
         self.engine.submit(self._turn(self._submitted), units)

@@ -67,7 +67,7 @@ class GemmStage:
         spec, plan = recipe.spec, recipe.ring_plan()
         self._recipe = recipe
         self.ring, self._trials = recipe.loaded_ring(setting)
-        self._pacer = Pacer(self.ring)
+        self._pacer = Pacer()
         self._changes = 0
         self.workload = setting.workload(
             spec,
@@ -88,7 +88,7 @@ class GemmStage:
                 if left > 1:
                     self._changes += 1
                     coming = background.submit(self._recipe.operands, self._changes)
-                for work in self._pacer.run((go.duration_s - loaded_s) / left, stopped):
+                for work in self._pacer.run(self.ring, (go.duration_s - loaded_s) / left, stopped):
                     loaded_s += work.seconds
                     yield work
                 if left == 1 or loaded_s >= go.duration_s or stopped():

@@ -22,11 +22,12 @@ class Load(Protocol):
 
 
 class Pacer:
-    def __init__(self, load: Load) -> None:
-        self._load = load
+    """For one load. It keeps no hold on it, so a stage's memory is freed as soon as it is over."""
+
+    def __init__(self) -> None:
         self._unit_s = math.inf  # until one has been timed
 
-    def run(self, duration_s: float, stopped: Stopped) -> Iterator[Work]:
+    def run(self, load: Load, duration_s: float, stopped: Stopped) -> Iterator[Work]:
         """One batch waits behind the one that runs, so a busy CPU leaves no gap."""
         batch_s = min(_BATCH_S, duration_s / _FEWEST_BATCHES)
         queued: deque[int] = deque()
@@ -37,11 +38,11 @@ class Pacer:
                 if left_s <= 0:
                     break
                 units = math.ceil(min(batch_s, left_s) / self._unit_s)
-                queued.append(max(1, min(units, self._load.most_units)))
-                self._load.submit(queued[-1])
+                queued.append(max(1, min(units, load.most_units)))
+                load.submit(queued[-1])
             if not queued:
                 return
-            work = self._load.collect()
+            work = load.collect()
             self._unit_s = work.seconds / queued.popleft() or self._unit_s
             done_s += work.seconds
             yield work

@@ -57,7 +57,7 @@ class PulseStage:
     def __init__(self, recipe: PulseRecipe, setting: Setting) -> None:
         self._setting, self._frequencies_hz = setting, recipe.spec.frequencies
         self.ring, self._trials = recipe.products.loaded_ring(setting)
-        self._pacer = Pacer(self.ring)
+        self._pacer = Pacer()
         hertz = ", ".join(f"{each:g}" for each in self._frequencies_hz)
         settings = f"{recipe.products.precision.name} {recipe.products.ring_plan().shape}"
         self.workload = setting.workload(
@@ -87,6 +87,8 @@ class PulseStage:
                 yield Work()
             if not stopped():
                 clock.idle_until(until)
-                yield from self._pacer.run(min(burst.seconds, last_moment - until), stopped)
+                yield from self._pacer.run(
+                    self.ring, min(burst.seconds, last_moment - until), stopped
+                )
             last_moment = end
         yield Work()

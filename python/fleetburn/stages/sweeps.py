@@ -39,10 +39,10 @@ class SweepStage:
         self._cycle, self._saboteur = cycle, setting.saboteur
         self._queued: deque[list[Sweep | Copy] | Work] = deque()
         self._cycles = self._checked = self._examined = 0
-        self._pacer = Pacer(self)
+        self._pacer = Pacer()
 
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
-        return self._pacer.run(go.duration_s, stopped)
+        return self._pacer.run(self, go.duration_s, stopped)
 
     def submit(self, units: int) -> None:
         steps = [step for n in range(units) for step in self._cycle(self._cycles + n)]
