@@ -45,7 +45,7 @@ def measure(label: str, command: list[str], cwd: Path | None, share: float, watc
         raise SystemExit(f"{' '.join(command)} failed with status {process.returncode}")
     first, last = min(seen.values())[0], max(seen.values())[0]
     end = last if share == 1 else first + 0.9 * share * (last - first)
-    start = (first + end) / 2
+    start = min((first + end) / 2, end - 1)
     rate = statistics.median(rate for at, rate in seen.values() if start <= at <= end)
     print(
         f"  {label:11}{rate:9.0f} {unit.decode():8}{watch.between(start, end)}; took {took:.1f} s"

@@ -19,6 +19,7 @@ from fleetburn.verdict.limits import Limits
 from support.commands import DATA, fleetburn, read_json, serious
 
 PASSED, FLIPPED = DATA / "format-1/h100-pass", DATA / "format-1/h100-flipped-bit"
+EVERY_STAGE = DATA / "format-1/h100-every-stage"
 RECORD = "records/localhost.json"
 
 
@@ -36,10 +37,27 @@ def holds(new, old):
     return new == old
 
 
-@pytest.mark.parametrize("folder", [PASSED, FLIPPED], ids=lambda folder: folder.name)
-def test_a_stored_record_opens_whole(folder):
-    record = parse_record((folder / RECORD).read_bytes())
-    assert holds(json.loads(codec.dumps(record)), read_json(folder / RECORD))
+@pytest.mark.parametrize("path", sorted(DATA.glob("format-*/*/records/*")), ids=lambda p: p.stem)
+def test_a_stored_record_opens_whole(path):
+    assert holds(json.loads(codec.dumps(parse_record(path.read_bytes()))), read_json(path))
+
+
+def test_two_real_h100s_agree_in_every_stage_and_one_throttled_for_a_moment():
+    report = json.loads(fleetburn("report", EVERY_STAGE, "--json").out)
+    assert report["hosts"]["healthy"]["findings"] == []
+    assert serious(report["hosts"]["warm"]) == {("thermal_throttle", "warn", 0)}
+    assert holds(report, read_json(EVERY_STAGE / "report.json"))
+
+
+def test_their_digests_outvote_a_third():
+    texts = [path.read_text() for path in sorted(EVERY_STAGE.glob("records/*"))]
+    odd = texts[0].replace('"healthy"', '"odd"').replace('"digest": "9', '"digest": "8', 1)
+    report = judge([parse_record(text) for text in (*texts, odd)], Limits())
+    assert [(name, host.verdict) for name, host in report.hosts.items()] == [
+        ("odd", "fail"),
+        ("warm", "warn"),
+        ("healthy", "pass"),
+    ]
 
 
 def test_a_real_h100_passes_with_no_finding():
@@ -105,8 +123,13 @@ def places(data):
 
 
 @pytest.mark.parametrize("value", [None, 0, -1, 10**29, 1e-300, "", [], {}, True])
-def test_no_value_in_any_field_breaks_the_report(value):
+@pytest.mark.parametrize("stage", [None, 7, 12, 15, 16])
+def test_no_value_in_any_field_breaks_the_report(stage, value):
     data, judged = read_json(FLIPPED / RECORD), 0
+    if stage:  # put a stage of another kind before the wrong one
+        newer = read_json(EVERY_STAGE / "records/healthy.json")
+        data["gpus"][0]["stages"].insert(0, newer["gpus"][0]["stages"][stage])
+        data["fitted_stages"] = [newer["fitted_stages"][stage], *data["plan"]["stages"]]
     for parent, key in list(places(data)):
         original, parent[key] = parent[key], value
         try:

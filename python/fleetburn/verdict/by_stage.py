@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from ..record import GpuRecord, StageResult, Workload
 from .finding import SEVERITIES, Finding
 
+_OTHERS_NAMED = 6
+
 
 @dataclass(frozen=True)
 class StageFinding:
@@ -31,11 +33,12 @@ def one_for_each_gpu(found: Sequence[StageFinding]) -> Iterator[Finding]:
         others = [
             label for label in dict.fromkeys(label for _, label in group) if label != own_label
         ]
-        yield (
-            replace(worst, message=f"{worst.message}. Also: {', '.join(others)}")
-            if others
-            else worst
-        )
+        yield replace(worst, message=worst.message + _also(others))
+
+
+def _also(labels: list[str]) -> str:
+    named, more = ", ".join(labels[:_OTHERS_NAMED]), len(labels) - _OTHERS_NAMED
+    return f". Also: {named}" * bool(labels) + f" and {more} more" * (more > 0)
 
 
 def _label(gpu: int | None, workload: Workload) -> str:
