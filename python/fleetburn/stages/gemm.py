@@ -18,7 +18,7 @@ _KINDS: dict[Operands, tuple[OperandKind, ...]] = {
     "exact": ("exact",),
     "uniform": ("exact", "uniform"),
 }
-# How long operands stay. Changing them leaves the GPU idle for some 50 ms.
+# How long operands stay. Changing them leaves the GPU idle for a moment.
 _SHORTEST_STAY_S, _LONGEST_STAY_S = 10, 60
 _STAYS = 16  # in a stage, within those bounds
 
