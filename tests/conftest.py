@@ -1,3 +1,4 @@
+import fcntl
 import os
 import shutil
 
@@ -14,6 +15,18 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs an NVIDIA GPU, and the extra cuda12 or cuda13")
+
+
+@pytest.fixture(autouse=True)
+def _take_turns(request, tmp_path_factory):
+    """Tests share the machine, but for those marked `alone`. While one waits, none may begin."""
+    folder = tmp_path_factory.getbasetemp().parent  # common to all of pytest's processes
+    how = fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH
+    with (folder / "machine").open("w") as machine:
+        with (folder / "door").open("w") as door:
+            fcntl.flock(door, fcntl.LOCK_EX)
+            fcntl.flock(machine, how)
+        yield
 
 
 @pytest.fixture

@@ -79,6 +79,7 @@ def test_each_bad_host_fails_with_its_reason_and_the_report_is_written(site):
     assert "{{ 6 * 7 }}" in from_broken["reason"]  # a host's words are never a template
 
 
+@pytest.mark.alone
 def test_all_hosts_burn_together_with_one_fork(site):
     names = [f"node{n}" for n in range(4)]
     site.hosts(
