@@ -7,6 +7,8 @@ from typing import Protocol
 from .errors import FleetburnError
 from .record import Health, HostFacts, Identity, Problem, ProblemKind
 
+NO_GPU = Problem("no_gpu", "the driver lists no GPU")
+
 
 class HardwareError(FleetburnError):
     """The GPU or its software cannot go on. Becomes a problem in the record."""
@@ -56,6 +58,11 @@ class Machine:
     clock_speed: float = 1.0
     board: str | None = None  # simulation only: the file that joins its GPUs to their sensors
     cuda_order: Callable[[], Sequence[str]] = tuple  # of UUIDs, where it may differ from NVML's
+
+    def absence(self, index: int | None = None) -> HardwareError:
+        """Why `gpus` lacks that GPU, or has none at all."""
+        problem = next((each for each in self.problems if index in (None, each.gpu)), NO_GPU)
+        return HardwareError(problem.kind, problem.detail)
 
 
 def refuse_if_occupied(health: Health) -> None:

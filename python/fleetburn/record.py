@@ -171,6 +171,10 @@ class Workload:
     peer: int | None = None  # the GPU that it copies to
 
     @property
+    def is_copy(self) -> bool:
+        return self.name.startswith("links")
+
+    @property
     def over_nvlink(self) -> bool:
         return self.settings.startswith("NVLink")
 

@@ -4,16 +4,15 @@ import socket
 import sys
 
 from .. import codec
-from ..hardware import HardwareError
+from ..commands import as_in_a_burn
+from ..hardware import NO_GPU, HardwareError
 from ..host.backends import open_machine
-from ..plan.model import Plan
+from ..plan.model import Plan, total_seconds
 from ..plan.profile import BUILT_IN, load_profile
 from ..plan.stage_entries import STAGE_KINDS
-from ..record import Identity, Problem, record_of_problem
+from ..record import Identity, Problem
 from ..report.text import table
 from ..report.wording import SIMULATED, clock_time, figure, reasons
-from ..verdict.judge import judge
-from ..verdict.limits import Limits
 
 
 def list_stages(as_json: bool) -> int:
@@ -23,7 +22,7 @@ def list_stages(as_json: bool) -> int:
         return 0
     rows = [("PROFILE", "LASTS", "STAGES", "PURPOSE")]
     for profile in profiles:
-        lasts = clock_time(sum(stage.duration_s for stage in profile.stages))
+        lasts = clock_time(total_seconds(profile.stages))
         kinds = ", ".join(dict.fromkeys(stage.kind for stage in profile.stages))
         rows.append((profile.name, lasts, kinds, profile.description))
     print(*table([("STAGE", "WHAT IT DOES"), *STAGE_KINDS.items()]), "", *table(rows), sep="\n")
@@ -42,9 +41,9 @@ def list_gpus(plan: Plan, as_json: bool) -> int:
     elif gpus:
         print(*_table(gpus), *[SIMULATED] * bool(plan.simulation), sep="\n")
     if not gpus and not problems:
-        problems = (Problem("no_gpu", "the driver lists no GPU"),)
+        problems = (NO_GPU,)
     wrong = [problem for problem in problems if problem.kind != "hidden" or not gpus]
-    return min((explain(host, problem) for problem in wrong), default=0)
+    return min(map(explain, wrong), default=0)
 
 
 def _table(gpus: list[Identity]) -> list[str]:
@@ -63,9 +62,8 @@ def _table(gpus: list[Identity]) -> list[str]:
     return table([("GPU", "MODEL", "GIB", "WATTS", "PCI ADDRESS", "SERIAL", "UUID"), *rows])
 
 
-def explain(host: str, problem: Problem) -> int:
-    """In the words and with the exit status that a burn would give."""
-    report = judge([record_of_problem(host, problem)], Limits())
-    finding = report.hosts[host].findings[0]
+def explain(problem: Problem) -> int:
+    """Say what is wrong and what to do, and return the exit status."""
+    finding, status = as_in_a_burn(problem)
     print(f"fleetburn: {reasons([finding])[0]}. {finding.advice}", file=sys.stderr)
-    return report.exit_status
+    return status

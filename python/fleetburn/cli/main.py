@@ -7,45 +7,32 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..errors import UsageError
+from ..commands import exit_status, flag
 from ..local_burn import burn_here
 from ..plan import values
 from ..plan.model import Plan
 from ..plan.options import OPTIONS, make_plan
 from ..report.folder import RunFolder
 from ..report.text import summary
-from ..report.wording import printable
 from ..report.write import report_json, write_reports
 from ..verdict.limits import limit_changes
 from ..verdict.outcome import Report
 from .display import progress_display
 from .listing import list_gpus, list_stages
 
-_WRONG_USAGE, _INCOMPLETE = 2, 3
-
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    try:
-        return int(options.command(options))
-    except (UsageError, OSError) as error:
-        print(f"fleetburn: {printable(str(error))}", file=sys.stderr)
-        return _WRONG_USAGE if isinstance(error, UsageError) else _INCOMPLETE
-    except KeyboardInterrupt:
-        return _INCOMPLETE
-
-
-def _flag(name: str) -> str:
-    return name if name == "duration" else f"--{name.replace('_', '-')}"
+    return exit_status(lambda: options.command(options), lambda message: f"fleetburn: {message}")
 
 
 def _limit_changes(options: argparse.Namespace) -> dict[str, Any]:
     tolerate = options.tolerate_software_throttling or None
-    return limit_changes(options.limits, options.tolerance, tolerate, _flag)
+    return limit_changes(options.limits, options.tolerance, tolerate, flag)
 
 
 def _burn(options: argparse.Namespace) -> int:
-    plan = make_plan({name: getattr(options, name) for name in OPTIONS}, _flag)
+    plan = make_plan({name: getattr(options, name) for name in OPTIONS}, flag)
     changes = _limit_changes(options)
     with progress_display(plan, sys.stderr if options.json else sys.stdout) as show:
         report, folder = burn_here(plan, options.output, changes, show)
@@ -75,7 +62,7 @@ def _selftest(options: argparse.Namespace) -> int:
 
 
 def _hardware_plan(options: argparse.Namespace) -> Plan:
-    return make_plan({"simulate": options.simulate, "nvml_lib_path": options.nvml_lib_path}, _flag)
+    return make_plan({"simulate": options.simulate, "nvml_lib_path": options.nvml_lib_path}, flag)
 
 
 def _print(report: Report, options: argparse.Namespace) -> int:

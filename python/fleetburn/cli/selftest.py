@@ -36,7 +36,7 @@ def run_selftest(plan: Plan, index: int | None, as_json: bool) -> int:
                     done.append(trial)
                     print(_line(trial), file=screen, flush=True)
     except HardwareError as error:
-        return explain(host, error.problem)
+        return explain(error.problem)
 
     verdict = "pass" if all(trial.passed for trial in done) else "fail"
     if as_json:
@@ -56,10 +56,7 @@ def _chosen(machine: Machine, index: int | None) -> Sensors:
     for gpu in machine.gpus:
         if index in (None, gpu.identity.index):
             return gpu
-    for problem in machine.problems:
-        if index in (None, problem.gpu):
-            raise HardwareError(problem.kind, problem.detail)
-    raise HardwareError("no_gpu", "the driver lists no GPU")
+    raise machine.absence(index)
 
 
 def _a_peer(machine: Machine, gpu: Sensors) -> tuple[Identity, ...]:

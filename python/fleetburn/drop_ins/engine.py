@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .. import commands
 from ..errors import UsageError
 from ..hardware import HardwareError
 from ..host.backends import open_machine
@@ -13,14 +14,13 @@ from ..host.supervisor import Controls, run_plan, stop_on_signals
 from ..plan.model import Plan, StageSpec
 from ..plan.options import make_plan
 from ..progress import GpuProgress, Progress
-from ..record import GpuRecord, Identity, record_of_problem
-from ..report.wording import printable, reasons
+from ..record import GpuRecord, Identity
+from ..report.wording import reasons
 from ..verdict.finding import Finding
 from ..verdict.judge import judge
 from ..verdict.limits import Limits
 from ..verdict.outcome import HostReport
 
-_WRONG_USAGE, _INCOMPLETE = 2, 3
 _GIGA = {"TFLOP/s": 1000, "TOP/s": 1000}
 
 
@@ -49,7 +49,7 @@ class Result:
 class Host:
     def __init__(self, simulate: Any, nvml_lib_path: str | None = None) -> None:
         options = {"simulate": simulate, "nvml_lib_path": nvml_lib_path}
-        self._plan = plan = make_plan(options, lambda name: f"--{name.replace('_', '-')}")
+        self._plan = plan = make_plan(options, commands.flag)
         self.simulated = plan.simulation is not None
         with open_machine(plan, socket.gethostname()) as machine:
             order = {uuid: place for place, uuid in enumerate(machine.cuda_order())}
@@ -58,9 +58,7 @@ class Host:
                 Card(n, gpu.identity, gpu.free_bytes() or 0) for n, gpu in enumerate(gpus)
             ]
             if not self.cards:
-                for problem in machine.problems:
-                    raise HardwareError(problem.kind, problem.detail)
-                raise HardwareError("no_gpu", "the driver lists no GPU")
+                raise machine.absence()
 
     def choose(self, numbers: Sequence[int] | None) -> list[Card]:
         for number in numbers or ():
@@ -110,13 +108,8 @@ def explanations(host: HostReport) -> list[str]:
 
 def exit_status(command: Callable[[], int], complain: Callable[[str], str]) -> int:
     try:
-        return command()
-    except HardwareError as error:
-        report = judge([record_of_problem("", error.problem)], Limits())
-        message, status = explanations(report.hosts[""])[0], report.exit_status
-    except (UsageError, OSError) as error:
-        message, status = str(error), _WRONG_USAGE if isinstance(error, UsageError) else _INCOMPLETE
-    except KeyboardInterrupt:
-        return _INCOMPLETE
-    print(complain(printable(message)), file=sys.stderr)
-    return status
+        return commands.exit_status(command, complain)
+    except HardwareError as error:  # before there is a burn to record it
+        finding, status = commands.as_in_a_burn(error.problem)
+        print(complain(reasons([finding])[0]), file=sys.stderr)
+        return status

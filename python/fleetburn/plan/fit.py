@@ -13,6 +13,7 @@ from .model import (
     PrecisionName,
     PulseSpec,
     StageSpec,
+    total_seconds,
 )
 
 # The first compute capability that has each precision. 90 is 9.0.
@@ -65,7 +66,8 @@ def skip_reason(spec: StageSpec, capability: int | None, gpus: int) -> str | Non
     return None
 
 
-def scaled(stages: Sequence[StageSpec], factor: float) -> tuple[StageSpec, ...]:
+def scaled(stages: Sequence[StageSpec], total_s: float) -> tuple[StageSpec, ...]:
+    factor = total_s / total_seconds(stages)
     return tuple(replace(stage, duration_s=stage.duration_s * factor) for stage in stages)
 
 
@@ -88,8 +90,7 @@ def fit_to_host(plan: Plan, capabilities: Mapping[int, int | None]) -> Plan:
             stages += [replace(spec, duration_s=share_s, hop=hop) for hop in range(1, count)]
         else:
             stages.append(spec)
-    factor = plan.duration_s / sum(stage.duration_s for stage in stages)
-    return replace(plan, stages=scaled(stages, factor))
+    return replace(plan, stages=scaled(stages, plan.duration_s))
 
 
 def _refuse_if_unfit(plan: Plan, index: int, capability: int | None, count: int) -> None:

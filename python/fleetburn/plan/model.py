@@ -1,5 +1,6 @@
 """The plan: everything that a host needs to know to run a burn. Every record holds a copy."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -72,6 +73,10 @@ class PulseSpec:
 StageSpec = GemmSpec | ComputeSpec | MemorySpec | LinkSpec | PulseSpec
 
 
+def total_seconds(stages: Iterable[StageSpec]) -> float:
+    return sum(stage.duration_s for stage in stages)
+
+
 @dataclass(frozen=True)
 class Plan:
     profile: str
@@ -86,7 +91,7 @@ class Plan:
 
     @property
     def duration_s(self) -> float:
-        return sum(stage.duration_s for stage in self.stages)
+        return total_seconds(self.stages)
 
     @property
     def real_duration_s(self) -> float:

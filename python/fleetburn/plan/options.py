@@ -1,13 +1,13 @@
 """From a user's options to a plan. The command line, the API and the playbook all come here."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ..errors import UsageError
 from . import values
 from .fit import best_precision, scaled, stage_name
-from .model import GemmSpec, Plan, StageSpec
+from .model import GemmSpec, Plan, StageSpec, total_seconds
 from .profile import load_profile
 from .simulation_file import load_simulation
 from .stage_entries import RATE_NAMES, STAGE_KINDS, matrix_size, precision
@@ -41,7 +41,7 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
         if not values.is_unset(value)
     }
     profile = given.get("profile") or load_profile("quick")
-    total_s = given.get("duration", _seconds(profile.stages))
+    total_s = given.get("duration", total_seconds(profile.stages))
     if total_s > values.MAX_DURATION_S:
         raise UsageError(f"{label('profile')}: its stages last over 30 days in all")
     stages = profile.stages
@@ -55,7 +55,7 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
         stages = _joined(stages)
     plan = Plan(
         profile.name,
-        scaled(stages, total_s / _seconds(stages)),
+        scaled(stages, total_s),
         gpus=given.get("gpus"),
         expect_gpus=given.get("expect_gpus"),
         hang_timeout_s=given.get("hang_timeout", Plan.hang_timeout_s),
@@ -66,10 +66,6 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
     if plan.flip_bit is not None and plan.gpus and plan.flip_bit not in plan.gpus:
         raise UsageError(f"{label('flip_bit')}: GPU {plan.flip_bit} is not in {label('gpus')}")
     return plan
-
-
-def _seconds(stages: Iterable[StageSpec]) -> float:
-    return sum(stage.duration_s for stage in stages)
 
 
 def _only(wanted: tuple[str, ...], stages: tuple[StageSpec, ...]) -> tuple[StageSpec, ...]:

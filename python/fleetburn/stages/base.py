@@ -1,7 +1,7 @@
 """The interface between a stage and the worker that runs it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 from ..record import Ballot, Mismatch, Workload
@@ -32,6 +32,10 @@ class Work:
     ballots: tuple[Ballot, ...] = ()
     multiprocessors: tuple[int, ...] = ()  # that are known to have worked for the first time
     kind: Literal["work"] = "work"
+
+    def untimed(self) -> "Work":
+        """Its checks alone, for work that is no part of the load."""
+        return replace(self, seconds=0.0, rated_s=0.0, amount=0.0)
 
     def __add__(self, other: "Work") -> "Work":
         names = vars(self).keys() - {"kind"}

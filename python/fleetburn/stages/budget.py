@@ -10,12 +10,8 @@ from ..plan.model import MemoryAmount
 
 MIB = 2**20
 
-_SIZES = (
-    8192,
-    4096,
-    2048,
-    1024,
-)  # the first is tuned; the others are for little memory, or slow cards
+# The first is tuned; the others are for little memory, or slow cards.
+_SIZES = (8192, 4096, 2048, 1024)
 _LONG_PRODUCT_S = 1
 _LONGEST_PRODUCT_S = 12  # much longer would look like a hang
 _LOW_CLOCK_HZ = 1.3e9

@@ -59,7 +59,7 @@ class ComputeStage:
         self.workload = setting.workload(recipe.spec, settings, recipe.arithmetic.unit)
         # The first launch settles the approximate values, and may have to load its kernel.
         self.submit(1)
-        self._trial = replace(self.collect(), seconds=0.0, rated_s=0.0, amount=0.0)
+        self._trial = self.collect().untimed()
 
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
         yield self._trial

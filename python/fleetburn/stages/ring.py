@@ -57,7 +57,7 @@ class ProductRing:
             # One product settles the rounding. It may have to load its kernel, so it is not timed.
             trial = replace(self.product(self._submitted), pair=place, rotation=0)
             self._submit([trial])
-            work = replace(self.collect(), seconds=0.0, rated_s=0.0, amount=0.0)
+            work = self.collect().untimed()
             sample = self._read(trial.slot, self.shape.sample_rows)
             reference = Reference(pair, self._precision, self._weights, sample)
             ballot = Ballot(
@@ -99,7 +99,7 @@ class ProductRing:
     def drain(self) -> Work:
         """Check what is left. No batch may be queued."""
         self._queue([], len(self._unchecked))
-        return replace(self.collect(), seconds=0.0, rated_s=0.0)
+        return self.collect().untimed()
 
     def _submit(self, products: list[Product]) -> None:
         # A slot is checked as late as can be, when it has long left the cache for DRAM, yet early

@@ -59,7 +59,7 @@ def _groups(
     identity, facts = gpu.identity, record.facts
     card = (record.simulated, identity.name, identity.pci_id, gpu.before.power_limit_w)
     work, server = (card, workload.name, occurrence), facts and facts.server_model
-    if not workload.name.startswith("links"):
+    if not workload.is_copy:
         return (work, workload.settings), (work, workload.settings)
     if workload.peer is None:
         alike = (work, workload.settings, _slot(gpu))

@@ -65,7 +65,7 @@ def _judge(
 ) -> Finding | None:
     if not rates:
         return None
-    if stage.workload.name.startswith("links"):
+    if stage.workload.is_copy:
         limits = limits.for_copies()
     figure = expected_figure(gpu, stage, limits)
     comparisons = []
@@ -101,7 +101,7 @@ def _slowest(gpu: GpuRecord, stage: StageResult, comparisons: list[_Comparison])
         f"{worst.percent_under:.1f}% under {worst.against} ({worst.standard:.1f}); "
         f"{allowed:g}% {severity}s"
     )
-    advice = _LINK_ADVICE if workload.name.startswith("links") else _ADVICE
+    advice = _LINK_ADVICE if workload.is_copy else _ADVICE
     limit = round(worst.standard * (1 - allowed / 100), 4)
     return Finding("slow", severity, gpu.identity.index, message, advice, worst.rate.value, limit)
 
@@ -118,7 +118,7 @@ def _without_a_figure(
             f"under {most.percent:g}% warns"
         )
         return Finding("slow", "warn", index, message, _DECLARE, rate, round(floor, 4))
-    if has_peers or (most and workload.name.startswith("links")):
+    if has_peers or (most and workload.is_copy):
         return None
     message = f"{subject(gpu, stage)} has no peer and no known figure to be compared with"
     return Finding("not_compared", "info", index, message, _DECLARE)

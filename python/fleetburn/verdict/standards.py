@@ -35,7 +35,7 @@ def ceiling(gpu: GpuRecord, stage: StageResult, limits: Limits) -> Ceiling | Non
             per_clock /= 2  # they accumulate in FP32 at half rate
         rate = per_clock * workload.multiprocessors * stage.sm_clock_mhz.mean / 1e6
         return Ceiling(rate, "its clock", limits.work_per_clock_percent) if rate else None
-    if workload.name.startswith("links") and link:
+    if workload.is_copy and link:
         # Both at once are held only to what one direction allows: many hosts manage little more.
         rate = _LANE_GBS.get(link.pcie_generation or 0, 0) * (link.pcie_width or 0)
         if workload.peer is not None and not workload.over_nvlink:
