@@ -19,7 +19,7 @@ LibraryError = lt.cuBLASLtError
 _WORKSPACE_BYTES = 2**20
 _CANDIDATES = 8
 # An algorithm's ID and tile, by compute capability, where one beat cuBLASLt's first choice.
-_FASTER = {(90, "fp32"): (55, 20)}
+_FASTER = {(90, "fp32"): (55, 20), (90, "fp8"): (66, 29)}
 _UNTRANSPOSED = ("fp32", "tf32")  # which are faster with the right operand stored inner size first
 
 

@@ -18,6 +18,8 @@ from .lanes import Answers, new_event, new_stream, seconds_between
 
 _DIGEST_THREADS = 256
 _DIGEST_ROWS = 32  # for each block
+# Digests beside an FP8 product cost it up to 4% on an H100, and after it under 1%.
+_DIGESTED_IN_LINE = ("fp8",)
 
 
 class _Lane:
@@ -44,7 +46,9 @@ class CudaGemm:
         self.algorithm = matmul.algorithm
 
         # Products go first, so the digests fill the SMs that a product's last wave leaves idle.
-        self._multiplying, self._digesting = new_stream(priority=-1), new_stream()
+        self._multiplying = new_stream(priority=-1)
+        in_line = precision.name in _DIGESTED_IN_LINE
+        self._digesting = self._multiplying if in_line else new_stream()
         self._digest = load_kernel("digest")
         self._row_weights, self._column_weights = map(uploaded, (weights.rows, weights.columns))
         self._quads = len(weights.columns) // 4
@@ -71,8 +75,8 @@ class CudaGemm:
             rotated = left.address + product.rotation * self._row_bytes
             result = self._address(product.slot)
             self._matmul.launch(rotated, right.address, result, self._multiplying.ptr)
-        lane.multiplied.record(self._multiplying)
         self._submit_digests(lane, digest_slots)
+        lane.multiplied.record(self._multiplying)
 
     def _submit_digests(self, lane: _Lane, slots: Sequence[int]) -> None:
         stream = self._digesting
