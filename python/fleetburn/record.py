@@ -123,6 +123,23 @@ class XidEvent:
     count: int
 
 
+EventKind = Literal["xid", "sxid", "aer", "lost", "init_failed", "nvlink", "driver"]
+
+
+@dataclass(frozen=True)
+class KernelEvent:
+    """What the kernel log said, with its repeats."""
+
+    kind: EventKind
+    code: int | None
+    address: str | None  # "0000:3b:00", and ".0" where the line gives the function
+    fatal: bool | None = None  # where the line says which; an AER error is fatal if uncorrected
+    count: int = 1
+    first_at_s: float | None = None  # into the run
+    last_at_s: float | None = None
+    lines: tuple[str, ...] = ()  # the first few and the last, as they were written
+
+
 @dataclass(frozen=True)
 class WrongElement:
     row: int | None  # in a product
