@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetburn import api
-from fleetburn.record import parse_record
+from fleetburn.record_file import parse_record
 from fleetburn.report.text import summary
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from ...python.fleetburn import codec
 from ...python.fleetburn.errors import FormatError
 from ...python.fleetburn.progress import Progress
-from ...python.fleetburn.record import Problem, Record, parse_record, record_of_problem
+from ...python.fleetburn.record import Problem, Record, record_of_problem
+from ...python.fleetburn.record_file import parse_record
 from ...python.fleetburn.report.folder import RunFolder
 from ..plugin_utils.base import CHECK_MODE, HostAction, Result, problem_of
 from ..plugin_utils.following import JobState, planned_end
@@ -21,7 +22,7 @@ _SHORTEST_CALL_S, _LONGEST_CALL_S = 15, 60
 class ActionModule(HostAction):
     def act(self, args: Mapping[str, Any]) -> Result:
         self._run = args["run"]
-        self._plan = self.settings.plan
+        self._plan, self._folder = self.settings.plan, RunFolder(Path(self._run["folder"]))
         if args["state"] == "started":
             state = self._start(args["runtime"], float(args["start_at"]))
         elif args["state"] == "polled":
@@ -58,7 +59,7 @@ class ActionModule(HostAction):
     def _poll(self, state: JobState) -> JobState:
         if state.status == "ended":
             return state
-        answer, now = self._job("polled"), time.time()
+        answer, now = self._job("polled", unfinished_record=not state.has_record), time.time()
         if answer.get("failed"):
             # The burn needs no connection, so a host may rejoin until well after its planned end.
             # The wait counts from this first failure too: the controller may have been asleep.
@@ -68,13 +69,15 @@ class ActionModule(HostAction):
                 return state
             problem = problem_of(answer)
             if problem.kind == "unreachable":
-                problem = Problem(
-                    "host_lost", f"it stopped answering in the burn: {problem.detail}"
-                )
-            return self._give_up(problem)
+                detail = f"it stopped answering in the burn{_last_seen(state)}: {problem.detail}"
+                problem = Problem("host_lost", detail)
+            return self._give_up(problem, state)
         if not answer["running"]:
-            return self._keep(self._record_in(answer))
+            return self._keep(self._final_record(answer, state))
 
+        if answer.get("record") and (record := self._parsed(answer)).gpus and not record.ended_at:
+            self._folder.save(record)
+            state = replace(state, has_record=True)
         progress = _progress_in(answer)
         if progress and progress != state.progress:
             return replace(
@@ -87,14 +90,24 @@ class ActionModule(HostAction):
         if now - state.advanced_at > _STUCK_AFTER_S:
             self._job("stopped")
             detail = f"the burn gave no sign of life for {_STUCK_AFTER_S} s"
-            return self._give_up(Problem("hang", detail))
+            return self._give_up(Problem("hang", detail), state)
         return state
 
-    def _record_in(self, answer: Result) -> Record:
-        if answer.get("record") is None:
-            last_words = str(answer.get("log") or "").strip().splitlines()[-1:]
-            detail = ": ".join(["the job ended without a record", *last_words])
-            return record_of_problem(self.host, Problem("not_run", detail), self._plan)
+    def _final_record(self, answer: Result, state: JobState) -> Record:
+        last_words = str(answer.get("log") or "").strip().splitlines()[-1:]
+        no_record = Problem("not_run", ": ".join(["the job ended without a record", *last_words]))
+        disk_error = str(answer.get("disk_error") or "")[:1000]
+        if answer.get("record") is not None:
+            record = self._parsed(answer)
+        elif state.has_record:  # a restart may have emptied the state folder
+            record = self._folder.record_of(self.host)
+        else:
+            record = record_of_problem(self.host, no_record, self._plan)
+        if disk_error:
+            return record.with_problem(Problem("disk", disk_error))
+        return record.as_seen_from(answer.get("boot_id"))
+
+    def _parsed(self, answer: Result) -> Record:
         try:
             record = parse_record(str(answer["record"]))
             if (record.host, record.plan) != (self.host, self._plan):
@@ -104,12 +117,25 @@ class ActionModule(HostAction):
             return record_of_problem(self.host, problem, self._plan)
         return record
 
-    def _give_up(self, problem: Problem) -> JobState:
+    def _give_up(self, problem: Problem, state: JobState | None = None) -> JobState:
+        if state and state.has_record:
+            return self._keep(self._folder.record_of(self.host).with_problem(problem))
         return self._keep(record_of_problem(self.host, problem, self._plan))
 
     def _keep(self, record: Record) -> JobState:
-        RunFolder(Path(self._run["folder"])).save(record)
+        self._folder.save(record)
         return JobState("ended", time.time(), simulated=record.simulated)
+
+
+def _last_seen(state: JobState) -> str:
+    if not (state.progress and state.progress.gpus):
+        return ""
+    gpus = state.progress.gpus
+    return (
+        f", and was last seen {state.progress.done_s:.0f} s into it, when its GPUs drew "
+        f"{sum(gpu.power_w or 0 for gpu in gpus):.0f} W and the hottest had "
+        f"{max(gpu.core_c or 0 for gpu in gpus):g} C"
+    )
 
 
 def _progress_in(answer: Result) -> Progress | None:

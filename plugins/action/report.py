@@ -11,7 +11,7 @@ from ansible.utils.display import Display
 
 from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
-from ...python.fleetburn.report.folder import RunFolder
+from ...python.fleetburn.report.folder import BUNDLES_NAME, RunFolder
 from ...python.fleetburn.report.text import summary
 from ...python.fleetburn.report.wording import reasons
 from ...python.fleetburn.report.write import write_reports
@@ -32,7 +32,10 @@ class ActionModule(Action):
             )
         else:
             write_reports(report, folder.path)
-            text = f"Saved in {folder.path}\n\n{summary(report)}"
+            where = f", with a bundle for each failed host in {BUNDLES_NAME}/"
+            text = (
+                f"Saved in {folder.path}{where * bool(report.totals.failed)}\n\n{summary(report)}"
+            )
         Display().display(f"\n{text}")
 
         # In files: as one registered result, every host would carry the whole fleet's.

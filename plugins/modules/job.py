@@ -48,6 +48,10 @@ options:
     description: Seconds until the load starts. A delay, so that the host's clock need not be right.
     type: float
     default: 0
+  unfinished_record:
+    description: With O(state=polled), return the record even while the burn runs.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -78,6 +82,14 @@ progress:
 record:
   description: The host's record, as JSON text.
   returned: with O(state=polled), once it has ended, if it wrote one
+  type: str
+disk_error:
+  description: Why the burn could not write its final record. Empty if it could.
+  returned: with O(state=polled), once it has ended
+  type: str
+boot_id:
+  description: The kernel's ID of this boot. The record holds that of its own.
+  returned: with O(state=polled), once it has ended
   type: str
 log:
   description: The end of what the process printed, which is nothing unless it broke.
@@ -186,8 +198,11 @@ def carry_out(module: AnsibleModule) -> dict[str, Any]:
         result["changed"] = not (run / "stop").exists()
         if not module.check_mode:
             (run / "stop").touch()
-    if not running and state == "polled":
+    if state == "polled" and (not running or module.params["unfinished_record"]):
         result["record"] = read(run / "record.json")
+    if state == "polled" and not running:
+        result["disk_error"] = (read(run / "disk_error") or "").strip()
+        result["boot_id"] = (read(Path("/proc/sys/kernel/random/boot_id")) or "").strip()
         result["log"] = (read(run / "log") or "")[-LOG_CHARACTERS:]
     return result
 
@@ -203,6 +218,7 @@ def main() -> None:
             "python": {"type": "path"},
             "library": {"type": "path"},
             "start_in": {"type": "float", "default": 0},
+            "unfinished_record": {"type": "bool", "default": False},
         },
         required_if=[("state", "started", ["run_id", "plan", "python", "library"])],
         supports_check_mode=True,

@@ -27,6 +27,7 @@ class JobState:
     advanced_at: float = 0.0  # the last answer that showed the supervisor alive
     simulated: bool = False
     progress: Progress | None = None
+    has_record: bool = False  # an early one is in the run's folder, to name the GPUs of a lost host
 
 
 def start_lead_s(hosts: int, forks: int) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...python.fleetburn.errors import UsageError
+from ...python.fleetburn.evidence import BUG_REPORT_TIMEOUT_S
 from ...python.fleetburn.plan import values
 from ...python.fleetburn.plan.model import Plan
 from ...python.fleetburn.plan.options import OPTIONS, make_plan
@@ -25,6 +26,7 @@ class Settings:
     runtime_pip_args: tuple[str, ...] = ()
     report_dir: str | None = None
     report_fail_hosts: bool = True
+    report_bug_report_timeout: float = BUG_REPORT_TIMEOUT_S
 
 
 def _path(value: Any) -> str:
@@ -61,6 +63,7 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "runtime_pip_args": _arguments,
     "report_dir": _path,
     "report_fail_hosts": values.boolean,
+    "report_bug_report_timeout": values.duration_or_zero,
 }
 _LIMITS = ("report_limits", "report_tolerance", "report_tolerate_software_throttling")
 _PREFIX = "burnin_"

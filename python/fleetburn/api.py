@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from .errors import FleetburnError, UsageError
-from .local_burn import burn_here
+from .local_burn import burn_here, check_here
+from .plan.expectations import expectation_options
 from .plan.options import make_plan
 from .report.folder import RunFolder
 from .verdict.finding import Finding
@@ -25,6 +26,7 @@ __all__ = [
     "Totals",
     "UsageError",
     "burn",
+    "check",
     "report",
 ]
 
@@ -47,6 +49,8 @@ def burn(
     simulate: _Document = None,
     tolerance: float | str | None = None,
     limits: _Document = None,
+    expect: Mapping[str, Any] | None = None,
+    stop_temperature: float | str | None = None,
 ) -> Report:
     """Burn this machine's GPUs, write the run's folder to `output`, and return the report."""
     plan = make_plan(
@@ -61,9 +65,33 @@ def burn(
             "expect_gpus": expect_gpus,
             "nvml_lib_path": nvml_lib_path,
             "simulate": simulate,
+            "stop_temperature": stop_temperature,
+            **expectation_options(expect),
         }
     )
-    return burn_here(plan, Path(output), limit_changes(limits, tolerance))[0]
+    return burn_here(plan, Path(output), limit_changes(limits, tolerance)).report
+
+
+def check(
+    *,
+    gpus: Sequence[int] | str | None = None,
+    expect_gpus: int | None = None,
+    expect: Mapping[str, Any] | None = None,
+    nvml_lib_path: str | Path | None = None,
+    simulate: _Document = None,
+    limits: _Document = None,
+) -> Report:
+    """Look for what is wrong with this machine's GPUs, with no load. Nothing is written."""
+    plan = make_plan(
+        {
+            "gpus": gpus,
+            "expect_gpus": expect_gpus,
+            "nvml_lib_path": nvml_lib_path,
+            "simulate": simulate,
+            **expectation_options(expect),
+        }
+    )
+    return check_here(plan, limit_changes(limits, None))[0]
 
 
 def report(

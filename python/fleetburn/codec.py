@@ -18,8 +18,8 @@ Decoder = Callable[[Any], Any]
 _LARGEST_NUMBER = 1e30
 
 
-def dumps(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, default=vars, indent=indent, allow_nan=False)
+def dumps(value: Any, indent: int | None = None, sort_keys: bool = False) -> str:
+    return json.dumps(value, default=vars, indent=indent, sort_keys=sort_keys, allow_nan=False)
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -51,8 +51,8 @@ def decoder(kind: Any) -> Decoder:
         item = decoder(arguments[0])
         return lambda data: tuple(map(item, _expect(data, list)))
     if origin is dict:
-        item = decoder(arguments[1])
-        return lambda data: {key: item(value) for key, value in _expect(data, dict).items()}
+        key, item = arguments[0], decoder(arguments[1])
+        return lambda data: {key(k): item(value) for k, value in _expect(data, dict).items()}
     if origin is Literal:
         return lambda data: data if data in arguments else _refuse(data, f"one of {arguments}")
     if kind in (int, float):

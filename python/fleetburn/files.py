@@ -1,16 +1,27 @@
-"""File writing that a reader, or a crash, never catches half done."""
+"""Files: writing that a reader, or a crash, never catches half done, and the system's own."""
 
 import os
 from pathlib import Path
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with partial.open("w", encoding="utf-8", errors="replace") as file:
-            file.write(text)
+        with partial.open("wb") as file:
+            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a failed write names no file
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_fact(path: Path) -> str:
+    """From /sys, /proc or /etc. Empty where this system, or this user, has no such file."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace").strip()
+    except OSError:
+        return ""

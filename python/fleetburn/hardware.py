@@ -1,6 +1,6 @@
 """What the supervisor asks of hardware. `gpu` has the real answers, `simulation` others."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -28,7 +28,8 @@ class Sample:
     sm_clock_mhz: float | None = None
     memory_clock_mhz: float | None = None
     event_bits: int | None = None
-    event_counters_s: Mapping[int, float] = field(default_factory=dict)  # by bit; only ever grow
+    event_counters_s: dict[int, float] = field(default_factory=dict)  # by bit; only ever grow
+    xids: tuple[int, ...] | None = None  # since the last sample
 
 
 class Sensors(Protocol):
@@ -44,10 +45,23 @@ class Sensors(Protocol):
 
     def health(self) -> Health: ...
 
+    def counters(self) -> Health:
+        """The same without the readings that are slow, for use under load."""
+
     def free_bytes(self) -> int | None: ...
 
-    def new_xids(self) -> list[int] | None:
-        """The Xid codes since the last call, or None if the GPU cannot tell."""
+
+class KernelLines(Protocol):
+    """The kernel's log, from the moment at which this was opened. No call blocks."""
+
+    @property
+    def overrun(self) -> bool:
+        """Whether the kernel has overwritten lines before they were read."""
+
+    def earlier(self) -> Iterator[str]: ...
+
+    def new(self) -> Iterator[str]:
+        """A caller may stop short, and gets the rest from the next call."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +79,22 @@ class Machine:
         return HardwareError(problem.kind, problem.detail)
 
 
-def refuse_if_occupied(health: Health) -> None:
+def process_label(name: str | None, pid: int) -> str:
+    return f"{name or 'a process'} (PID {pid})"
+
+
+def is_process(label: str, pid: int) -> bool:
+    return label.endswith(f"(PID {pid})")
+
+
+def refuse_unless_ready(health: Health) -> None:
     if health.mig:
         raise HardwareError("mig", "it is in MIG mode, and was left alone")
     if health.processes:
         raise HardwareError("busy", f"it is in use by {', '.join(health.processes)}")
+    if health.fabric_ready == 0:  # CUDA would wait for it, and then fail with error 802
+        raise HardwareError(
+            "driver",
+            "Fabric Manager has not brought up its NVSwitch fabric; "
+            "start nvidia-fabricmanager, at the driver's exact version",
+        )

@@ -1,19 +1,35 @@
-"""A burn of this machine, from plan to report. The command line and the API share it."""
+"""A check or a burn of this machine, from plan to report. The command line and the API share it."""
 
-import functools
 import socket
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from .errors import UsageError
+from .host.keeper import disk_problem
 from .host.supervisor import Controls, run_plan, stop_on_signals
 from .plan.model import Plan
 from .progress import Progress
 from .record import Record
 from .report.folder import RunFolder
 from .report.write import write_reports
+from .verdict.judge import judge, judge_check
 from .verdict.limits import Limits
 from .verdict.outcome import Report
+
+
+@dataclass(frozen=True)
+class Burned:
+    report: Report
+    saved_in: Path | None  # None if the disk would not take it
+
+
+def check_here(plan: Plan, limit_changes: Mapping[str, Any]) -> tuple[Report, Record]:
+    """A burn's own first steps, and no load."""
+    with stop_on_signals() as stop_wanted:
+        record = run_plan(replace(plan, stages=()), socket.gethostname(), Controls(stop_wanted))
+    return judge_check(record, Limits(**limit_changes)), record
 
 
 def burn_here(
@@ -21,19 +37,21 @@ def burn_here(
     output: Path | None,
     limit_changes: Mapping[str, Any],
     show: Callable[[Progress], None] = lambda _: None,
-) -> tuple[Report, RunFolder]:
-    host = socket.gethostname()
-
-    # The first save comes before any load, but after a plan that does not fit has been refused.
-    @functools.cache
-    def folder() -> RunFolder:
-        return RunFolder.begin(output, [host], Limits(**limit_changes))
-
-    def save(record: Record) -> None:
-        folder().save(record)
-
+) -> Burned:
+    host, limits = socket.gethostname(), Limits(**limit_changes)
+    folder = RunFolder.begin(output, [host], limits)
     with stop_on_signals() as stop_wanted:
-        save(run_plan(plan, host, Controls(stop_wanted, show, save)))
-        report = folder().judge({})
-        write_reports(report, folder().path)
-    return report, folder()
+        try:
+            record = run_plan(plan, host, Controls(stop_wanted, show, folder.save))
+        except UsageError:
+            folder.withdraw()
+            raise
+        try:
+            folder.save(record)
+            report = folder.judge({})
+            write_reports(report, folder.path)
+        except OSError as error:
+            if not any(problem.kind == "disk" for problem in record.problems):
+                record = record.with_problem(disk_problem(error))
+            return Burned(judge([record], limits), None)
+    return Burned(report, folder.path)

@@ -1,18 +1,17 @@
 """The record of one host's burn: facts only, no verdict.
 
 Released records must open for ever. Give a new field a default; any other change needs a new
-FORMAT and a migration in `parse_record`. None always means "not read", never zero.
+FORMAT and a migration in record_file.py. None always means "not read", never zero. A time that ends
+in `_at_s` counts from `Record.started_at`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from . import __version__, codec
-from .errors import FormatError
-from .plan.model import Plan, StageSpec
+from . import __version__
+from .plan.model import Expected, Plan, StageSpec
 
-FORMAT = 1
-MAX_RECORD_BYTES = 32 * 2**20
+FORMAT = 2
 
 ProblemKind = Literal[
     "no_gpu",  # none on the bus
@@ -23,14 +22,20 @@ ProblemKind = Literal[
     "mig",
     "driver",  # the driver, CUDA or a Python package does not work
     "hang",
+    "unanswered",  # by NVML
     "crash",
     "reset_required",
-    "too_hot",  # the load was stopped short of the shutdown temperature
+    "too_hot",  # the load was stopped short of the shutdown temperature, or the operator's
     "not_run",
     "unreachable",
     "host_lost",
+    "rebooted",
+    "disk",  # the record could not be saved
     "bad_record",
 ]
+Unread = Literal["unsupported", "old_driver", "no_permission", "failed"]
+# These count only under load: a link slows down, or sleeps, whenever its GPU is idle.
+LINK_STATES = ("pcie_width", "pcie_generation", "nvlinks_up")
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Problem:
     detail: str
     gpu: int | None = None
     peer: int | None = None  # the GPU that it was copying to
+    at_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,13 @@ class Identity:
     core_limit_c: float | None = None
     memory_limit_c: float | None = None
     shutdown_c: float | None = None
+    module: int | None = None  # its slot on a baseboard
+    part_number: str | None = None
+    inforom: str | None = None
+    gsp_firmware: str | None = None
+    max_pcie_width: int | None = None
+    max_pcie_generation: int | None = None  # that both the card and its slot have
+    bridges: tuple[str, ...] = ()  # the PCI addresses between the CPU and it
 
 
 @dataclass(frozen=True)
@@ -94,6 +107,40 @@ class Health:
     recovery_action: int | None = None
     mig: int | None = None
     processes: tuple[str, ...] | None = None
+    ecc_mode: int | None = None
+    ecc_lifetime_uncorrected: int | None = None
+    sram_worn_out: int | None = None  # its errors have passed NVIDIA's limit for a return
+    remapped_rows: int | None = None
+    retired_pages: int | None = None
+    retirement_pending: int | None = None
+    repair_pending: int | None = None  # of a memory channel or an SM pair
+    inforom_corrupt: int | None = None
+    pcie_corrected: int | None = None
+    pcie_bad_packets: int | None = None
+    pcie_nonfatal: int | None = None
+    pcie_fatal: int | None = None
+    nvlinks_up: int | None = None  # a bit for each link
+    nvlink_errors: int | None = None
+    nvlink_recoveries: int | None = None
+    fabric_ready: int | None = None
+    unread: dict[str, Unread] = field(default_factory=dict)  # why, for these and for the sensors
+
+    def numbers(self) -> dict[str, float | None]:
+        return {k: v for k, v in vars(self).items() if k not in ("processes", "unread")}
+
+
+@dataclass(frozen=True)
+class Change:
+    at_s: float
+    value: float
+
+
+@dataclass(frozen=True)
+class History:
+    """How one of Health's numbers went. For a link: the states that lasted under load."""
+
+    changes: tuple[Change, ...]  # the first few, the lowest, the highest and the last
+    worst_minute: float = 0  # the most that it grew in a minute
 
 
 @dataclass(frozen=True)
@@ -103,6 +150,18 @@ class ClockEvent:
     bit: int
     seconds: float
     lasting_s: float  # the part of it that was more than a flicker in a single sample
+    first_at_s: float | None = None
+    last_at_s: float | None = None
+
+
+@dataclass(frozen=True)
+class RawSample:
+    at_s: float
+    core_c: float | None
+    memory_c: float | None
+    power_w: float | None
+    sm_clock_mhz: float | None
+    event_bits: int | None
 
 
 @dataclass(frozen=True)
@@ -114,6 +173,8 @@ class Telemetry:
     sm_clock_mhz: Trace | None
     memory_clock_mhz: Trace | None
     clock_events: tuple[ClockEvent, ...] | None
+    clock_event_samples: int | None = None  # in which they could be read
+    last_samples: tuple[RawSample, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -121,6 +182,7 @@ class XidEvent:
     code: int
     first_at_s: float
     count: int
+    last_at_s: float | None = None
 
 
 EventKind = Literal["xid", "sxid", "aer", "lost", "init_failed", "nvlink", "driver"]
@@ -138,6 +200,14 @@ class KernelEvent:
     first_at_s: float | None = None  # into the run
     last_at_s: float | None = None
     lines: tuple[str, ...] = ()  # the first few and the last, as they were written
+
+
+@dataclass(frozen=True)
+class KernelLog:
+    unreadable: str | None = None  # why
+    events: tuple[KernelEvent, ...] = ()  # inside the run
+    earlier: tuple[KernelEvent, ...] = ()  # since the host started
+    has_gaps: bool = False  # lines came faster than they could be read or kept
 
 
 @dataclass(frozen=True)
@@ -214,6 +284,8 @@ class StageResult:
     multiprocessors_seen: int | None = None  # where the stage can tell
     ballots: tuple[Ballot, ...] = ()
     skipped: str | None = None  # why the GPU could not run it
+    began_at_s: float | None = None
+    first_wrong_at_s: float | None = None
 
     @property
     def best_rate(self) -> float | None:
@@ -231,6 +303,9 @@ class GpuRecord:
     telemetry: Telemetry
     xids: tuple[XidEvent, ...] | None
     stages: tuple[StageResult, ...]  # in the order of `Record.stages`
+    history: dict[str, History] = field(default_factory=dict)
+    visitors: tuple[str, ...] = ()  # other processes that used it during the burn
+    visits: int = 0  # the readings that showed one
 
     @property
     def loaded_s(self) -> float:
@@ -244,6 +319,17 @@ class HostFacts:
     server_model: str | None = None
     kernel: str | None = None
     driver: str | None = None
+    server_serial: str | None = None
+    system: str | None = None
+    nvswitches: int | None = None
+
+
+@dataclass(frozen=True)
+class Boot:
+    """Tells whether a later look is at the same machine, and whether that has restarted."""
+
+    machine: str
+    id: str
 
 
 @dataclass(frozen=True)
@@ -261,25 +347,37 @@ class Record:
     fleetburn: str = __version__
     format: int = FORMAT
     fitted_stages: tuple[StageSpec, ...] | None = None  # what the plan's became on these GPUs
+    kernel_log: KernelLog | None = None
+    boot: Boot | None = None
+    saved_at: float | None = None
+
+    def with_problem(self, problem: Problem) -> "Record":
+        return replace(self, problems=(*self.problems, problem))
+
+    def as_seen_from(self, boot_id: str | None) -> "Record":
+        """A record that breaks off has its explanation if its host has restarted since."""
+        explained = any(problem.kind == "rebooted" for problem in self.problems)
+        if self.state != "running" or explained or not (self.boot and boot_id):
+            return self
+        if boot_id == self.boot.id:
+            return self
+        return self.with_problem(Problem("rebooted", "the host restarted before the burn's end"))
 
     @property
     def stages(self) -> tuple[StageSpec, ...]:
         return self.fitted_stages or (self.plan.stages if self.plan else ())
+
+    @property
+    def expected(self) -> Expected:
+        return self.plan.expected if self.plan else Expected()
+
+    @property
+    def server(self) -> tuple[bool, str | None]:
+        """Hosts that agree in this should be built alike."""
+        return self.simulated, self.facts.server_model if self.facts else None
 
 
 def record_of_problem(host: str, problem: Problem, plan: Plan | None = None) -> Record:
     """The record of a host on which no burn began."""
     simulated = plan is not None and plan.simulation is not None
     return Record(host, "finished", simulated, plan, None, (), (problem,))
-
-
-def parse_record(text: str | bytes) -> Record:
-    if len(text) > MAX_RECORD_BYTES:
-        raise FormatError(f"larger than the limit of {MAX_RECORD_BYTES // 2**20} MiB")
-    data = codec.parse_json(text)
-    version = data.get("format") if isinstance(data, dict) else None
-    if type(version) is not int:
-        raise FormatError("not a fleetburn record")
-    if version != FORMAT:
-        raise FormatError(f"format {version} is unknown to fleetburn {__version__}; upgrade it")
-    return codec.from_data(Record, data)

@@ -6,7 +6,7 @@ import sys
 from .. import codec
 from ..commands import as_in_a_burn
 from ..hardware import NO_GPU, HardwareError
-from ..host.backends import open_machine
+from ..host.sensor_client import open_machine
 from ..plan.model import Plan, total_seconds
 from ..plan.profile import BUILT_IN, load_profile
 from ..plan.stage_entries import STAGE_KINDS
@@ -54,12 +54,15 @@ def _table(gpus: list[Identity]) -> list[str]:
             figure(gpu.memory_bytes and gpu.memory_bytes / 2**30),
             figure(gpu.default_power_limit_w),
             gpu.pci_address or "-",
+            figure(gpu.module),
             gpu.serial or "-",
             gpu.uuid,
         )
         for gpu in gpus
     ]
-    return table([("GPU", "MODEL", "GIB", "WATTS", "PCI ADDRESS", "SERIAL", "UUID"), *rows])
+    return table(
+        [("GPU", "MODEL", "GIB", "WATTS", "PCI ADDRESS", "MODULE", "SERIAL", "UUID"), *rows]
+    )
 
 
 def explain(problem: Problem) -> int:

@@ -1,43 +1,57 @@
-"""Arguments, errors and exit statuses: 0 pass or warn, 1 fail, 2 wrong usage, 3 incomplete."""
+"""The commands, and their exit statuses: 0 pass or warn, 1 fail, 2 wrong usage, 3 incomplete."""
 
 import argparse
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from .. import __version__
 from ..commands import exit_status, flag
-from ..local_burn import burn_here
+from ..errors import FormatError, UsageError
+from ..evidence import BUG_REPORT_TIMEOUT_S
+from ..local_burn import burn_here, check_here
 from ..plan import values
 from ..plan.model import Plan
 from ..plan.options import OPTIONS, make_plan
+from ..record_file import read_record
+from ..report.check_text import check_summary
 from ..report.folder import RunFolder
 from ..report.text import summary
+from ..report.wording import printable
 from ..report.write import report_json, write_reports
 from ..verdict.limits import limit_changes
 from ..verdict.outcome import Report
+from .arguments import parser
+from .bundle import bundle_hosts
 from .display import progress_display
 from .listing import list_gpus, list_stages
+from .log import explain_log
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
-    return exit_status(lambda: options.command(options), lambda message: f"fleetburn: {message}")
-
-
-def _limit_changes(options: argparse.Namespace) -> dict[str, Any]:
-    tolerate = options.tolerate_software_throttling or None
-    return limit_changes(options.limits, options.tolerance, tolerate, flag)
+    options = parser().parse_args(arguments)
+    command = _COMMANDS[options.command]
+    return exit_status(lambda: command(options), lambda message: f"fleetburn: {message}")
 
 
 def _burn(options: argparse.Namespace) -> int:
-    plan = make_plan({name: getattr(options, name) for name in OPTIONS}, flag)
-    changes = _limit_changes(options)
-    with progress_display(plan, sys.stderr if options.json else sys.stdout) as show:
-        report, folder = burn_here(plan, options.output, changes, show)
-    print(f"\nSaved in {folder.path}\n", file=sys.stderr if options.json else sys.stdout)
-    return _print(report, options)
+    plan = _repeated_plan(options) if options.repeat else _plan(options)
+    changes, screen = _limit_changes(options), sys.stderr if options.json else sys.stdout
+    with progress_display(plan, screen) as show:
+        burned = burn_here(plan, options.output, changes, show)
+    if burned.saved_in is None:
+        print("fleetburn: the disk did not take the record and the reports", file=sys.stderr)
+    else:
+        hint = "; `fleetburn bundle` packs it for a vendor" * (burned.report.verdict == "fail")
+        print(f"\n{printable(f'Saved in {burned.saved_in}{hint}')}\n", file=screen)
+    return _print(burned.report, options)
+
+
+def _check(options: argparse.Namespace) -> int:
+    report, record = check_here(_plan(options), _limit_changes(options))
+    judged = report.hosts[record.host]
+    print(report_json(report).rstrip() if options.json else check_summary(record, judged))
+    return report.exit_status
 
 
 def _report(options: argparse.Namespace) -> int:
@@ -46,6 +60,13 @@ def _report(options: argparse.Namespace) -> int:
     if options.output:
         write_reports(report, options.output)
     return _print(report, options)
+
+
+def _bundle(options: argparse.Namespace) -> int:
+    given = options.bug_report_timeout or BUG_REPORT_TIMEOUT_S
+    timeout_s = values.named("--bug-report-timeout", values.duration_or_zero, given)
+    folder = RunFolder(options.folder) if options.folder else RunFolder.latest()
+    return bundle_hosts(folder, options.host, options.output, timeout_s, _limit_changes(options))
 
 
 def _list(options: argparse.Namespace) -> int:
@@ -61,80 +82,48 @@ def _selftest(options: argparse.Namespace) -> int:
     return run_selftest(_hardware_plan(options), gpu, options.json)
 
 
+_COMMANDS = {
+    "burn": _burn,
+    "check": _check,
+    "report": _report,
+    "bundle": _bundle,
+    "log": lambda options: explain_log(options.file, options.json),
+    "list": _list,
+    "selftest": _selftest,
+}
+
+
+def _plan(options: argparse.Namespace) -> Plan:
+    return make_plan({name: getattr(options, name, None) for name in OPTIONS}, flag)
+
+
 def _hardware_plan(options: argparse.Namespace) -> Plan:
     return make_plan({"simulate": options.simulate, "nvml_lib_path": options.nvml_lib_path}, flag)
+
+
+def _repeated_plan(options: argparse.Namespace) -> Plan:
+    for name in OPTIONS:
+        if name != "nvml_lib_path" and getattr(options, name) is not None:
+            raise UsageError(
+                f"--repeat takes the whole plan from the record; leave out {flag(name)}"
+            )
+    try:
+        plan = read_record(options.repeat.expanduser()).plan
+    except (OSError, FormatError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise UsageError(f"cannot repeat {options.repeat}: {reason}") from None
+    if plan is None or not plan.stages:
+        raise UsageError(f"cannot repeat {options.repeat}: it holds no plan")
+    # A record may come from anyone, and must not choose a library to load.
+    return replace(plan, nvml_lib_path=options.nvml_lib_path)
+
+
+def _limit_changes(options: argparse.Namespace) -> dict[str, Any]:
+    given = vars(options)
+    tolerate = given.get("tolerate_software_throttling") or None
+    return limit_changes(options.limits, given.get("tolerance"), tolerate, flag)
 
 
 def _print(report: Report, options: argparse.Namespace) -> int:
     print(report_json(report).rstrip() if options.json else summary(report))
     return report.exit_status
-
-
-def _given(text: str) -> str:
-    """An empty value is most likely a shell variable that was never set."""
-    if not text.strip():
-        raise argparse.ArgumentTypeError("is empty")
-    return text
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="fleetburn",
-        description="Burn in GPUs, and fail those that throttle, compute wrongly or run slow.",
-        epilog="Exit status: 0 pass or warn, 1 fail, 2 wrong usage, 3 incomplete.",
-    )
-    parser.add_argument("--version", action="version", version=f"fleetburn {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def command(name: str, about: str) -> argparse.ArgumentParser:
-        # No abbreviations: a new flag would break the scripts that use one.
-        added = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
-        added.register("type", None, _given)
-        return added
-
-    burn = command("burn", "burn this machine's GPUs and judge them")
-    burn.set_defaults(command=_burn)
-    add = burn.add_argument
-    add("duration", nargs="?", metavar="DURATION", help="90, 90s, 10m or 1h30m; scales the profile")
-    add("--profile", metavar="NAME|FILE", help="quick (the default), acceptance, soak or a file")
-    add("--stages", metavar="gemm,memory", help="only these stages of the profile")
-    add("--precision", help="fp64, fp32, tf32, fp16, bf16, fp8 or int8, for every GEMM stage")
-    add("--size", metavar="N", help="make products of N by N; a multiple of 256")
-    add("--memory", metavar="50%|20GiB", help="what a stage may use (all that is free)")
-    add("--gpus", metavar="0,2", help="only these, as nvidia-smi numbers them")
-    add("--expect-gpus", metavar="N", help="fail if the host has fewer")
-    add("--hang-timeout", metavar="TIME", help="fail a GPU that finishes nothing this long (30s)")
-    add("--flip-bit", metavar="GPU", help="flip one bit in this GPU's results, to prove the check")
-    add("--output", metavar="DIR", type=Path, help="the run's folder (fleetburn-runs/TIME)")
-
-    report = command("report", "judge a run's saved records again")
-    report.set_defaults(command=_report)
-    report.add_argument("folder", metavar="DIR", type=Path, help="the run's folder")
-    report.add_argument("--output", metavar="DIR", type=Path, help="write the reports here too")
-
-    listing = command("list", "list this machine's GPUs")
-    listing.set_defaults(command=_list)
-    listing.add_argument("--stages", action="store_true", help="list stages and profiles instead")
-
-    selftest = command("selftest", "plant faults in a GPU's memory, to prove that each is caught")
-    selftest.set_defaults(command=_selftest)
-    selftest.add_argument("--gpu", metavar="N", help="as nvidia-smi numbers it (the first)")
-
-    for judging in (burn, report):
-        judging.add_argument(
-            "--tolerance", metavar="PERCENT", help="fail this far under peers (10)"
-        )
-        judging.add_argument("--limits", metavar="FILE", help="a YAML file of other limits")
-        judging.add_argument(
-            "--tolerate-software-throttling",
-            action="store_true",
-            help="only warn of a software thermal slowdown",
-        )
-    for on_hardware in (burn, listing, selftest):
-        on_hardware.add_argument("--nvml-lib-path", metavar="FILE", help="load NVML from here")
-        on_hardware.add_argument(
-            "--simulate", metavar="FILE", type=Path, help="use this simulated host"
-        )
-    for each in (burn, report, listing, selftest):
-        each.add_argument("--json", action="store_true", help="print only JSON on standard output")
-    return parser

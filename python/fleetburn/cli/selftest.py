@@ -6,9 +6,10 @@ from collections import Counter
 from dataclasses import replace
 
 from .. import codec
-from ..hardware import HardwareError, Machine, Sensors, refuse_if_occupied
-from ..host.backends import open_device, open_machine, require_worker_packages
+from ..hardware import HardwareError, Machine, Sensors, refuse_unless_ready
+from ..host.backends import open_device, require_worker_packages
 from ..host.protocol import Assignment
+from ..host.sensor_client import open_machine
 from ..host.supervisor import check_index
 from ..plan.model import Plan
 from ..record import Identity
@@ -24,7 +25,7 @@ def run_selftest(plan: Plan, index: int | None, as_json: bool) -> int:
     try:
         with open_machine(plan, host) as machine:
             gpu = _chosen(machine, index)
-            refuse_if_occupied(gpu.health())
+            refuse_unless_ready(gpu.health())
             require_worker_packages(simulated=plan.simulation is not None)
             peers = _a_peer(machine, gpu)
             print(printable(f"GPU {gpu.identity.index}: {gpu.identity.name}{mark}"), file=screen)

@@ -9,7 +9,7 @@ from typing import Any
 from .. import commands
 from ..errors import UsageError
 from ..hardware import HardwareError
-from ..host.backends import open_machine
+from ..host.sensor_client import open_machine
 from ..host.supervisor import Controls, run_plan, stop_on_signals
 from ..plan.model import Plan, StageSpec
 from ..plan.options import make_plan

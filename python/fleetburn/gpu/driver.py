@@ -2,16 +2,18 @@
 
 import contextlib
 import ctypes
+import re
 import sys
 import uuid
 from pathlib import Path
 
+from ..files import read_fact
 from ..hardware import HardwareError
 from ..record import ProblemKind
 from .pci import BusGpu, gpus_on_bus
 
 NOT_INSTALLED = "no NVIDIA driver is installed; install 525 or newer"
-NO_DEVICE = 100
+NO_DEVICE, _OTHER_VERSION = 100, 803
 
 # CUDA errors that are no fault of the card, by their code. Any other one counts as a crash.
 _MISMATCH = "the CUDA build does not suit this driver or GPU; use the other build or a newer driver"
@@ -38,11 +40,26 @@ def driver_error(bus: list[BusGpu] | None, detail: str) -> HardwareError:
     """A driver cannot work without a GPU, so an empty bus is the better explanation."""
     if bus == []:
         return HardwareError("no_gpu", "there is no NVIDIA GPU on the PCI bus")
+    if any(gpu.driver == "nouveau" for gpu in bus or ()):
+        detail = "the nouveau driver holds a GPU; blacklist it, install NVIDIA's and reboot"
     return HardwareError("driver", detail)
+
+
+def version_mismatch(library: str, root: Path = Path("/"), version: str = "") -> str:
+    """Without a `version`, the library's is taken from the name of the file that was loaded."""
+    loaded = re.search(rf"/{library}\.so\.(\d+\.[\d.]+)", read_fact(root / "proc/self/maps"))
+    version = version or (loaded[1] if loaded else "another")
+    module = read_fact(root / "sys/module/nvidia/version") or "one version"
+    return (
+        f"the driver's kernel module is {module} and its library {library} is {version}, "
+        "as after an upgrade; reboot"
+    )
 
 
 def start_error(status: int) -> str:
     advice = NOT_THE_CARD[status][1] if status in NOT_THE_CARD else "read dmesg"
+    if status == _OTHER_VERSION:
+        advice = version_mismatch("libcuda")
     return f"CUDA does not start (error {status}): {advice}"
 
 

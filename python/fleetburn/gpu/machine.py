@@ -1,8 +1,11 @@
 """Finds this machine's GPUs, and says what to do when there are none."""
 
+import contextlib
 import itertools
 import os
 import platform
+import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,60 +13,108 @@ import pynvml
 
 from ..hardware import HardwareError, Machine
 from ..record import HostFacts, Problem
-from .driver import NOT_INSTALLED, driver_error, visible_uuids
-from .nvml import NvmlSensors, ask, start
-from .pci import gpus_on_bus, server_model
+from .driver import NOT_INSTALLED, driver_error, version_mismatch, visible_uuids
+from .nvml import ask, start
+from .pci import BusGpu, gpus_on_bus, nvswitches, server_fact
+from .sensors import NvmlSensors
 
-_DRIVER_ADVICE = {
-    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: NOT_INSTALLED,
-    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA kernel module is not loaded; "
-    "run `modprobe nvidia` and read dmesg",
-    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "the driver's library and kernel module are "
-    "different versions; reboot",
-}
+_SHORTEST_WAIT_S = 5.0
+_NOT_LOADED = "the NVIDIA kernel module is not loaded; run `modprobe nvidia` and read dmesg"
 
 
-def real_machine(root: Path = Path("/"), nvml_lib_path: str | None = None) -> Machine:
-    bus = gpus_on_bus(root)
+def real_machine(
+    root: Path = Path("/"), nvml_lib_path: str | None = None, patience_s: float = 30
+) -> Machine:
+    """A GPU that has not answered within `patience_s` is left behind, blocked in its thread."""
+    bus, began = gpus_on_bus(root), time.monotonic()
     try:
         start(nvml_lib_path)
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
-        advice = _DRIVER_ADVICE.get(error.value, f"NVML does not start ({error}); try nvidia-smi")
-        raise driver_error(bus, advice) from None
+        raise driver_error(bus, _why_not_started(error, root)) from None
+    driver = ask("nvmlSystemGetDriverVersion")
 
-    gpus, problems = [], []
-    for index in range(count):
-        try:
-            gpus.append(NvmlSensors(index))
-        except HardwareError as error:
-            problems.append(replace(error.problem, gpu=index))
-        except pynvml.NVMLError_NoPermission:
-            problems.append(Problem("hidden", "this user may not open it", index))
-        except pynvml.NVMLError as error:
-            problems.append(Problem("lost", f"NVML cannot open it ({error})", index))
-
-    # A GPU that NVML counts but cannot open has no known address, and is reported above.
+    opened = _open_all(count, root, max(_SHORTEST_WAIT_S, began + patience_s - time.monotonic()))
+    gpus = [each for each in opened if isinstance(each, NvmlSensors)]
     known = {gpu.identity.pci_address for gpu in gpus}
-    unlisted = [gpu for gpu in bus or () if gpu.address not in known]
-    if len(bus or ()) <= count:
-        unlisted = []
+    unknown = [gpu for gpu in bus or () if gpu.address not in known]
+    problems = [_located(each, unknown) for each in opened if isinstance(each, Problem)]
+    # A GPU that NVML counts but cannot open is among the unknown, and is reported above.
+    unlisted = unknown if len(bus or ()) > count else []
+    missing = [gpu for gpu in unlisted if not gpu.is_hidden()]
     problems += [
         Problem("not_in_driver", f"the GPU at {gpu.address} is on the bus, but not in the driver")
-        for gpu in unlisted
-        if not gpu.hidden
+        for gpu in missing
     ]
     facts = HostFacts(
         gpu_count=count,
-        hidden_gpus=sum(gpu.hidden for gpu in unlisted),
-        server_model=server_model(root),
+        hidden_gpus=len(unlisted) - len(missing),
+        server_model=server_fact(root, "product_name"),
         kernel=platform.release(),
-        driver=ask("nvmlSystemGetDriverVersion"),
+        driver=driver,
+        server_serial=server_fact(root, "product_serial"),
+        system=_system(),
+        nvswitches=None if bus is None else nvswitches(root),
     )
     problems += _out_of_sight(gpus)
     left_out = {problem.gpu for problem in problems}
     usable = tuple(gpu for gpu in gpus if gpu.identity.index not in left_out)
     return Machine(facts, usable, tuple(problems), cuda_order=visible_uuids)
+
+
+def _why_not_started(error: pynvml.NVMLError, root: Path) -> str:
+    if error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
+        # This call needs no start. It answers with the CUDA version before the driver's.
+        library = (ask("nvmlSystemGetNVMLVersion") or "").partition(".")[2]
+        return version_mismatch("libnvidia-ml", root, library)
+    known = {
+        pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: NOT_INSTALLED,
+        pynvml.NVML_ERROR_DRIVER_NOT_LOADED: _NOT_LOADED,
+    }
+    return known.get(error.value, f"NVML does not start ({error}); try nvidia-smi")
+
+
+def _open_all(count: int, root: Path, patience_s: float) -> list[NvmlSensors | Problem]:
+    silence = f"NVML did not answer for it in {patience_s:.0f} s"
+    opened: list[NvmlSensors | Problem] = [Problem("unanswered", silence, n) for n in range(count)]
+
+    def open_one(index: int) -> None:
+        opened[index] = _open(index, root)
+
+    threads = [threading.Thread(target=open_one, args=[n], daemon=True) for n in range(count)]
+    for thread in threads:
+        thread.start()
+    deadline = time.monotonic() + patience_s
+    for thread in threads:
+        thread.join(max(0.0, deadline - time.monotonic()))
+    return list(opened)
+
+
+def _open(index: int, root: Path) -> NvmlSensors | Problem:
+    try:
+        return NvmlSensors(index, root)
+    except HardwareError as error:
+        return replace(error.problem, gpu=index)
+    except pynvml.NVMLError_NoPermission:
+        return Problem("hidden", "this user may not open it", index)
+    except pynvml.NVMLError as error:
+        return Problem("lost", f"NVML cannot open it ({error})", index)
+    except Exception as error:  # noqa: BLE001 - in a thread, it would pass for a hang
+        return Problem("driver", f"NVML's binding failed with {error!r}", index)
+
+
+def _located(problem: Problem, unknown: list[BusGpu]) -> Problem:
+    """A GPU that will not open has no identity, but the bus still has its address."""
+    if not unknown or problem.kind == "hidden":
+        return problem
+    addresses = " or ".join(gpu.address for gpu in unknown)
+    return replace(problem, detail=f"{problem.detail}; it is the GPU at {addresses}")
+
+
+def _system() -> str:
+    with contextlib.suppress(OSError):
+        return platform.freedesktop_os_release()["PRETTY_NAME"]
+    return platform.system()
 
 
 def _out_of_sight(gpus: list[NvmlSensors]) -> list[Problem]:

@@ -4,9 +4,10 @@ import contextlib
 import importlib.util
 import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from ..hardware import HardwareError, Machine
+from ..hardware import HardwareError, KernelLines, Machine
 from ..plan.model import Plan
 from .protocol import Assignment
 
@@ -30,18 +31,35 @@ def require_worker_packages(simulated: bool) -> None:
     _require("numpy", *(() if simulated else ("pynvml", "cupy", "nvmath")))
 
 
-@contextlib.contextmanager
-def open_machine(plan: Plan, host: str) -> Iterator[Machine]:
-    if plan.simulation:
+def open_board(plan: Plan) -> AbstractContextManager[str | None]:
+    if not plan.simulation:
+        return contextlib.nullcontext()
+    from ..simulation.board import new_board
+
+    return new_board(len(plan.simulation.models))
+
+
+def find_machine(plan: Plan, host: str, board: str | None) -> Machine:
+    if plan.simulation and board:
         from ..simulation.machine import simulated_machine
 
-        with simulated_machine(plan.simulation, host) as machine:
-            yield machine
-    else:
-        _require("pynvml")
-        from ..gpu.machine import real_machine
+        return simulated_machine(plan.simulation, host, board)
+    _require("pynvml")
+    from ..gpu.machine import real_machine
 
-        yield real_machine(nvml_lib_path=plan.nvml_lib_path)
+    return real_machine(nvml_lib_path=plan.nvml_lib_path, patience_s=plan.hang_timeout_s)
+
+
+def open_kernel_lines(plan: Plan, board: str | None) -> AbstractContextManager[KernelLines]:
+    """Raises OSError, now or when it is entered, if they cannot be read."""
+    if not plan.simulation:
+        from ..gpu.kmsg import open_kmsg
+
+        return open_kmsg()
+    from ..simulation.kernel_lines import SimulatedKernelLines
+
+    assert board
+    return contextlib.nullcontext(SimulatedKernelLines(plan.simulation, board))
 
 
 @contextlib.contextmanager

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from ..plan.fit import is_peer_copy, turns
 from ..plan.model import LinkSpec, Plan
 from ..stages.base import Go
-from .gpu_run import GpuRun, State
+from .gpu_run import WORKING, GpuRun, State
 from .second_look import SHORTEST_REPEAT_S, SecondLook
 
-_EXIT_WAIT_S = 10.0
+_EXIT_WAIT_S, _SICK_EXIT_WAIT_S = 10.0, 1.0
 
 
 class Director:
@@ -22,13 +22,14 @@ class Director:
         # A worker sees other GPUs only while it copies to them, lest a sick one take it along.
         groups = itertools.groupby(range(len(plan.stages)), self._copies_to_peers)
         self._shifts = {shift[0]: shift for shift in (tuple(group) for _, group in groups)}
+        self._shifts.setdefault(0, ())  # a check has no stages, and only starts CUDA
 
     def having(self, *states: State) -> list[GpuRun]:
         return [run for run in self._runs if run.state in states]
 
     @property
     def all_ready(self) -> bool:
-        return bool(self.having(State.READY)) and not self.having(State.PREPARING, State.LOADED)
+        return bool(self.having(State.READY)) and not self.having(*WORKING)
 
     def go(self) -> None:
         spec = self._stages[self._position]
@@ -40,7 +41,7 @@ class Director:
 
     def advance(self) -> None:
         """Once every GPU is through with a stage, repeat it or begin the next."""
-        while not self.having(State.PREPARING, State.READY, State.LOADED):
+        while not self.having(State.READY, *WORKING):
             idle = self.having(State.IDLE)
             if not idle:
                 return
@@ -57,12 +58,14 @@ class Director:
 
     def end_workers(self) -> None:
         """Wait for them too, or whatever follows at once would find the GPUs full."""
-        workers = [run.worker for run in self._runs if run.worker]
-        for worker in workers:
+        workers = [(run, run.worker) for run in self._runs if run.worker]
+        for _, worker in workers:
             worker.kill()
-        deadline = time.monotonic() + _EXIT_WAIT_S
-        for worker in workers:
-            worker.wait(deadline - time.monotonic())
+        began = time.monotonic()
+        for run, worker in workers:
+            wait_s = _SICK_EXIT_WAIT_S if run.log.problems else _EXIT_WAIT_S
+            worker.wait(began + wait_s - time.monotonic())
+            run.worker = None  # one that cannot be killed is waited for only once
 
     def _start_workers(self, shift: tuple[int, ...], live: list[GpuRun]) -> None:
         self.end_workers()
@@ -74,7 +77,7 @@ class Director:
         self._position += 1
         if self._position == len(self._stages):
             for run in live:
-                run.finish()
+                run.close()
             return
         for run in live:
             peer = self._peer_of(run)

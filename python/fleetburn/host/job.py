@@ -4,6 +4,7 @@ job.json       in: what to run
 stop           in: its presence stops the load
 progress.json  out: rewritten as the burn goes on
 record.json    out: rewritten too; final once its state is not "running"
+disk_error     out: blank, or why the final record could not be written
 """
 
 import sys
@@ -14,8 +15,12 @@ from .. import codec
 from ..errors import UsageError
 from ..files import write_atomically
 from ..plan.model import Plan
-from ..record import Problem, record_of_problem
+from ..record import Problem, Record, record_of_problem
+from ..record_file import record_text
+from .keeper import disk_problem
 from .supervisor import Controls, run_plan, stop_on_signals
+
+_ERROR_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -29,18 +34,25 @@ def main() -> None:
     folder = Path(sys.argv[1])
     job = codec.loads(Job, (folder / "job.json").read_bytes())
 
-    def write(name: str, value: object) -> None:
-        write_atomically(folder / name, codec.dumps(value))
+    def save(record: Record) -> None:
+        write_atomically(folder / "record.json", record_text(record))
 
+    (folder / "disk_error").write_bytes(
+        b" " * _ERROR_BYTES
+    )  # a full disk would have no room for it
     with stop_on_signals() as signalled:
         controls = Controls(
             stop_wanted=lambda: signalled() or (folder / "stop").exists(),
-            show=lambda progress: write("progress.json", progress),
-            save=lambda record: write("record.json", record),
+            show=lambda progress: write_atomically(folder / "progress.json", codec.dumps(progress)),
+            save=save,
             start_at=job.start_at,
         )
         try:
             record = run_plan(job.plan, job.host, controls)
         except UsageError as error:
             record = record_of_problem(job.host, Problem("not_run", str(error)), job.plan)
-        write("record.json", record)
+        try:
+            save(record)
+        except OSError as error:
+            with (folder / "disk_error").open("r+b") as room:
+                room.write(disk_problem(error).detail.encode(errors="replace")[:_ERROR_BYTES])

@@ -8,7 +8,6 @@ worker at once.
 from dataclasses import dataclass
 from typing import Literal
 
-from .. import codec
 from ..plan.model import Plan
 from ..record import Identity, Problem, Workload
 from ..stages.base import Go, Work
@@ -75,13 +74,3 @@ class Failed:
 
 Command = Prepare | Go | Stop
 Message = Accepted | Refused | Ready | Skipped | Work | Done | Failed
-
-
-def parse_command(line: str) -> Command:
-    command: Command = codec.decoder(Command)(codec.parse_json(line))
-    return command
-
-
-def parse_message(line: bytes) -> Message:
-    message: Message = codec.decoder(Message)(codec.parse_json(line))
-    return message

@@ -1,9 +1,10 @@
-"""Reads one GPU's sensors in a thread of its own, since a sick GPU can block a call for ever."""
+"""Reads one GPU's sensors in a thread of its own, so that a silent GPU holds up no other."""
 
 import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from ..hardware import HardwareError, Sample, Sensors
 from ..record import Health, Problem
@@ -11,38 +12,41 @@ from ..record import Health, Problem
 _INTERVAL_S = 0.25
 _POWER_READINGS = 5  # in an interval; the card updates its instant power about 10 times a second
 _SHORTEST_REAL_INTERVAL_S = 0.02
+_SAMPLES_A_CHECKUP = 12
+
+Occasion = Literal["before", "under_load", "routine", "after"]
 
 
 @dataclass(frozen=True)
 class Reading:
     at_s: float
     sample: Sample
-    xids: list[int] | None
+
+
+@dataclass(frozen=True)
+class Checkup:
+    at_s: float
+    health: Health
+    occasion: Occasion
+    steady: bool = False  # one stage loaded the GPU from before it until after it
 
 
 class Sampler:
     def __init__(self, sensors: Sensors, clock: Callable[[], float], clock_speed: float) -> None:
-        self.inbox: deque[Reading] = deque()
+        self.inbox: deque[Reading | Checkup] = deque()
         self.instant_power_w: deque[float] = deque()
         self.watching_power = False
-        self.under_load: Health | None = None
-        self.after: Health | None = None
+        self.warm = (
+            False  # since a load became steady: time to read the link, which slows when idle
+        )
+        self.steady_stage: int | None = None
         self.problem: Problem | None = None
         self._sensors = sensors
         self._clock = clock
         self._interval_s = max(_INTERVAL_S / clock_speed, _SHORTEST_REAL_INTERVAL_S)
-        self._warm = False
         self._finishing = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
-
-    def start(self) -> None:
-        """Takes the first sample before it returns, so counters have a value before any load."""
-        self._read()
         self._thread.start()
-
-    def note_warm(self) -> None:
-        """The load is steady: time to read the PCIe link, which slows down when idle."""
-        self._warm = True
 
     def finish(self) -> None:
         self._finishing.set()
@@ -53,13 +57,18 @@ class Sampler:
 
     def _run(self) -> None:
         try:
-            finishing = False
+            self._read()
+            self._check("before", self._sensors.health)
+            finishing, samples, link_read = False, 0, False
             while not finishing:
-                finishing = self._pause()
+                finishing, samples = self._pause(), samples + 1
                 self._read()
-                if self._warm and self.under_load is None:
-                    self.under_load = self._sensors.health()
-            self.after = self._sensors.health()
+                if self.warm and not link_read:
+                    link_read = True
+                    self._check("under_load", self._sensors.counters)
+                elif samples % _SAMPLES_A_CHECKUP == 0:
+                    self._check("routine", self._sensors.counters)
+            self._check("after", self._sensors.health)
         except HardwareError as error:
             self.problem = error.problem
 
@@ -75,5 +84,11 @@ class Sampler:
         return False
 
     def _read(self) -> None:
-        xids = self._sensors.new_xids()
-        self.inbox.append(Reading(self._clock(), self._sensors.sample(), xids))
+        sample = self._sensors.sample()
+        self.inbox.append(Reading(self._clock(), sample))
+
+    def _check(self, occasion: Occasion, read: Callable[[], Health]) -> None:
+        stage = self.steady_stage
+        health = read()
+        steady = stage is not None and stage == self.steady_stage
+        self.inbox.append(Checkup(self._clock(), health, occasion, steady))

@@ -72,6 +72,8 @@ class StageMeter:
         self._measurements: list[_Measurement] = []
         self._power, self._clock, self._instant_power = (RunningStats() for _ in range(3))
         self._series = Series(mean)
+        self._began_at_s: float | None = None
+        self._first_wrong_at_s: float | None = None
 
     @property
     def warm(self) -> bool:
@@ -87,11 +89,15 @@ class StageMeter:
             return float(bool(self.skipped))
         return min(1.0, self._measurements[0].loaded_s / self._measurements[0].duration_s)
 
-    def begin(self, duration_s: float) -> None:
+    def begin(self, duration_s: float, at_s: float = 0.0) -> None:
         """For the second time, if its rate is measured again."""
+        if not self._measurements:
+            self._began_at_s = round(at_s, 2)
         self._measurements.append(_Measurement(duration_s))
 
     def add_work(self, work: Work, at_s: float) -> None:
+        if work.wrong and not self.total.wrong:
+            self._first_wrong_at_s = round(at_s, 2)
         self.total += work
         self._measurements[-1].add(work)
         if work.rated_s:
@@ -129,6 +135,8 @@ class StageMeter:
             multiprocessors_seen=len(self.total.multiprocessors) or None,
             ballots=self.total.ballots,
             skipped=self.skipped,
+            began_at_s=self._began_at_s,
+            first_wrong_at_s=self._first_wrong_at_s,
         )
 
     def _second_rate(self) -> Stats | None:

@@ -6,47 +6,59 @@ import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from ..boot import this_boot
 from ..errors import UsageError
 from ..hardware import HardwareError, Machine
 from ..plan.fit import fit_to_host
 from ..plan.model import Plan
 from ..progress import Progress
 from ..record import Record, record_of_problem
-from .backends import open_machine, require_worker_packages
+from .backends import require_worker_packages
 from .director import Director
-from .gpu_run import STOP_TIMEOUT_S, GpuRun, State
+from .gpu_run import STOP_TIMEOUT_S, WAITING, WORKING, GpuRun, Shared, State
+from .keeper import Keeper
+from .kernel_watch import KernelWatch, watch_kernel
+from .patience import Patience
 from .protocol import Assignment
+from .sensor_client import open_machine
 
 _TICK_S = 0.05
 _LONGEST_TICK_S = 1.0  # time in which we were suspended ourselves counts against no GPU
-_SHOW_EVERY_S = 0.5
-_SAVE_EVERY_S = 5.0
-_LIVE = (State.IDLE, State.PREPARING, State.READY, State.LOADED)
+_LIVE = (*WORKING, *WAITING)
 
 
 @dataclass(frozen=True)
 class Controls:
     stop_wanted: Callable[[], bool] = lambda: False
     show: Callable[[Progress], None] = lambda _: None
-    save: Callable[[Record], None] = lambda _: None  # gets the unfinished record now and then
+    save: Callable[[Record], None] = lambda _: None  # gets the unfinished record, from the start
     start_at: float = 0.0  # the Unix time before which no load starts
     stop_timeout_s: float = STOP_TIMEOUT_S  # for a stopped worker to check its last results
 
 
 def run_plan(plan: Plan, host: str, controls: Controls) -> Record:
     """Raises UsageError, before any load, if the plan asks for what the host lacks."""
+    begun = Record(host, "running", bool(plan.simulation), plan, None, (), (), boot=this_boot())
+    with contextlib.suppress(OSError):  # the next save meets it again
+        controls.save(begun)
     try:
         with open_machine(plan, host) as machine:
             for index in (*(plan.gpus or ()), plan.flip_bit):
                 check_index(index, machine.facts.gpu_count)
             if machine.gpus:
                 require_worker_packages(simulated=plan.simulation is not None)
-            return _Supervisor(plan, host, machine, controls).run()
+            with watch_kernel(plan, machine.board) as kernel:
+                return _Supervisor(plan, host, machine, kernel, controls).run()
     except HardwareError as error:
-        return record_of_problem(host, error.problem, plan)
+        record = record_of_problem(host, error.problem, plan)
+        if plan.simulation:
+            return record
+        with watch_kernel(plan, None) as kernel:  # which often tells why the driver does not work
+            log = kernel.result()
+        return replace(record, kernel_log=log, boot=begun.boot, saved_at=time.time())
 
 
 @contextlib.contextmanager
@@ -76,61 +88,55 @@ def check_index(index: int | None, count: int) -> None:
 
 
 class _Supervisor:
-    def __init__(self, plan: Plan, host: str, machine: Machine, controls: Controls) -> None:
+    def __init__(
+        self, plan: Plan, host: str, machine: Machine, kernel: KernelWatch, controls: Controls
+    ) -> None:
         self._plan, self._host, self._machine, self._controls = plan, host, machine, controls
         self._gpus = [gpu for gpu in machine.gpus if self._selected(gpu.identity.index)]
         capabilities = {gpu.identity.index: gpu.identity.capability for gpu in self._gpus}
         self._fitted = fit_to_host(plan, capabilities)
         self._runs: list[GpuRun] = []
         self._director = Director(self._fitted, len(self._gpus), self._runs)
-        self._wake = threading.Event()
+        self._patience = Patience(plan.hang_timeout_s, machine.problems)
+        self._kernel, self._keeper = kernel, Keeper(controls.show, controls.save)
+        self._shared, self._boot = Shared(self._clock, machine.clock_speed), this_boot()
         self._started_at, self._origin = time.time(), time.monotonic()
         self._load_started_at: float | None = None
         self._interrupted = False
 
     def run(self) -> Record:
-        machine, count = self._machine, len(self._gpus)
+        board, count = self._machine.board, len(self._gpus)
         try:
             for gpu in self._gpus:
-                assignment = Assignment(
-                    self._fitted, self._host, gpu.identity, machine.board, count
-                )
-                self._runs.append(
-                    GpuRun(assignment, gpu, self._clock, machine.clock_speed, self._wake)
-                )
+                assignment = Assignment(self._fitted, self._host, gpu.identity, board, count)
+                self._runs.append(GpuRun(assignment, gpu, self._shared))
             self._supervise()
+            self._kernel.finish(self._clock())
         finally:
             self._director.end_workers()
-        self._controls.show(self._progress())
+        self._keeper.show(self._progress())
         return self._record("interrupted" if self._interrupted else "finished")
 
     def _supervise(self) -> None:
-        ticked = next_show = next_save = time.monotonic()
+        ticked, wake = time.monotonic(), self._shared.wake
         while self._director.having(*_LIVE, State.CLOSING):
+            # The first save comes before CUDA starts, which is enough to bring a sick host down.
+            self._keeper.tick(self._progress, lambda: self._record("running"))
             now = time.monotonic()
+            real_s, ticked = min(now - ticked, _LONGEST_TICK_S), now
             for run in self._runs:
-                run.tick(min(now - ticked, _LONGEST_TICK_S))
-            ticked = now
-            # Nothing is saved until every GPU has accepted the plan, and no load starts before.
-            if now >= next_save and (self._load_started_at or self._accepted()):
-                next_save = now + _SAVE_EVERY_S
-                self._controls.save(self._record("running"))
+                run.tick(real_s)
+                if run.refusal and not self._load_started_at:
+                    raise UsageError(run.refusal)
+            self._patience.tick(real_s, self._runs)
             self._direct()
-            if now >= next_show:
-                next_show = now + _SHOW_EVERY_S
-                self._controls.show(self._progress())
-            self._wake.wait(_TICK_S)
-            self._wake.clear()
-
-    def _accepted(self) -> bool:
-        for run in self._runs:
-            if run.refusal:
-                raise UsageError(run.refusal)
-        return self._director.all_ready
+            if not self._kernel.look(self._clock()):
+                wake.wait(_TICK_S)
+            wake.clear()
 
     def _direct(self) -> None:
         """Pass on a wish to stop, or move on once every GPU is ready to."""
-        if self._interrupted or self._controls.stop_wanted():
+        if self._interrupted or self._keeper.problem or self._controls.stop_wanted():
             for run in self._director.having(*_LIVE):
                 self._interrupted = True
                 run.stop(self._controls.stop_timeout_s)
@@ -172,13 +178,17 @@ class _Supervisor:
             simulated=self._plan.simulation is not None,
             plan=self._plan,
             facts=self._machine.facts,
-            gpus=tuple(run.record() for run in self._runs),
+            gpus=tuple(run.log.record() for run in self._runs),
             problems=(
                 *(problem for problem in self._machine.problems if self._selected(problem.gpu)),
-                *(problem for run in self._runs for problem in run.problems),
+                *(problem for run in self._runs for problem in run.log.problems),
+                *filter(None, [self._keeper.problem]),
             ),
             started_at=self._started_at,
             load_started_at=self._load_started_at,
             ended_at=None if state == "running" else time.time(),
             fitted_stages=self._fitted.stages,
+            kernel_log=self._kernel.result(),
+            boot=self._boot,
+            saved_at=time.time(),
         )

@@ -1,24 +1,20 @@
 """The process that loads one GPU. Whatever becomes of it, the others go on."""
 
-import os
 import queue
-import signal
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterable, Iterator
-from typing import TextIO
 
-from .. import codec
 from ..engines import CannotRunError
 from ..errors import UsageError
 from ..hardware import HardwareError
-from ..record import Problem
 from ..stages.base import Go, Stage, Work
 from .backends import open_device
+from .parent import Parent, own_fault
 from .protocol import (
     Accepted,
     Assignment,
+    Command,
     Done,
     Failed,
     Message,
@@ -27,7 +23,6 @@ from .protocol import (
     Refused,
     Skipped,
     Stop,
-    parse_command,
 )
 from .stage_supply import StageSupply
 
@@ -37,46 +32,29 @@ _FEWEST_MESSAGES = 16  # of a stage
 
 
 class _Commands:
-    def __init__(self, lines: TextIO) -> None:
+    def __init__(self, parent: Parent) -> None:
         self.waiting: queue.SimpleQueue[Prepare | Go] = queue.SimpleQueue()
         self.stop = threading.Event()
-        threading.Thread(target=self._listen, args=[lines], daemon=True).start()
+        threading.Thread(target=parent.listen, args=[Command, self._take], daemon=True).start()
 
-    def _listen(self, lines: TextIO) -> None:
-        try:
-            for command in map(parse_command, lines):
-                if isinstance(command, Stop):
-                    self.stop.set()
-                else:
-                    self.waiting.put(command)
-        finally:
-            os._exit(0)  # the supervisor is done with us, or dead: no load outlives it
+    def _take(self, command: Command) -> None:
+        if isinstance(command, Stop):
+            self.stop.set()
+        else:
+            self.waiting.put(command)
 
 
 def main() -> None:
-    # Only the supervisor ends the load, so that a signal to every process is no crash.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    # The protocol gets descriptors of its own, where no library can print or read.
-    lines = os.fdopen(os.dup(0), encoding="utf-8")
-    channel = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-
-    def send(message: Message) -> None:
-        print(codec.dumps(message), file=channel, flush=True)
-
-    assignment = codec.loads(Assignment, lines.readline())
+    parent = Parent()
+    assignment = parent.receive(Assignment)
     try:
-        _work(assignment, _Commands(lines), send)
+        _work(assignment, _Commands(parent), parent.send)
     except UsageError as error:
-        send(Refused(str(error)))
+        parent.send(Refused(str(error)))
     except HardwareError as error:
-        send(Failed(error.problem))
+        parent.send(Failed(error.problem))
     except Exception as error:  # noqa: BLE001 - a fault of ours or of a library, not of the GPU
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        detail = f"the worker failed with {error!r} in {place.filename}, line {place.lineno}"
-        send(Failed(Problem("not_run", detail)))
+        parent.send(Failed(own_fault("the worker", error)))
     # Not returning keeps the CUDA context, and the link's speed, until the last readings are in.
     threading.Event().wait()
 

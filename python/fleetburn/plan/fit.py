@@ -77,7 +77,7 @@ def fit_to_host(plan: Plan, capabilities: Mapping[int, int | None]) -> Plan:
     `capabilities` has the GPUs of the run, by index. Raises UsageError if one cannot take part.
     """
     count = len(capabilities)
-    if not count:
+    if not count or not plan.stages:
         return plan
     for index, capability in capabilities.items():
         _refuse_if_unfit(plan, index, capability, count)

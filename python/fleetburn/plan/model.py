@@ -78,6 +78,20 @@ def total_seconds(stages: Iterable[StageSpec]) -> float:
 
 
 @dataclass(frozen=True)
+class Expected:
+    """What the operator declared of every GPU in the run."""
+
+    model: str | None = None
+    vbios: str | None = None
+    driver: str | None = None
+    ecc: bool | None = None
+    power_limit: float | None = None  # in watts
+    pcie_width: int | None = None
+    pcie_generation: int | None = None
+    nvlinks: int | None = None
+
+
+@dataclass(frozen=True)
 class Plan:
     profile: str
     stages: tuple[StageSpec, ...]
@@ -88,6 +102,8 @@ class Plan:
     simulation: Simulation | None = None
     nvml_lib_path: str | None = None
     pulse_phase: float | None = None  # a share of each period; None: from the host's name
+    expected: Expected = Expected()
+    stop_temperature_c: float | None = None  # of the core; the card's shutdown limit always holds
 
     @property
     def duration_s(self) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import UsageError
 from . import values
+from .expectations import EXPECTATIONS, expected_from
 from .fit import best_precision, scaled, stage_name
 from .model import GemmSpec, Plan, StageSpec, total_seconds
 from .profile import load_profile
@@ -21,6 +22,8 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "memory": values.memory_amount,
     "gpus": values.gpu_list,
     "expect_gpus": values.integer(1, values.MAX_GPUS),
+    **EXPECTATIONS,
+    "stop_temperature": values.number(30, 120, "c"),
     "hang_timeout": values.duration,
     "flip_bit": values.gpu_index,
     "nvml_lib_path": values.any_text,
@@ -62,6 +65,8 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
         flip_bit=given.get("flip_bit"),
         simulation=given.get("simulate"),
         nvml_lib_path=given.get("nvml_lib_path"),
+        expected=expected_from(given),
+        stop_temperature_c=given.get("stop_temperature"),
     )
     if plan.flip_bit is not None and plan.gpus and plan.flip_bit not in plan.gpus:
         raise UsageError(f"{label('flip_bit')}: GPU {plan.flip_bit} is not in {label('gpus')}")

@@ -5,6 +5,7 @@ from typing import Literal
 
 ModelName = Literal["h100", "a100", "l40s", "t4", "rtx4090"]
 Corruption = Literal["bit", "nan", "always", "rounding"]
+Library = Literal["cuda", "nvml"]
 Moment = Literal["before", "during"]
 ReadingName = Literal[
     "ecc_corrected",
@@ -20,6 +21,20 @@ ReadingName = Literal[
     "busy",
     "core_c",
     "memory_c",
+    "ecc_mode",
+    "sram_worn_out",
+    "retired_pages",
+    "retirement_pending",
+    "repair_pending",
+    "inforom_corrupt",
+    "pcie_corrected",
+    "pcie_bad_packets",
+    "pcie_nonfatal",
+    "pcie_fatal",
+    "nvlinks",
+    "nvlink_errors",
+    "nvlink_recoveries",
+    "fabric_ready",
 ]
 
 
@@ -53,6 +68,8 @@ class Throttle(GpuFault):
 
 @dataclass(frozen=True)
 class Hang(GpuFault):
+    library: Library = "cuda"
+    when: Moment = "during"
     kind: Literal["hang"] = "hang"
 
 
@@ -63,6 +80,7 @@ class Crash(GpuFault):
 
 @dataclass(frozen=True)
 class Lost(GpuFault):
+    when: Moment = "during"
     kind: Literal["lost"] = "lost"
 
 
@@ -74,6 +92,14 @@ class Xid(GpuFault):
 
 
 @dataclass(frozen=True)
+class LogLine(GpuFault):
+    line: str  # {gpu} and {port} stand for PCI addresses
+    count: int = 1
+    when: Moment = "during"
+    kind: Literal["log_line"] = "log_line"
+
+
+@dataclass(frozen=True)
 class Reading(GpuFault):
     name: ReadingName
     before: float | None  # None: unsupported
@@ -82,7 +108,7 @@ class Reading(GpuFault):
     kind: Literal["reading"] = "reading"
 
 
-Fault = Slow | Corrupt | Throttle | Hang | Crash | Lost | Xid | Reading
+Fault = Slow | Corrupt | Throttle | Hang | Crash | Lost | Xid | LogLine | Reading
 
 
 @dataclass(frozen=True)
@@ -91,6 +117,9 @@ class Simulation:
     speed: float = 1.0
     seed: int = 0
     faults: tuple[Fault, ...] = ()
+    driver: str = "simulated"
+    vbios: str = "simulated"
+    kernel_log: bool = True  # whether it can be read
 
     def faults_of(self, gpu: int) -> tuple[Fault, ...]:
         return tuple(fault for fault in self.faults if fault.gpu in (None, gpu))

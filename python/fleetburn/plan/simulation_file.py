@@ -32,6 +32,7 @@ _WHERE: dict[str, Parser[Any]] = {
     "stage": values.choice((*STAGE_KINDS, *RATE_NAMES)),
     "peer": values.gpu_index,
 }
+_WHEN: dict[str, Parser[Any]] = {"when": values.choice(get_args(sim.Moment))}
 # For each kind of fault: what builds it, its own keys, and which of them are required.
 _FAULTS: dict[str, tuple[Callable[..., sim.Fault], dict[str, Parser[Any]], list[str]]] = {
     "slow": (sim.Slow, {"factor": values.fraction(0, 10), **_WHERE}, ["factor"]),
@@ -41,13 +42,14 @@ _FAULTS: dict[str, tuple[Callable[..., sim.Fault], dict[str, Parser[Any]], list[
         {"bits": values.integer(1, 2**63), "share": values.fraction(0, 1)},
         ["bits"],
     ),
-    "hang": (sim.Hang, {}, []),
+    "hang": (sim.Hang, {"library": values.choice(get_args(sim.Library)), **_WHEN}, []),
     "crash": (sim.Crash, {}, []),
-    "lost": (sim.Lost, {}, []),
-    "xid": (
-        sim.Xid,
-        {"code": values.integer(1, 99999), "when": values.choice(get_args(sim.Moment))},
-        ["code"],
+    "lost": (sim.Lost, _WHEN, []),
+    "xid": (sim.Xid, {"code": values.integer(1, 99999), **_WHEN}, ["code"]),
+    "log_line": (
+        sim.LogLine,
+        {"line": values.any_text, "count": values.integer(1, 10**7), **_WHEN},
+        ["line"],
     ),
     "reading": (
         _reading,
@@ -72,6 +74,9 @@ _KEYS: Mapping[str, Parser[Any]] = {
     "gpus": values.integer(0, values.MAX_GPUS),
     "speed": values.number(0.01, 1e6),
     "seed": values.integer(0, 2**63),
+    "driver": values.version,
+    "vbios": values.version,
+    "kernel_log": values.boolean,
     "faults": lambda value: () if values.is_unset(value) else items(_fault)(value),
 }
 

@@ -97,10 +97,18 @@ def any_text(value: Any) -> str:
     return str(value) if isinstance(value, str | Path) else refuse(value, "text")
 
 
+def version(value: Any) -> str:
+    if isinstance(value, float):
+        refuse(value, "text; quote it, or YAML reads 580.10 as 580.1")
+    if not re.fullmatch(r"[0-9a-z]+([.-][0-9a-z]+)*", word(value)) or isinstance(value, bool):
+        refuse(value, "a version, such as 580.95.05")
+    return str(value).strip()
+
+
 def boolean(value: Any) -> bool:
-    if word(value) in ("true", "yes", "on", "1"):
+    if word(value) in ("true", "yes", "on", "enabled", "1"):
         return True
-    if word(value) in ("false", "no", "off", "0"):
+    if word(value) in ("false", "no", "off", "disabled", "0"):
         return False
     refuse(value, "true or false")
 

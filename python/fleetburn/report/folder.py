@@ -1,6 +1,8 @@
 """A run's folder: run.json, a record for each host under records/, and the reports."""
 
+import contextlib
 import hashlib
+import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,14 +11,16 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from .. import codec
+from ..boot import made_here, this_boot
 from ..errors import FormatError, UsageError
 from ..files import write_atomically
-from ..record import MAX_RECORD_BYTES, Problem, Record, parse_record, record_of_problem
+from ..record import Boot, Problem, Record, record_of_problem
+from ..record_file import MAX_RECORD_BYTES, read_record, record_text
 from ..verdict.judge import judge
 from ..verdict.limits import Limits
 from ..verdict.outcome import Report
 
-JSON_NAME, JUNIT_NAME = "report.json", "junit.xml"
+JSON_NAME, JUNIT_NAME, BUNDLES_NAME = "report.json", "junit.xml", "bundles"
 
 _DEFAULT_PARENT = "fleetburn-runs"
 _RUN_FORMAT = 1
@@ -37,20 +41,31 @@ class RunFolder:
         self.path = path
         self.records = path / "records"
         self._run = path / "run.json"
+        self._bundles = path / BUNDLES_NAME
+        self._own = (self._run, self.records, self._bundles, path / JSON_NAME, path / JUNIT_NAME)
+        self._made: list[Path] = []  # the folders that `begin` made, the innermost first
+        self._aside: Path | None = None
+
+    @classmethod
+    def latest(cls) -> "RunFolder":
+        runs = sorted(Path(_DEFAULT_PARENT).glob("*/run.json"), key=lambda run: run.stat().st_mtime)
+        if not runs:
+            raise UsageError(f"there is no run in {_DEFAULT_PARENT}; give the folder of a burn")
+        return cls(runs[-1].parent)
 
     @classmethod
     def begin(cls, path: Path | None, hosts: Sequence[str], limits: Limits) -> "RunFolder":
         """Make the folder. An earlier run in it moves aside, not to be lost or taken for this."""
         try:
-            folder = cls(
-                path.expanduser().absolute() if path else _new_folder(Path(_DEFAULT_PARENT))
-            )
+            given = (path or Path(_DEFAULT_PARENT)).expanduser().absolute()
+            made = [each for each in (given, *given.parents) if not each.exists()]
+            folder = cls(given if path else _new_folder(given))
+            folder._made = made if path else [folder.path, *made]
             folder.path.mkdir(parents=True, exist_ok=True)
-            own = (folder._run, folder.records, folder.path / JSON_NAME, folder.path / JUNIT_NAME)
-            if earlier := [entry for entry in own if entry.exists()]:
-                aside = _new_folder(folder.path / "earlier")
+            if earlier := [entry for entry in folder._own if entry.exists()]:
+                folder._aside = _new_folder(folder.path / "earlier")
                 for entry in earlier:
-                    entry.rename(aside / entry.name)
+                    entry.rename(folder._aside / entry.name)
             folder.records.mkdir()
             write_atomically(folder._run, codec.dumps(Run(tuple(hosts), limits), indent=1))
         except OSError as error:
@@ -58,24 +73,41 @@ class RunFolder:
             raise UsageError(f"cannot write to {where}: {error.strerror}") from None
         return folder
 
+    def withdraw(self) -> None:
+        """Undo `begin`, for a run that was refused before its load."""
+        shutil.rmtree(self.records)
+        self._run.unlink()
+        for entry in list(self._aside.iterdir()) if self._aside else ():
+            entry.rename(self.path / entry.name)
+        for folder in (self._aside, self._aside.parent) if self._aside else self._made:
+            with contextlib.suppress(OSError):  # it holds other runs
+                folder.rmdir()
+
     def save(self, record: Record) -> None:
-        write_atomically(self._record_path(record.host), codec.dumps(record))
+        write_atomically(self._record_path(record.host), record_text(record))
+
+    def record_of(self, host: str) -> Record:
+        return _read(self._record_path(host), host, None, exact=True)
+
+    def bundle_path(self, host: str, folder: Path | None = None) -> Path:
+        return (folder or self._bundles) / f"{_file_name(host)}.tar.gz"
 
     def judge(self, limit_changes: Mapping[str, Any]) -> Report:
         """By the run's own limits, but for those changed."""
-        records, limits = self._load()
+        records, limits = self.load()
         return judge(records, replace(limits, **limit_changes))
 
-    def _load(self) -> tuple[list[Record], Limits]:
+    def load(self) -> tuple[list[Record], Limits]:
         """A damaged or missing record becomes one that says so, and spares the rest."""
         run = self._load_run()
         expected = {self._record_path(host): host for host in run.hosts}
         others = sorted({*self.records.glob("[!.]*.json")} - {*expected})
         if not expected and not others:
             raise UsageError(f"{self.path} holds no records; give the folder that a burn wrote")
-        records = {host: _read(path, host, exact=True) for path, host in expected.items()}
+        boot = this_boot()
+        records = {host: _read(path, host, boot, exact=True) for path, host in expected.items()}
         for path in others:
-            record = _read(path, unquote(path.stem), exact=False)
+            record = _read(path, unquote(path.stem), boot, exact=False)
             if record.host in records:
                 raise UsageError(f"{path} is a second record of {record.host}; keep one")
             records[record.host] = record
@@ -93,10 +125,14 @@ class RunFolder:
         return run
 
     def _record_path(self, host: str) -> Path:
-        name = quote(host, safe="")
-        if len(name) > _LONGEST_NAME:
-            name = f"{name[:100]}-{hashlib.sha256(name.encode()).hexdigest()}"
-        return self.records / f"{name}.json"
+        return self.records / f"{_file_name(host)}.json"
+
+
+def _file_name(host: str) -> str:
+    name = quote(host, safe="")
+    if len(name) > _LONGEST_NAME:
+        return f"{name[:100]}-{hashlib.sha256(name.encode()).hexdigest()}"
+    return name
 
 
 def _new_folder(parent: Path) -> Path:
@@ -118,12 +154,12 @@ def _content(path: Path) -> bytes:
         return file.read(min(path.stat().st_size, MAX_RECORD_BYTES + 1))
 
 
-def _read(path: Path, host: str, exact: bool) -> Record:
+def _read(path: Path, host: str, boot: Boot | None, exact: bool) -> Record:
     try:
-        record = parse_record(_content(path))
+        record = read_record(path)
         if exact and record.host != host:
             raise FormatError(f"it is the record of {record.host}")
     except (OSError, FormatError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         return record_of_problem(host, Problem("bad_record", f"records/{path.name}: {reason}"))
-    return record
+    return record.as_seen_from(boot.id) if boot and made_here(record, boot) else record

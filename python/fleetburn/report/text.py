@@ -21,7 +21,7 @@ def summary(report: Report) -> str:
     if len(hosts) == 1:
         blocks += [block for host in hosts.values() for block in _gpu_tables(host)]
     blocks += [lines] if (lines := _skipped(hosts)) else []
-    blocks += [_findings(name, host) for name, host in shown.items() if host.findings]
+    blocks += [findings_of(name, host) for name, host in shown.items() if host.findings]
     blocks.append([_verdict_line(report)])
     return "\n\n".join("\n".join(block) for block in blocks)
 
@@ -135,7 +135,7 @@ def _skipped(hosts: dict[str, HostReport]) -> list[str]:
     return ["Skipped:", *map(printable, lines)] if lines else []
 
 
-def _findings(name: str, host: HostReport) -> list[str]:
+def findings_of(name: str, host: HostReport) -> list[str]:
     lines = [printable(f"{name}:")]
     for (severity, advice), findings in itertools.groupby(
         host.findings, lambda finding: (finding.severity, finding.advice)

@@ -1,5 +1,6 @@
 """Phrases that the report formats share."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -7,6 +8,8 @@ from ..verdict.finding import Finding
 from ..verdict.outcome import Skip
 
 SIMULATED = "SIMULATED: no real GPU was tested"
+
+_LAST_TIME = 2**34  # the year 2514: a host's clock can say anything
 
 
 def printable(text: str) -> str:
@@ -21,6 +24,10 @@ def figure(value: float | None, digits: int = 0) -> str:
 def clock_time(seconds: float) -> str:
     minutes, second = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02d}:{second:02d}"
+
+
+def utc(unix_time: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(max(unix_time, 0), _LAST_TIME)))
 
 
 def reasons(findings: Iterable[Finding], identify: bool = False) -> list[str]:
@@ -47,6 +54,10 @@ def _subject(findings: Sequence[Finding], identify: bool) -> str:
         return ""
     if len(findings) > 1:
         return f"GPUs {', '.join(str(finding.gpu) for finding in findings)}: "
-    names = [first.pci_address, (first.serial and f"serial {first.serial}") or first.uuid]
+    names = [
+        first.pci_address,
+        f"module {first.module}" if first.module else None,
+        (first.serial and f"serial {first.serial}") or first.uuid,
+    ]
     known = ", ".join(filter(None, names)) if identify else ""
     return f"GPU {first.gpu} ({known}): " if known else f"GPU {first.gpu}: "

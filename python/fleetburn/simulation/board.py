@@ -1,24 +1,39 @@
-"""Shared memory that joins a simulated GPU, in its worker, to its sensors, in the supervisor.
+"""Shared memory that joins a simulated GPU, in its worker, to its sensors, in another process.
 
 Counters follow the GPU's own time under load, not the clock, so a busy CPU changes no verdict.
 """
 
+import contextlib
 import ctypes
 import mmap
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 
 class GpuState(ctypes.Structure):
-    _fields_ = (("loaded_s", ctypes.c_double), ("loaded", ctypes.c_bool), ("lost", ctypes.c_bool))
+    _fields_ = (
+        ("loaded_s", ctypes.c_double),
+        ("loaded", ctypes.c_bool),
+        ("lost", ctypes.c_bool),
+        ("nvml_hangs", ctypes.c_bool),
+        ("worker", ctypes.c_int),
+    )
     loaded_s: float
     loaded: bool
     lost: bool
+    nvml_hangs: bool
+    worker: int  # its PID
 
 
-def create_board(path: Path, gpus: int) -> None:
-    path.write_bytes(bytes(ctypes.sizeof(GpuState) * gpus))
+@contextlib.contextmanager
+def new_board(gpus: int) -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="fleetburn-", ignore_cleanup_errors=True) as folder:
+        path = Path(folder, "board")
+        path.write_bytes(bytes(ctypes.sizeof(GpuState) * gpus))
+        yield str(path)
 
 
-def gpu_state(board: Path, index: int) -> GpuState:
-    with board.open("r+b") as file:
+def gpu_state(board: str, index: int) -> GpuState:
+    with Path(board).open("r+b") as file:
         return GpuState.from_buffer(mmap.mmap(file.fileno(), 0), ctypes.sizeof(GpuState) * index)

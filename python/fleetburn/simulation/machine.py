@@ -1,37 +1,48 @@
 """A simulated host as the supervisor sees it."""
 
-import contextlib
 import itertools
 import math
 import random
-import tempfile
+import threading
 import uuid
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-from ..hardware import HardwareError, Machine, Sample
-from ..plan.simulation import Reading, Simulation, Throttle, Xid
-from ..record import Health, HostFacts, Identity
-from .board import GpuState, create_board, gpu_state
+from ..hardware import HardwareError, Machine, Sample, process_label
+from ..plan.simulation import Hang, Lost, Reading, Simulation, Throttle, Xid
+from ..record import Health, HostFacts, Identity, Problem, Unread
+from .board import GpuState, gpu_state
 from .models import MODELS
 
 _IDLE, _POWER_CAP = 0x1, 0x4
 _HEATING_S = 20
 
 
-@contextlib.contextmanager
-def simulated_machine(simulation: Simulation, host: str) -> Iterator[Machine]:
+def gpu_address(index: int) -> str:
+    return f"0000:{0x10 + index:02x}:00.0"
+
+
+def port_address(index: int) -> str:
+    return f"0000:00:{1 + index // 8:02x}.{index % 8}"
+
+
+def simulated_machine(simulation: Simulation, host: str, board: str) -> Machine:
     count = len(simulation.models)
-    with tempfile.TemporaryDirectory(prefix="fleetburn-", ignore_cleanup_errors=True) as folder:
-        board = Path(folder, "board")
-        create_board(board, count)
-        gpus = tuple(
-            SimulatedSensors(simulation, host, index, gpu_state(board, index))
-            for index in range(count)
-        )
-        facts = HostFacts(count, server_model="simulated", driver="simulated")
-        yield Machine(facts, gpus, clock_speed=simulation.speed, board=str(board))
+    gone = [
+        index
+        for index in range(count)
+        if any(isinstance(f, Lost) and f.when == "before" for f in simulation.faults_of(index))
+    ]
+    gpus = tuple(
+        SimulatedSensors(simulation, host, index, gpu_state(board, index))
+        for index in range(count)
+        if index not in gone
+    )
+    problems = tuple(
+        Problem("lost", f"it cannot be opened; it is the GPU at {gpu_address(index)}", index)
+        for index in gone
+    )
+    facts = HostFacts(count, server_model="simulated", driver=simulation.driver)
+    return Machine(facts, gpus, problems)
 
 
 class SimulatedSensors:
@@ -42,7 +53,10 @@ class SimulatedSensors:
         faults = simulation.faults_of(index)
         self._readings: dict[str, Reading] = {f.name: f for f in faults if isinstance(f, Reading)}
         # Like NVML's events, these sensors never deliver an Xid from before they were opened.
-        self._xids = [f.code for f in faults if isinstance(f, Xid) and f.when == "during"]
+        self._xids = tuple(f.code for f in faults if isinstance(f, Xid) and f.when == "during")
+        state.nvml_hangs = any(
+            isinstance(f, Hang) and (f.library, f.when) == ("nvml", "before") for f in faults
+        )
         self._event_shares = {_POWER_CAP: 1.0}
         for fault in faults:
             if isinstance(fault, Throttle):
@@ -54,16 +68,20 @@ class SimulatedSensors:
             index=index,
             uuid=f"GPU-{unique}",
             name=model.name,
-            pci_address=f"0000:{0x10 + index:02x}:00.0",
+            pci_address=gpu_address(index),
             pci_id=model.pci_id,
             serial=f"SIM{unique.int % 10**10:010d}" if model.data_centre else None,
-            vbios="simulated",
+            vbios=simulation.vbios,
             capability=model.capability,
             memory_bytes=model.memory_gib * 2**30,
             default_power_limit_w=model.power_w,
             core_limit_c=87,
             memory_limit_c=95 if model.hbm else None,
             shutdown_c=95,
+            module=index + 1 if model.hbm else None,
+            max_pcie_width=16,
+            max_pcie_generation=model.pcie_generation,
+            bridges=(port_address(index),),
         )
 
     def sample(self) -> Sample:
@@ -81,6 +99,7 @@ class SimulatedSensors:
             memory_clock_mhz=model.memory_clock_mhz,
             event_bits=active if loaded else _IDLE,
             event_counters_s={bit: share * loaded_s for bit, share in shares.items()},
+            xids=self._new_xids(),
         )
 
     def instant_power_w(self) -> float | None:
@@ -89,40 +108,61 @@ class SimulatedSensors:
 
     def health(self) -> Health:
         self._answer()
-        model = self._model
-        ecc = 0 if model.data_centre else None
-        remap = 0 if model.data_centre and model.capability >= 80 else None
-        healthy = {
-            "ecc_corrected": ecc,
-            "ecc_uncorrected": ecc,
-            "remap_pending": remap,
-            "remap_failed": remap,
-            "pcie_width": 16,
-            "pcie_generation": model.pcie_generation if self._state.loaded_s else 1,
-            "pcie_replays": 0,
-            "recovery_action": 0,
-            "mig": 0 if model.hbm else None,
+        readings = {
+            name: _whole(self._reading(name, value)) for name, value in self._healthy().items()
         }
-        readings = {name: self._reading(name, value) for name, value in healthy.items()}
-        busy = self._reading("busy", 0)
-        return Health(
-            **{name: _whole(value) for name, value in readings.items()},
-            power_limit_w=self._reading("power_limit_w", model.power_w),
-            processes=None if busy is None else ("a simulated job",) * bool(busy),
-        )
+        links = readings.pop("nvlinks")
+        values: dict[str, Any] = {
+            **readings,
+            "nvlinks_up": None if links is None else (1 << min(links, 64)) - 1,
+            "power_limit_w": self._reading("power_limit_w", self._model.power_w),
+            "processes": self._processes(),
+        }
+        unread: dict[str, Unread] = {name: "unsupported" for name in values if values[name] is None}
+        return Health(**values, unread=unread)
+
+    counters = health
 
     def free_bytes(self) -> int | None:
         return self.identity.memory_bytes
 
-    def new_xids(self) -> list[int]:
+    def _healthy(self) -> dict[str, int | None]:
+        model = self._model
+        remaps = model.data_centre and model.capability >= 80
+
+        def zero_if(present: bool, *names: str) -> dict[str, int | None]:
+            return dict.fromkeys(names, 0 if present else None)
+
+        return {
+            **zero_if(model.data_centre, "ecc_corrected", "ecc_uncorrected", "inforom_corrupt"),
+            **zero_if(remaps, "remap_pending", "remap_failed", "sram_worn_out", "repair_pending"),
+            **zero_if(model.data_centre and not remaps, "retired_pages", "retirement_pending"),
+            **zero_if(model.hbm, "mig", "nvlink_errors", "nvlink_recoveries"),
+            **zero_if(True, "pcie_replays", "pcie_corrected", "pcie_bad_packets"),
+            **zero_if(True, "pcie_nonfatal", "pcie_fatal", "recovery_action"),
+            "ecc_mode": int(model.data_centre),
+            "pcie_width": 16,
+            "pcie_generation": model.pcie_generation if self._state.loaded_s else 1,
+            "nvlinks": (18 if model.capability >= 90 else 12) if model.hbm else None,
+            "fabric_ready": 1 if model.hbm else None,
+        }
+
+    def _processes(self) -> tuple[str, ...] | None:
+        busy, worker = self._reading("busy", 0), self._state.worker
+        own = (process_label("python", worker),) if worker else ()
+        return None if busy is None else own + ("a simulated job",) * bool(busy)
+
+    def _new_xids(self) -> tuple[int, ...]:
         if not self._state.loaded_s:
-            return []
-        codes, self._xids = self._xids, []
+            return ()
+        codes, self._xids = self._xids, ()
         return codes
 
     def _answer(self) -> None:
         if self._state.lost:
             raise HardwareError("lost", "it has fallen off the simulated bus")
+        if self._state.nvml_hangs:
+            threading.Event().wait()
 
     def _reading(self, name: str, healthy: float | None) -> Any:
         fault = self._readings.get(name)

@@ -5,7 +5,6 @@ import os
 import random
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -29,7 +28,8 @@ class Silicon:
     def __init__(self, plan: Plan, host: str, index: int, gpu_count: int, board: str) -> None:
         assert plan.simulation
         self.model = MODELS[plan.simulation.models[index]]
-        self.state = gpu_state(Path(board), index)
+        self.state = gpu_state(board, index)
+        self.state.worker = os.getpid()
         self._faults = plan.simulation.faults_of(index)
         self._speed, self._gpu_count = plan.simulation.speed, gpu_count
         self._random = random.Random(f"{plan.simulation.seed}/{host}/{index}/work")
@@ -40,6 +40,10 @@ class Silicon:
         self._once = [fault for fault in corruptions if fault.how in ("bit", "nan")]
         self._due: list[Corrupt] = []
         self._free_at = 0.0
+        if any(
+            isinstance(f, Hang) and (f.library, f.when) == ("cuda", "before") for f in self._faults
+        ):
+            threading.Event().wait()
 
     def begin(self, spec: StageSpec, peer: int | None) -> None:
         name = stage_name(spec, self.model.capability)
@@ -97,7 +101,9 @@ class Silicon:
     def _strike(self) -> None:
         self._arm([fault for fault in self._once if (fault.stage, fault.peer) == (None, None)])
         for fault in self._faults:
-            if isinstance(fault, Hang):
+            if isinstance(fault, Hang) and fault.library == "nvml":
+                self.state.nvml_hangs = True
+            elif isinstance(fault, Hang):
                 threading.Event().wait()
             if isinstance(fault, Crash):
                 os._exit(_CRASH_STATUS)

@@ -8,6 +8,7 @@ from ..record import GpuRecord, Problem, ProblemKind, Record
 from .finding import (
     CHECK_COOLING,
     FIX_SOFTWARE,
+    REBOOT_AND_RETEST,
     RESEAT,
     RESET_AND_RETEST,
     RUN_AGAIN,
@@ -24,18 +25,28 @@ _PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
         "If it should have GPUs, reseat them. To rehearse without any, use a simulated host.",
     ),
     "not_in_driver": ("gpu_missing", "fail", f"Read dmesg. {RESEAT}"),
-    "lost": ("gpu_missing", "fail", RESEAT),
+    "lost": (
+        "gpu_missing",
+        "fail",
+        "Reboot the host, reseat the card and its power cables, and retest.",
+    ),
     "hidden": ("not_run", "incomplete", "Make it visible, or leave it out of the run."),
     "busy": ("busy", "incomplete", "End that work or wait for it, and run again."),
     "mig": ("mig", "incomplete", "Turn MIG off and run again."),
     "driver": ("driver", "incomplete", FIX_SOFTWARE),
-    "hang": ("hang", "fail", "Reboot the host and retest. Return the GPU if this repeats."),
+    "hang": ("hang", "fail", REBOOT_AND_RETEST),
     "crash": ("crash", "fail", RESET_AND_RETEST),
     "reset_required": ("reset_required", "fail", RESET_AND_RETEST),
     "too_hot": ("overheat", "fail", CHECK_COOLING),
     "not_run": ("not_run", "incomplete", "Remove the cause and run again."),
     "unreachable": ("unreachable", "incomplete", "Check its address, SSH access and power."),
     "host_lost": ("host_lost", "fail", "Read its console and BMC log, and check its power."),
+    "rebooted": ("rebooted", "fail", "Read its BMC log, and check its power supplies and feed."),
+    "disk": (
+        "disk_full",
+        "incomplete",
+        "Make room on that disk, or choose another, and run again.",
+    ),
     "bad_record": ("bad_record", "incomplete", RUN_AGAIN),
 }
 
@@ -48,6 +59,8 @@ def problems(record: Record, _: Limits) -> Iterator[Finding]:
         plan is not None and plan.gpus is None and (plan.expect_gpus or 1) <= len(record.gpus)
     )
     for problem in record.problems:
+        if problem.kind == "unanswered":
+            continue  # silence.py decides whose fault that is
         if problem.kind in ("crash", "hang") and problem.gpu in lost:
             continue  # only how the worker met the loss
         if problem.peer is not None:
@@ -56,7 +69,21 @@ def problems(record: Record, _: Limits) -> Iterator[Finding]:
             yield Finding("hidden", "info", problem.gpu, f"not tested: {problem.detail}")
         else:
             code, severity, advice = _PROBLEMS[problem.kind]
-            yield Finding(code, severity, problem.gpu, problem.detail, advice)
+            message = problem.detail + _last_seen(record) * (problem.kind == "rebooted")
+            yield Finding(code, severity, problem.gpu, message, advice)
+
+
+def _last_seen(record: Record) -> str:
+    last = [gpu.telemetry.last_samples[-1] for gpu in record.gpus if gpu.telemetry.last_samples]
+    if not last:
+        return ""
+    stages = max((gpu.stages for gpu in record.gpus), key=len)
+    doing = f"in {stages[-1].workload.name}" if stages else "before the load"
+    return (
+        f"; in its last samples, {max(sample.at_s for sample in last):.0f} s into the run and "
+        f"{doing}, its GPUs drew {sum(sample.power_w or 0 for sample in last):.0f} W and the "
+        f"hottest had {max(sample.core_c or 0 for sample in last):g} C"
+    )
 
 
 def _met_while_copying(problem: Problem, peer_is_lost: bool) -> Finding:
@@ -67,17 +94,19 @@ def _met_while_copying(problem: Problem, peer_is_lost: bool) -> Finding:
 
 def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
     plan, facts = record.plan, record.facts
-    if plan is None or facts is None or not plan.stages:
-        if all(problem.kind == "hidden" for problem in record.problems):
-            yield Finding("bad_record", "incomplete", None, "the record holds no burn", RUN_AGAIN)
-        return
-    if record.state != "finished":
+    if any(problem.kind in ("rebooted", "host_lost", "disk") for problem in record.problems):
+        return  # which says why
+    if plan and record.state != "finished":
         done_s = min(plan.duration_s, max((gpu.loaded_s for gpu in record.gpus), default=0))
         how = "was stopped" if record.state == "interrupted" else "broke off, or is still running,"
         message = f"the burn {how} after {done_s:.0f} s of {plan.duration_s:.0f} s"
         yield Finding(
             "interrupted", "incomplete", None, message, RUN_AGAIN, done_s, plan.duration_s
         )
+        return
+    if plan is None or facts is None or not plan.stages:
+        if all(problem.kind == "hidden" for problem in record.problems):
+            yield Finding("bad_record", "incomplete", None, "the record holds no burn", RUN_AGAIN)
         return
 
     explained = {problem.gpu for problem in record.problems}
@@ -86,6 +115,11 @@ def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
     for index in expected:
         if facts.gpu_count and index not in done and index not in explained:
             yield Finding("not_run", "incomplete", index, "it did not finish the plan", RUN_AGAIN)
+
+
+def unfinished_check(record: Record, _: Limits) -> Iterator[Finding]:
+    if record.state != "finished":
+        yield Finding("interrupted", "incomplete", None, "the check was stopped", "Run it again.")
 
 
 def planted_fault(record: Record, _: Limits) -> Iterator[Finding]:

@@ -14,6 +14,9 @@ CHECK_COOLING = "Check cooling: fans, airflow, inlet temperature and the heat si
 RESET_AND_RETEST = "Reset the GPU and retest. Return it if this repeats."
 RESEAT = "Power-cycle the host, reseat the card and its power cables, and retest."
 FIX_SOFTWARE = "Fix the software and run again. The hardware is not blamed."
+REBOOT_AND_RETEST = "Reboot the host and retest. Return the GPU if this repeats."
+RETURN_IT = "Return it, with the host's bundle."
+WATCH = "Retest, and watch whether it repeats."
 RUN_AGAIN = "Run the burn again."
 
 
@@ -31,6 +34,7 @@ class Finding:
     serial: str | None = None
     pci_address: str | None = None
     peer: int | None = None  # the GPU at the other end of a copy
+    module: int | None = None  # the GPU's slot on its baseboard; from `gpu` too
 
 
 HostFinding = tuple[str, Finding]

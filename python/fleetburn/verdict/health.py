@@ -1,75 +1,94 @@
-"""What NVML's counters and states say of a GPU: memory errors, remaps, Xids and its power limit."""
+"""What NVML's counters and states say of a GPU's memory, its firmware and its power limit."""
 
 from collections.abc import Iterator
 
-from ..record import GpuRecord
-from .finding import RESEAT, RESET_AND_RETEST, Finding, Severity
+from ..record import GpuRecord, Record
+from .finding import REBOOT_AND_RETEST, RESET_AND_RETEST, RETURN_IT, WATCH, Finding
 from .limits import Limits
+from .readings import growth, moments
 
-_WATCH = "Retest, and watch whether it repeats."
-_XID_CLASSES: tuple[tuple[set[int], Severity, str, str], ...] = (
-    ({54, 64, 74, 79, 136, 143}, "fail", "a hardware fault", RESEAT),
+# Each fails when it is set at any time.
+_STATES = (
+    ("remap_failed", "row_remap", "a memory row could not be remapped", RETURN_IT),
+    ("remap_pending", "row_remap", "a memory row waits to be remapped", RESET_AND_RETEST),
+    ("retirement_pending", "retired_pages", "a memory page waits to be retired", REBOOT_AND_RETEST),
+    ("sram_worn_out", "ecc", "its SRAM errors have passed NVIDIA's limit", RETURN_IT),
     (
-        {46, 48, 62, 63, 94, 95, 109, 110, 119, 120, 140, 155, 156, 158},
-        "fail",
-        "a fault that needs a reset",
+        "repair_pending",
+        "reset_required",
+        "a memory channel or a pair of SMs waits to be replaced by a spare",
         RESET_AND_RETEST,
     ),
-    # A busy GPU is never burned, so the program that faulted was the burn.
-    ({13, 31, 32, 43, 68, 69, 137}, "fail", "the burn faulted on it", RESET_AND_RETEST),
-    ({45, 154}, "info", "it follows another event", ""),
+    (
+        "inforom_corrupt",
+        "inforom",
+        "its InfoROM is corrupt, so its error counts and remaps cannot be trusted",
+        "Power-cycle the host and retest. If it stays corrupt, ask the vendor to repair it.",
+    ),
 )
-_OTHER_XID: tuple[Severity, str, str] = ("warn", "see the kernel log", _WATCH)
-
-
-def _moments(gpu: GpuRecord, name: str) -> list[float]:
-    """The values of a reading, in order of time, where it could be read."""
-    values = (getattr(health, name) for health in (gpu.before, gpu.under_load, gpu.after) if health)
-    return [value for value in values if value is not None]
-
-
-def growth(gpu: GpuRecord, counter: str) -> float:
-    values = _moments(gpu, counter)
-    return max(values) - values[0] if values else 0
+_RECOVERY_ACTIONS = {
+    1: ("a reset", RESET_AND_RETEST),
+    2: ("a reboot", REBOOT_AND_RETEST),
+    3: ("an end to its peer traffic", RESET_AND_RETEST),
+    4: ("an end to its work, and a reset", RESET_AND_RETEST),
+    6: ("a reset of its PCIe bus", REBOOT_AND_RETEST),
+    7: ("a reboot", REBOOT_AND_RETEST),
+}
 
 
 def ecc(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
     index = gpu.identity.index
-    if new := growth(gpu, "ecc_uncorrected"):
+    # The lifetime count survives a reset in the middle of the run.
+    if new := growth(gpu, "ecc_uncorrected") or growth(gpu, "ecc_lifetime_uncorrected"):
         message = f"new uncorrected memory errors: {new}"
         yield Finding("ecc", "fail", index, message, RESET_AND_RETEST, new, 0)
     if new := growth(gpu, "ecc_corrected"):
-        yield Finding("ecc", "warn", index, f"new corrected memory errors: {new}", _WATCH, new, 0)
-    corrected, uncorrected = gpu.before.ecc_corrected, gpu.before.ecc_uncorrected
-    if corrected or uncorrected:
-        message = f"memory errors before this run: {corrected} corrected, {uncorrected} uncorrected"
-        yield Finding("ecc", "info", index, message)
+        yield Finding("ecc", "warn", index, f"new corrected memory errors: {new}", WATCH, new, 0)
+    before = gpu.before
+    older = {
+        "corrected": before.ecc_corrected,
+        "uncorrected": before.ecc_uncorrected,
+        "uncorrected in its lifetime": before.ecc_lifetime_uncorrected,
+    }
+    if counts := ", ".join(f"{count} {kind}" for kind, count in older.items() if count):
+        yield Finding("ecc", "info", index, f"memory errors before this run: {counts}")
+
+
+def spares(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
+    index, pages = gpu.identity.index, max(moments(gpu, "retired_pages"), default=0)
+    if pages >= limits.retired_pages:
+        message = f"{pages} memory pages are retired; {limits.retired_pages} fails"
+        yield Finding(
+            "retired_pages", "fail", index, message, RETURN_IT, pages, limits.retired_pages
+        )
+    for name, code, what in (
+        ("retired_pages", "retired_pages", "memory pages retired"),
+        ("remapped_rows", "row_remap", "memory rows remapped"),
+    ):
+        if new := growth(gpu, name):
+            yield Finding(code, "warn", index, f"{what} in this run: {new}", WATCH, new, 0)
+        elif older := getattr(gpu.before, name):
+            yield Finding(code, "info", index, f"{what} before this run: {older}")
 
 
 def states(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
-    for name, code, message, advice in (
-        ("remap_failed", "row_remap", "a memory row could not be remapped", "Return it."),
-        ("remap_pending", "row_remap", "a memory row waits to be remapped", RESET_AND_RETEST),
-        ("recovery_action", "reset_required", "the driver asks for a reset", RESET_AND_RETEST),
-    ):
-        if any(_moments(gpu, name)):
-            yield Finding(code, "fail", gpu.identity.index, message, advice)
+    index = gpu.identity.index
+    for name, code, message, advice in _STATES:
+        if any(moments(gpu, name)):
+            yield Finding(code, "fail", index, message, advice)
+    if action := int(max(moments(gpu, "recovery_action"), default=0)):
+        what, advice = _RECOVERY_ACTIONS.get(action, ("a recovery", RESET_AND_RETEST))
+        message = f"the driver asks for {what} (recovery action {action})"
+        yield Finding("reset_required", "fail", index, message, advice)
 
 
-def xid(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
-    for event in gpu.xids or ():
-        severity, meaning, advice = next(
-            (known[1:] for known in _XID_CLASSES if event.code in known[0]), _OTHER_XID
-        )
-        times = f", {event.count} times" if event.count > 1 else ""
-        message = f"Xid {event.code}, {event.first_at_s:.0f} s into the run{times}: {meaning}"
-        yield Finding("xid", severity, gpu.identity.index, message, advice)
-
-
-def power_limit(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
-    lowest = min(_moments(gpu, "power_limit_w"), default=None)
-    default = gpu.identity.default_power_limit_w
-    if lowest is not None and default and lowest < default:
-        message = f"its power limit is {lowest:g} W, under the default of {default:g} W"
-        advice = "If that is not meant, restore it with nvidia-smi -pl and retest."
-        yield Finding("power_limit", "warn", gpu.identity.index, message, advice, lowest, default)
+def power_limit(record: Record, _: Limits) -> Iterator[Finding]:
+    if record.expected.power_limit is not None:
+        return
+    for gpu in record.gpus:
+        lowest = min(moments(gpu, "power_limit_w"), default=None)
+        index, default = gpu.identity.index, gpu.identity.default_power_limit_w
+        if lowest is not None and default and lowest < default:
+            message = f"its power limit is {lowest:g} W, under the default of {default:g} W"
+            advice = "If that is meant, declare it. If not, restore it with nvidia-smi -pl."
+            yield Finding("power_limit", "warn", index, message, advice, lowest, default)

@@ -26,6 +26,9 @@ class Limits:
     free_memory_percent: float = 80
     link_slow_percent: float | None = None  # None: follows slow_percent
     link_use_percent: float = 35
+    nvlink_errors_per_minute: float = 6000
+    nvlink_recoveries_per_minute: float = 1
+    retired_pages: int = 60
 
     @property
     def warn_under_peers(self) -> float:
@@ -65,6 +68,9 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "free_memory_percent": values.number(0, 100, "%"),
     "link_slow_percent": values.optional(values.percent),
     "link_use_percent": values.number(0, 100, "%"),
+    "nvlink_errors_per_minute": values.number(0, 1e12),
+    "nvlink_recoveries_per_minute": values.number(0, 1e9),
+    "retired_pages": values.integer(1, 10**6),
 }
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ..record import EventKind, KernelEvent
-from .finding import FIX_SOFTWARE, RESEAT, RESET_AND_RETEST, Severity
+from .finding import FIX_SOFTWARE, RESEAT, RESET_AND_RETEST, WATCH, Severity
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,6 @@ class Meaning:
     advice: str
 
 
-_WATCH = "Retest, and watch whether it repeats."
 _BLAME_THE_PROGRAM = (
     "Check the program that ran. Burn the GPU in if other programs fault on it too."
 )
@@ -78,10 +77,10 @@ _XIDS = {
     **{code: Meaning("fail", text, RESEAT) for code, text in _HARDWARE.items()},
     **{code: Meaning("fail", text, RESET_AND_RETEST) for code, text in _NEEDS_A_RESET.items()},
     **{code: Meaning("warn", text, _BLAME_THE_PROGRAM) for code, text in _PROGRAM.items()},
-    **{code: Meaning("warn", text, _WATCH) for code, text in _SUSPECT.items()},
+    **{code: Meaning("warn", text, WATCH) for code, text in _SUSPECT.items()},
     45: Meaning("info", "a program's work was cleared away after another event", ""),
 }
-_OTHER_XID = Meaning("warn", "a code that is not classed here; see NVIDIA's Xid catalog", _WATCH)
+_OTHER_XID = Meaning("warn", "a code that is not classed here; see NVIDIA's Xid catalog", WATCH)
 
 _PLAIN_KINDS: dict[EventKind, Meaning] = {
     "lost": Meaning("fail", "the GPU fell off the bus", RESEAT),
@@ -149,7 +148,7 @@ def _by_fatality(event: KernelEvent, where: str, advice_if_fatal: str) -> Meanin
     if event.fatal:
         return Meaning("fail", f"a fatal error in {where}", advice_if_fatal)
     what = "an error" if event.fatal is None else "a non-fatal error"
-    return Meaning("warn", f"{what} in {where}", _WATCH)
+    return Meaning("warn", f"{what} in {where}", WATCH)
 
 
 def _last_line(event: KernelEvent) -> str:

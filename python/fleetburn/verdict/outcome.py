@@ -1,7 +1,8 @@
 """The judged fleet. These classes are report.json, field for field, and are public."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ..record import Unread
 from .finding import Finding, Verdict
 from .limits import Limits
 
@@ -57,6 +58,9 @@ class GpuReport:
     mean_power_w: float | None
     power_limit_w: float | None
     mean_sm_clock_mhz: float | None
+    module: int | None = None
+    vbios: str | None = None
+    unread: dict[str, Unread] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class HostReport:
     gpus: tuple[GpuReport, ...]
     pulses: tuple[Pulse, ...] = ()
     skipped: tuple[Skip, ...] = ()
+    driver: str | None = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from ..record import GpuRecord, Record, StageResult, Workload
 from .peers import Pool
 
+_LARGE_FLEET = 64  # GPUs, whose median is far steadier than one host's
+_LUCKY_LEAD = 1.04
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -20,7 +23,7 @@ class Measured:
     fleet_group: Hashable
     value: float
     sustained: bool
-    is_peer: bool  # work that is wrong or cut short sets no standard for others
+    is_peer: bool  # work that is wrong, shared or cut short sets no standard for others
 
 
 def measured_rates(record: Record, gpu: GpuRecord) -> Iterator[tuple[StageResult, list[Measured]]]:
@@ -33,7 +36,7 @@ def measured_rates(record: Record, gpu: GpuRecord) -> Iterator[tuple[StageResult
             record, gpu, workload, occurrences[workload.name, workload.peer]
         )
         ends = tuple(end for end in (gpu.identity.index, workload.peer) if end is not None)
-        sound = stage.finished and not stage.wrong
+        sound = stage.finished and not stage.wrong and not gpu.visits
         yield (
             stage,
             [
@@ -94,10 +97,16 @@ class PeerRates:
     def medians(self, rate: Measured) -> Iterator[tuple[str, float]]:
         """What it is compared with, in words, and that median."""
         # Either end of a copy may be the bad one, and its other copies must not vouch for it.
-        if local := max(self._rest_of_host(rate.host, rate.host_group, end) for end in rate.ends):
+        local = max(self._rest_of_host(rate.host, rate.host_group, end) for end in rate.ends)
+        fleet = self._rest_of_fleet(rate.host, rate.fleet_group)
+        if local and not (fleet and self._is_luck(local / fleet, rate)):
             yield "the other GPUs of this host", local
-        if median := self._rest_of_fleet(rate.host, rate.fleet_group):
-            yield "the rest of the fleet", median
+        if fleet:
+            yield "the rest of the fleet", fleet
+
+    def _is_luck(self, lead: float, rate: Measured) -> bool:
+        """Among a thousand hosts, some have seven GPUs that are all a little fast."""
+        return 1 < lead < _LUCKY_LEAD and len(self._fleet[rate.fleet_group]) >= _LARGE_FLEET
 
     def _median_without_gpu(self, host: str, group: Hashable, gpu: int) -> float:
         others = [rate.value for rate in self._on_host[host, group] if gpu not in rate.ends]

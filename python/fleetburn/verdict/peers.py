@@ -8,6 +8,9 @@ class Pool:
     def __init__(self, values: Iterable[float]) -> None:
         self._sorted = sorted(values)
 
+    def __len__(self) -> int:
+        return len(self._sorted)
+
     def median_without(self, own: Sequence[float]) -> float | None:
         """The median of what is left when `own`, which are in the pool, are taken out."""
         left = len(self._sorted) - len(own)

@@ -37,7 +37,7 @@ def fleet_count(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
         if record.facts and record.gpus:
             models = frozenset(gpu.identity.name for gpu in record.gpus)
             count = record.facts.gpu_count + record.facts.hidden_gpus
-            groups[record.simulated, record.facts.server_model, models].append((record, count))
+            groups[record.server, models].append((record, count))
     for hosts in groups.values():
         counts = Counter(count for _, count in hosts)
         expected = usual(counts)

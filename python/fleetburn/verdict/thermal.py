@@ -24,6 +24,10 @@ def counted_seconds(event: ClockEvent) -> float:
     return event.seconds
 
 
+def slowdown_name(event: ClockEvent) -> str | None:
+    return _EVENTS[event.bit][1] if event.bit in _EVENTS and counted_seconds(event) > 0 else None
+
+
 def throttling(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
     allowed_s = min(
         max(gpu.loaded_s * limits.throttle_percent / 100, limits.throttle_seconds),

@@ -36,8 +36,35 @@ argument_specs:
       burnin_expect_gpus:
         description: Fail a host that has fewer GPUs.
         type: raw
+      burnin_expect_model:
+        description: Fail a GPU whose name lacks these words, such as H100 or A100 80GB.
+        type: raw
+      burnin_expect_vbios:
+        description: Fail a GPU that has another VBIOS.
+        type: raw
+      burnin_expect_driver:
+        description: Give no pass with another driver. A branch such as 580, or a version in quotes.
+        type: raw
+      burnin_expect_ecc:
+        description: Fail a GPU whose ECC is not this, on or off.
+        type: raw
+      burnin_expect_power_limit:
+        description: Fail a GPU that has another power limit, in watts.
+        type: raw
+      burnin_expect_pcie_width:
+        description: Fail a GPU whose link has fewer lanes.
+        type: raw
+      burnin_expect_pcie_generation:
+        description: Fail a GPU whose link runs at an older generation.
+        type: raw
+      burnin_expect_nvlinks:
+        description: Fail a GPU that has fewer NVLinks up.
+        type: raw
+      burnin_stop_temperature:
+        description: Stop the load on a GPU whose core gets this hot, in C, and fail it.
+        type: raw
       burnin_hang_timeout:
-        description: Fail a GPU that finishes no work for this long.
+        description: Fail a GPU that finishes no work, or gives no reading, for this long.
         type: raw
         default: 30s
       burnin_flip_bit:

@@ -20,6 +20,10 @@ argument_specs:
       burnin_report_limits:
         description: Other limits, as a mapping or a file's path. docs/findings.md lists them.
         type: raw
+      burnin_report_bug_report_timeout:
+        description: How long nvidia-bug-report.sh may take for a failed host's bundle. 0 skips it.
+        type: raw
+        default: 2m
       burnin_report_fail_hosts:
         description: >-
           Set it to false to keep bad hosts in later plays. The exit status is then

@@ -11,9 +11,17 @@
     burnin_result: "{{ __burnin_report_host.result }}"
     burnin_fleet: "{{ __burnin_report.fleet }}"
     __burnin_report_bad: "{{ __burnin_report_host.bad }}"
+    __burnin_report_file: "{{ __burnin_report_path }}"
   vars:
-    __burnin_report_file: "{{ __burnin_report.results_dir }}/{{ inventory_hostname | hash('sha256') }}"
-    __burnin_report_host: "{{ lookup('ansible.builtin.file', __burnin_report_file) | from_json }}"
+    __burnin_report_path: "{{ __burnin_report.results_dir }}/{{ inventory_hostname | hash('sha256') }}"
+    __burnin_report_host: "{{ lookup('ansible.builtin.file', __burnin_report_path) | from_json }}"
+
+- name: Pack each failed host's evidence
+  fleetburn.gpu.bundle:
+    run: "{{ __burnin_run }}"
+    runtime: "{{ __burnin_runtime | default({}) }}"
+    result_file: "{{ __burnin_report_file }}"
+  when: burnin_result.verdict == 'fail'
 
 - name: Fail each bad host
   ansible.builtin.fail:

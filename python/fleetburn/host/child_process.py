@@ -1,4 +1,4 @@
-"""The supervisor's end of a worker. No call here blocks on it for long."""
+"""The supervisor's end of a process that touches the driver. No call here blocks on it for long."""
 
 import contextlib
 import os
@@ -7,32 +7,34 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .. import codec
 from ..errors import FormatError
-from .protocol import Assignment, Command, Message, parse_message
+from ..files import read_fact
 
 # The library may be a folder or an archive, and is not always installed.
 _LIBRARY = str(Path(__file__).parents[2])
-_BOOT = "import sys; sys.path[0] = sys.argv[1]; from fleetburn.host.worker import main; main()"
+_BOOT = "import sys; sys.path[0] = sys.argv[1]; from fleetburn.host.{} import main; main()"
 _LAST_WORDS_BYTES = 400
 
 
 @dataclass(frozen=True)
 class Exited:
-    detail: str
+    how: str
 
 
-class WorkerProcess:
-    def __init__(self, assignment: Assignment, wake: threading.Event) -> None:
-        self.inbox: deque[Message | Exited] = deque()
-        self._wake = wake
+class ChildProcess:
+    """Runs a module's `main`. `deliver` gets each message of type `speaks`, and then Exited."""
+
+    def __init__(self, module: str, speaks: Any, deliver: Callable[[Any], None]) -> None:
+        self._decode, self._deliver = codec.decoder(speaks), deliver
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the reader
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, _LIBRARY],
+            [sys.executable, "-c", _BOOT.format(module), _LIBRARY],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -42,15 +44,23 @@ class WorkerProcess:
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
+        self.pid = self._process.pid
+        self._disk_use = ""
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
-        self.send(assignment)
 
-    def send(self, command: Assignment | Command) -> None:
+    def send(self, command: object) -> None:
         assert self._process.stdin
         with contextlib.suppress(OSError, ValueError):  # it is dead, and the reader will say so
             self._process.stdin.write(f"{codec.dumps(command)}\n".encode())
             self._process.stdin.flush()
+
+    def is_loading(self) -> bool:
+        """Whether it has read from a disk since the last call, by its major page faults."""
+        # Not its command line or maps, which would block along with it.
+        faults = "".join(read_fact(Path(f"/proc/{self.pid}/stat")).rpartition(")")[2].split()[9:10])
+        loading, self._disk_use = faults != self._disk_use, faults
+        return loading
 
     def kill(self) -> None:
         assert self._process.stdin
@@ -67,7 +77,7 @@ class WorkerProcess:
         with self._process.stdout as lines, self._errors:
             for line in lines:
                 try:
-                    self._deliver(parse_message(line))
+                    self._deliver(self._decode(codec.parse_json(line)))
                 except FormatError:
                     # It died in mid-line, or Python's own start-up printed something.
                     continue
@@ -75,8 +85,4 @@ class WorkerProcess:
             self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
             last_words = self._errors.read().decode(errors="replace").strip().splitlines()[-1:]
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        self._deliver(Exited(": ".join([f"its worker died ({how})", *last_words])))
-
-    def _deliver(self, message: Message | Exited) -> None:
-        self.inbox.append(message)
-        self._wake.set()
+        self._deliver(Exited(": ".join([f"died ({how})", *last_words])))

@@ -1,0 +1,54 @@
+"""Packs a failed host's evidence. Whatever goes wrong here must not cost the host its verdict."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ...python.fleetburn import codec
+from ...python.fleetburn.bundle.archive import write_bundle
+from ...python.fleetburn.errors import FormatError
+from ...python.fleetburn.evidence import NOT_ASKED_FOR, BugReport
+from ...python.fleetburn.record import Record
+from ...python.fleetburn.report.folder import RunFolder
+from ...python.fleetburn.report.wording import printable
+from ...python.fleetburn.verdict.outcome import HostReport
+from ..plugin_utils.base import HostAction, Result, problem_of
+
+_CALL_S = 60  # beyond the script's own time: to connect, and to bring its output home
+
+
+class ActionModule(HostAction):
+    def act(self, args: Mapping[str, Any]) -> Result:
+        if self._task.check_mode:
+            return {"changed": False}
+        folder = RunFolder(Path(args["run"]["folder"]))
+        record, path = folder.record_of(self.host), folder.bundle_path(self.host)
+        result = codec.parse_json(Path(args["result_file"]).read_bytes())["result"]
+        del result["reason"]
+        judged = codec.from_data(HostReport, result)
+        bug_report = self._bug_report(record, args.get("runtime") or {})
+        try:
+            write_bundle(path, record, judged, self.settings.limits, bug_report)
+        except (OSError, ValueError) as error:
+            Display().warning(printable(f"{self.host} has no bundle: {error}"))
+            return {"changed": False}
+        return {"changed": True, "path": str(path)}
+
+    def _bug_report(self, record: Record, runtime: Mapping[str, str]) -> BugReport:
+        timeout_s = self.settings.report_bug_report_timeout
+        if not timeout_s:
+            return NOT_ASKED_FOR
+        if any(problem.kind == "host_lost" for problem in record.problems):
+            return BugReport("the host no longer answered")
+        if "library" not in runtime:
+            return BugReport("fleetburn was not installed on the host")
+        program = {"python": runtime["python"], "library": runtime["library"]}
+        answer = self.call("bug_report", timeout_s + _CALL_S, timeout=timeout_s, **program)
+        if answer.get("failed"):
+            return BugReport(problem_of(answer).detail)
+        try:
+            return codec.loads(BugReport, str(answer.get("report")))
+        except FormatError as error:
+            return BugReport(f"the host's answer is unusable: {error}")

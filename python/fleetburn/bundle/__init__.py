@@ -1,0 +1,1 @@
+"""The archive of evidence that a vendor gets for a failed host."""

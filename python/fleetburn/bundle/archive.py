@@ -1,0 +1,48 @@
+"""Puts a host's bundle together."""
+
+import base64
+import io
+import tarfile
+import time
+from pathlib import Path
+
+from .. import codec
+from ..evidence import BugReport
+from ..files import write_atomically
+from ..record import Record
+from ..record_file import record_text
+from ..verdict.limits import Limits
+from ..verdict.outcome import HostReport
+from .summary import LIMITS_NAME, RECORD_NAME, summary
+from .tables import counters, last_samples, neighbours
+from .timeline import kernel_lines, timeline
+
+
+def write_bundle(
+    path: Path, record: Record, judged: HostReport, limits: Limits, bug_report: BugReport
+) -> None:
+    texts = {
+        "summary.txt": summary(record, judged, bug_report),
+        "timeline.txt": timeline(record),
+        "kernel.log": kernel_lines(record),
+        "counters.txt": counters(record),
+        "neighbours.txt": neighbours(judged),
+        "last-samples.txt": last_samples(record),
+        "findings.json": [codec.dumps(judged, indent=1)],
+        LIMITS_NAME: [codec.dumps(limits, indent=1)],  # JSON is YAML too
+        RECORD_NAME: [record_text(record)],
+    }
+    files = {
+        name: "\n".join([*lines, ""]).encode(errors="replace") for name, lines in texts.items()
+    }
+    if bug_report.base64:
+        files["nvidia-bug-report.log.gz"] = base64.b64decode(bug_report.base64)
+
+    top, content = f"fleetburn-{path.name.removesuffix('.tar.gz')}", io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        for name, data in files.items():
+            member = tarfile.TarInfo(f"{top}/{name}")
+            member.size, member.mtime = len(data), int(time.time())
+            archive.addfile(member, io.BytesIO(data))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content.getvalue())

@@ -1,0 +1,90 @@
+"""The page that a vendor reads first: what failed, on which card, and how to see it again."""
+
+from ..evidence import BugReport
+from ..record import HostFacts, Identity, Record
+from ..report.text import findings_of, table
+from ..report.wording import SIMULATED, clock_time, printable, utc
+from ..verdict.outcome import HostReport
+
+RECORD_NAME, LIMITS_NAME = "record.json", "limits.yml"
+
+_CONTENTS = (
+    ("timeline.txt", "stages, faults, events and changes of counters, in UTC"),
+    ("kernel.log", "the kernel's own lines about GPUs, switches and PCIe errors"),
+    ("counters.txt", "each GPU's counters before, under and after the load"),
+    ("neighbours.txt", "each GPU's rates, heat, power and clock beside the host's others"),
+    ("last-samples.txt", "the sensors in each GPU's last seconds"),
+    ("findings.json", "the findings and rates, for programs"),
+    (RECORD_NAME, "everything that was measured"),
+    (LIMITS_NAME, "the limits by which it was judged"),
+)
+
+
+def summary(record: Record, judged: HostReport, bug_report: BugReport) -> list[str]:
+    blamed = {finding.gpu for finding in judged.findings if finding.severity == "fail"}
+    gpus = sorted((gpu.identity for gpu in record.gpus), key=lambda gpu: gpu.index not in blamed)
+    blocks = [
+        [printable(f"GPU burn-in of {record.host}: {judged.verdict.upper()}")],
+        [SIMULATED] * record.simulated,
+        findings_of(record.host, judged)[1:],
+        ["Host", *_facts(_host(record))],
+        *(
+            [f"GPU {gpu.index}{': FAILED' * (gpu.index in blamed)}", *_facts(_gpu(gpu))]
+            for gpu in gpus
+        ),
+        _repeat(record),
+        ["Files", *_facts({**dict(_CONTENTS), "nvidia-bug-report.log.gz": _about(bug_report)})],
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks if block).splitlines()
+
+
+def _facts(facts: dict[str, object]) -> list[str]:
+    rows = [(name, "not read" if value is None else str(value)) for name, value in facts.items()]
+    return [f"  {line}" for line in table(rows)]
+
+
+def _host(record: Record) -> dict[str, object]:
+    facts, plan = record.facts or HostFacts(0), record.plan
+    libraries = (stage.workload.library for gpu in record.gpus for stage in gpu.stages)
+    return {
+        "server": facts.server_model,
+        "server's serial": facts.server_serial,
+        "system": facts.system,
+        "kernel": facts.kernel,
+        "driver": facts.driver,
+        "libraries": "; ".join(filter(None, dict.fromkeys(libraries))) or None,
+        "NVSwitches": facts.nvswitches,
+        "fleetburn": record.fleetburn,
+        "profile": plan and f"{plan.profile}, {clock_time(plan.duration_s)}",
+        "began": record.started_at and utc(record.started_at),
+        "last saved": record.saved_at and utc(record.saved_at),
+    }
+
+
+def _gpu(gpu: Identity) -> dict[str, object]:
+    return {
+        "model": gpu.name,
+        "serial": gpu.serial,
+        "UUID": gpu.uuid,
+        "PCI address": gpu.pci_address,
+        "module slot": gpu.module,
+        "part number": gpu.part_number,
+        "VBIOS": gpu.vbios,
+        "InfoROM": gpu.inforom,
+        "GSP firmware": gpu.gsp_firmware,
+    }
+
+
+def _repeat(record: Record) -> list[str]:
+    if record.plan is None:
+        return []
+    return [
+        "To repeat the burn, with the same stages, operands and limits, run this in this folder:",
+        f"  fleetburn burn --repeat {RECORD_NAME} --limits {LIMITS_NAME}",
+    ]
+
+
+def _about(bug_report: BugReport) -> str:
+    if not bug_report.base64:
+        return f"missing: {bug_report.note}"
+    return f"incomplete: {bug_report.note}" if bug_report.note else "NVIDIA's own report"

@@ -1,0 +1,69 @@
+"""A host's readings, side by side."""
+
+from collections import defaultdict
+
+from ..record import GpuRecord, Health, Record
+from ..report.text import table
+from ..report.wording import figure
+from ..verdict.outcome import HostReport, Rate
+
+_GPU_FIGURES = {
+    "peak core C": "peak_core_c",
+    "peak memory C": "peak_memory_c",
+    "mean W": "mean_power_w",
+    "power limit W": "power_limit_w",
+    "mean MHz": "mean_sm_clock_mhz",
+    "results checked": "checked",
+    "results wrong": "wrong",
+}
+
+
+def counters(record: Record) -> list[str]:
+    return [line for gpu in record.gpus for line in (*_counters_of(gpu), "")]
+
+
+def _counters_of(gpu: GpuRecord) -> list[str]:
+    rows = [[f"GPU {gpu.identity.index}", "BEFORE", "UNDER LOAD", "AFTER"]]
+    for name in gpu.before.numbers():
+        rows.append([name, *(_cell(h, name) for h in (gpu.before, gpu.under_load, gpu.after))])
+    return table(rows)
+
+
+def _cell(health: Health | None, name: str) -> str:
+    value = getattr(health, name, None)
+    if value is None:
+        return health.unread.get(name, "-") if health else "-"
+    return reading(name, value)
+
+
+def reading(name: str, value: float) -> str:
+    return f"{int(value):#x}" if name == "nvlinks_up" else f"{value:.15g}"
+
+
+def neighbours(judged: HostReport) -> list[str]:
+    gpus = judged.gpus
+    rows = [["", *(f"GPU {gpu.index}" for gpu in gpus)], ["verdict", *(g.verdict for g in gpus)]]
+    for title, name in _GPU_FIGURES.items():
+        rows.append([title, *(figure(getattr(gpu, name)) for gpu in gpus)])
+    by_stage: dict[str, dict[int, list[Rate]]] = defaultdict(lambda: defaultdict(list))
+    for rate in judged.rates:
+        peer = "" if rate.peer is None else f" to GPU {rate.peer}"
+        by_stage[f"{rate.stage}{peer}, {rate.unit}"][rate.gpu].append(rate)
+    for title, rates in by_stage.items():  # of a stage that ran several times, the slowest
+        lowest = (min((rate.mean for rate in rates[gpu.index]), default=None) for gpu in gpus)
+        rows.append([title, *(figure(mean, 1) for mean in lowest)])
+    return table(rows)
+
+
+def last_samples(record: Record) -> list[str]:
+    rows = [
+        (
+            str(gpu.identity.index),
+            figure(sample.at_s, 2),
+            *map(figure, (sample.core_c, sample.memory_c, sample.power_w, sample.sm_clock_mhz)),
+            "-" if sample.event_bits is None else f"{sample.event_bits:#x}",
+        )
+        for gpu in record.gpus
+        for sample in gpu.telemetry.last_samples
+    ]
+    return table([("GPU", "SECOND", "CORE C", "MEMORY C", "WATTS", "MHZ", "CLOCK EVENTS"), *rows])

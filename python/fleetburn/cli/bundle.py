@@ -1,0 +1,62 @@
+"""`fleetburn bundle`."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..boot import made_here, this_boot
+from ..bundle.archive import write_bundle
+from ..errors import UsageError
+from ..evidence import NOT_ASKED_FOR, BugReport
+from ..host.bug_report import gather_bug_report
+from ..plan.values import suggestion
+from ..record import Record
+from ..report.folder import RunFolder
+from ..report.wording import printable
+from ..verdict.judge import judge
+
+
+def bundle_hosts(
+    folder: RunFolder,
+    hosts: list[str] | None,
+    output: Path | None,
+    timeout_s: float,
+    limit_changes: Mapping[str, Any],
+) -> int:
+    records, limits = folder.load()
+    report = judge(records, replace(limits, **limit_changes))
+    for name in hosts or ():
+        if name not in report.hosts:
+            hint = suggestion(name, list(report.hosts))[:300]
+            raise UsageError(f"{name} is not a host of this run; {hint}")
+    wanted = set(hosts or (name for name, host in report.hosts.items() if host.verdict == "fail"))
+    if not wanted:
+        _say(f"No host in {folder.path} failed. To bundle one all the same, give --host NAME.")
+    for record in (record for record in records if record.host in wanted):
+        path = folder.bundle_path(record.host, output)
+        if path.exists() and not made_here(record, this_boot()):
+            _say(f"{path} is kept: it may hold the host's own report. --output DIR makes another.")
+        else:
+            bug_report = _bug_report(record, timeout_s)
+            write_bundle(path, record, report.hosts[record.host], report.limits, bug_report)
+        print(printable(str(path)))
+    return 0
+
+
+def _bug_report(record: Record, timeout_s: float) -> BugReport:
+    if not timeout_s:
+        return NOT_ASKED_FOR
+    if made_here(record, this_boot()):
+        _say(f"Running nvidia-bug-report.sh, for up to {timeout_s:g} s")
+        bug_report = gather_bug_report(timeout_s)
+    else:
+        bug_report = BugReport("nvidia-bug-report.sh has to be run on that host")
+    if bug_report.note:
+        _say(f"{record.host}: {bug_report.note}")
+    return bug_report
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr)

@@ -1,0 +1,16 @@
+"""What a host adds to its bundle after the burn."""
+
+from dataclasses import dataclass
+
+BUG_REPORT_TIMEOUT_S = 120.0
+
+
+@dataclass(frozen=True)
+class BugReport:
+    """Of nvidia-bug-report.sh."""
+
+    note: str  # why it is missing or cut short; empty if it is whole
+    base64: str = ""
+
+
+NOT_ASKED_FOR = BugReport("it was not asked for")

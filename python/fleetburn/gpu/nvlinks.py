@@ -1,0 +1,74 @@
+"""A GPU's NVLinks: which are up, and their errors added together."""
+
+from typing import Any
+
+import pynvml
+
+from .nvml import Field, Fields, NoAnswerError, ask, call
+
+# Each generation has its own counters: fields for Hopper (161 to 163) and for Blackwell (208, 215),
+# and a call for the cards before.
+_ERROR_FIELDS, _RECOVERY_FIELDS = (161, 163, 208), (162, 215)
+_ERROR_COUNTERS = (
+    pynvml.NVML_NVLINK_ERROR_DL_REPLAY,
+    pynvml.NVML_NVLINK_ERROR_DL_CRC_FLIT,
+    pynvml.NVML_NVLINK_ERROR_DL_CRC_DATA,
+)
+_RECOVERY_COUNTERS = (pynvml.NVML_NVLINK_ERROR_DL_RECOVERY,)
+
+
+class NvLinks:
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+        self._links = [
+            link
+            for link in range(pynvml.NVML_NVLINK_MAX_LINKS)
+            if ask("nvmlDeviceGetNvLinkState", handle, link) is not None
+        ]
+        self.errors = _Sum(handle, self._links, _ERROR_FIELDS, _ERROR_COUNTERS).read
+        self.recoveries = _Sum(handle, self._links, _RECOVERY_FIELDS, _RECOVERY_COUNTERS).read
+
+    def up(self) -> int:
+        if not self._links:
+            raise NoAnswerError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+        return sum(self._is_up(link) << link for link in self._links)
+
+    def _is_up(self, link: int) -> bool:
+        try:
+            return bool(call("nvmlDeviceGetNvLinkState", self._handle, link))
+        except NoAnswerError as error:
+            if error.reason == "failed":
+                raise
+            return False  # the driver has taken it away
+
+
+class _Sum:
+    """It grows only by what a counter grew: one that stops or begins to answer changes nothing."""
+
+    def __init__(
+        self, handle: Any, links: list[int], fields: tuple[int, ...], counters: tuple[int, ...]
+    ) -> None:
+        self._handle = handle
+        self._fields = [(field, link) for link in links for field in fields]
+        self._counters = [(counter, link) for link in links for counter in counters]
+        self._latest: dict[Field, int] = {}
+        self._total: int | None = None
+
+    def read(self) -> int:
+        values = self._from_fields() or self._from_calls()
+        if not values:
+            raise NoAnswerError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+        grown = sum(max(0, value - self._latest.get(key, value)) for key, value in values.items())
+        self._total = sum(values.values()) if self._total is None else self._total + grown
+        self._latest |= values
+        return self._total
+
+    def _from_fields(self) -> dict[Field, int]:
+        return Fields(self._handle, self._fields).answered() if self._fields else {}
+
+    def _from_calls(self) -> dict[Field, int]:
+        answers = (
+            ((counter, link), ask("nvmlDeviceGetNvLinkErrorCounter", self._handle, link, counter))
+            for counter, link in self._counters
+        )
+        return {key: value for key, value in answers if value is not None}

@@ -1,0 +1,62 @@
+"""What an operator may declare of the GPUs, as options."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from . import values
+from .documents import fields
+from .model import Expected
+
+_PREFIX = "expect_"
+
+
+def model_words(name: str) -> set[str]:
+    """So that "A100 80GB" is among those of "NVIDIA A100-SXM4-80GB", and "A10" is not."""
+    return set(re.findall(r"[a-z0-9]+", name.lower()))
+
+
+def _model(value: Any) -> str:
+    if isinstance(value, bool) or not model_words(values.word(value)):
+        values.refuse(value, "a model's name, or some of its words, such as H100")
+    return str(value).strip()
+
+
+def _driver(value: Any) -> str:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)*", values.version(value)):
+        values.refuse(value, "a driver's branch or version, such as 580 or 580.95.05")
+    return values.version(value)
+
+
+def _pcie_width(value: Any) -> int:
+    lanes = values.word(value).strip("x ")
+    if lanes not in ("1", "2", "4", "8", "16", "32"):
+        values.refuse(value, "a link width, such as 8 or x16")
+    return int(lanes)
+
+
+def _pcie_generation(value: Any) -> int:
+    return values.integer(1, 9)(values.word(value).removeprefix("gen").strip())
+
+
+EXPECTATIONS: Mapping[str, values.Parser[Any]] = {
+    "expect_model": _model,
+    "expect_vbios": values.version,
+    "expect_driver": _driver,
+    "expect_ecc": values.boolean,
+    "expect_power_limit": values.number(1, 100_000, "w"),
+    "expect_pcie_width": _pcie_width,
+    "expect_pcie_generation": _pcie_generation,
+    "expect_nvlinks": values.integer(0, 64),
+}
+
+
+def expected_from(parsed: Mapping[str, Any]) -> Expected:
+    return Expected(**{name.removeprefix(_PREFIX): parsed.get(name) for name in EXPECTATIONS})
+
+
+def expectation_options(declared: Any) -> dict[str, Any]:
+    """From a mapping whose keys lack the prefix. Its values are left for `make_plan`."""
+    keys = {name.removeprefix(_PREFIX): lambda value: value for name in EXPECTATIONS}
+    given = values.named("expect", lambda mapping: fields(mapping, keys), declared or {})
+    return {_PREFIX + name: value for name, value in given.items()}
