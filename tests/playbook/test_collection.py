@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from support.commands import ROOT, finish, start
-from support.site import Site, ansible_program, simulated
+from support.site import WHOLE_PROFILE, Site, ansible_program, simulated
 
 
 def ansible(site, program, *arguments):
@@ -34,7 +34,7 @@ def test_it_runs_when_installed(tmp_path, source):
     ansible(site, "ansible-galaxy", "collection", "install", "--no-deps", location)
     shutil.rmtree(clone)
 
-    site.hosts({"a": {}}, burnin_report_dir=None)
+    site.hosts({"a": {}}, **WHOLE_PROFILE, burnin_report_dir=None)
     assert site.play(playbook="fleetburn.gpu.burnin").status == 0
     (site.run_dir,) = (tmp_path / "fleetburn-runs").iterdir()
     assert site.verdicts() == {"a": "pass"}
@@ -111,13 +111,15 @@ def test_the_collection_and_the_library_have_one_version():
 
 
 @pytest.mark.parametrize(
-    ("inventory", "passed"), [("simulated_hosts.yml", 3), ("faulty_hosts.yml", 1)]
+    ("inventory", "options", "passed"),
+    [("simulated_hosts.yml", {}, 3), ("faulty_hosts.yml", {"burnin_stages": "gemm-bf16"}, 1)],
+    ids=["simulated_hosts.yml", "faulty_hosts.yml"],
 )
-def test_the_example_inventories(tmp_path, inventory, passed):
+def test_the_example_inventories(tmp_path, inventory, options, passed):
     site = Site(tmp_path)
     site.inventory = ROOT / "examples" / inventory
     names = ("burnin_runtime_python", "burnin_state_dir", "burnin_report_dir", "burnin_start_lead")
-    variables = {name: site.variables[name] for name in names}
+    variables = {name: site.variables[name] for name in names} | options
     done = site.play("-e", json.dumps(variables), "-e", "burnin_duration=20")
     totals = site.report()["totals"]
     assert (totals["passed"], totals["failed"]) == (passed, totals["hosts"] - passed)

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.commands import ROOT, finish, read_json, serious, wait_for, write_yaml
-from support.site import Site, simulated
+from support.site import WHOLE_PROFILE, Site, simulated
 from support.sshd import free_port
 
 
@@ -40,7 +40,9 @@ def test_each_bad_host_fails_with_its_reason_and_the_report_is_written(site):
             "no-such-gpu": {"burnin_gpus": "7"},
             "no-python": {"burnin_runtime_python": "/absent/python"},
             "broken": {"burnin_runtime_python": broken},
-        }
+        },
+        **WHOLE_PROFILE,
+        **simulated(gpus=2),
     )
     facts = "[burnin_fleet, hostvars.wrong.burnin_result, hostvars.broken.burnin_result]"
     dump = {"content": f"{{{{ {facts} | to_json }}}}", "dest": str(site.folder / "facts.json")}
@@ -87,6 +89,7 @@ def test_all_hosts_burn_together_with_one_fork(site):
         burnin_start_lead=None,
         burnin_poll_interval=None,
         burnin_duration=3,
+        **WHOLE_PROFILE,
         **simulated(gpus=1, speed=1),
     )
     assert site.play("--forks", "1").status == 0
@@ -133,7 +136,7 @@ def test_the_files_of_a_burn_in_progress_may_change(site):
         "burnin_report_limits": {"slow_percent": 12},
     }
     paths = {name: write_yaml(site.folder / f"{name}.yml", text) for name, text in files.items()}
-    site.hosts({"a": {}}, **{name: path.name for name, path in paths.items()})
+    site.hosts({"a": {}}, **WHOLE_PROFILE, **{name: path.name for name, path in paths.items()})
     playbook = site.start()
     wait_for(site.jobs)
     for path in paths.values():
@@ -155,7 +158,7 @@ def test_a_killed_job_is_noticed(site):
 @pytest.mark.parametrize("returns", [True, False])
 def test_a_host_that_drops_out_rejoins_or_is_lost(tmp_path, sshd, returns):
     site = Site(tmp_path, sshd.variables(keep_connections=False))
-    site.hosts({"a": {}}, **simulated(speed=5), burnin_host_timeout=120 if returns else 1)
+    site.hosts({"a": {}}, **simulated(gpus=1, speed=5), burnin_host_timeout=120 if returns else 1)
     playbook = site.start()
     wait_for(site.burning)
     sshd.stop()
@@ -171,8 +174,8 @@ def test_a_host_that_drops_out_rejoins_or_is_lost(tmp_path, sshd, returns):
 def test_a_host_that_freezes_is_lost_and_does_not_hold_up_the_report(site):
     frozen = site.folder / "frozen"
     python = wrapped_python(site, f"while [ -e {frozen} ]; do sleep 1; done")
-    hosts = {"good": {}, "frozen": {"ansible_python_interpreter": python, **simulated(speed=4)}}
-    site.hosts(hosts, burnin_host_timeout=1)
+    freezing = {"ansible_python_interpreter": python, **simulated(gpus=1, speed=4)}
+    site.hosts({"good": {}, "frozen": freezing}, burnin_host_timeout=1)
     playbook = site.start()
     wait_for(lambda: len(site.jobs()) == 2)
     frozen.touch()

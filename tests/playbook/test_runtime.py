@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support.commands import ROOT, finish, start
-from support.site import Site
+from support.site import WHOLE_PROFILE, Site
 
 pytestmark = pytest.mark.download
 
@@ -87,7 +87,7 @@ def test_the_cuda_12_runtime_builds_once_and_compiles_every_kernel(tmp_path, ssh
 
 def test_a_python_without_ensurepip_gets_a_runtime_and_burns(tmp_path):
     site = Site(tmp_path)
-    site.hosts({"a": {}}, burnin_runtime_python=None)
+    site.hosts({"a": {}}, **WHOLE_PROFILE, burnin_runtime_python=None)
     (tmp_path / "ensurepip.py").write_text("raise ImportError('as on Ubuntu without python3-venv')")
     site.env["PYTHONPATH"] = str(tmp_path)
     assert site.play().status == 0

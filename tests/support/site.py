@@ -16,6 +16,9 @@ def simulated(*faults, gpus=2, speed=30):
     return {"burnin_simulate": {"gpus": gpus, "speed": speed, "faults": list(faults)}}
 
 
+WHOLE_PROFILE = {"burnin_stages": None}
+
+
 class Site:
     def __init__(self, folder, connection=None):
         self.folder, self.state, self.run_dir = folder, folder / "state", folder / "run"
@@ -27,8 +30,10 @@ class Site:
             "burnin_state_dir": str(self.state),
             "burnin_report_dir": str(self.run_dir),
             "burnin_start_lead": 0,
-            "burnin_poll_interval": 1,
-            **simulated(),
+            # Every poll and every worker starts a Python, and those starts are most of the cost.
+            "burnin_poll_interval": 4,
+            "burnin_stages": "gemm-bf16",
+            **simulated(gpus=1),
         }
         # No configuration, and not in the clone: the playbook must need neither.
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("ANSIBLE_")}
