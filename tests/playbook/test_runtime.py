@@ -11,6 +11,9 @@ from support.site import WHOLE_PROFILE, Site
 
 pytestmark = pytest.mark.download
 
+# pip would compile thousands of modules that are never imported.
+NO_BYTECODE = {"PIP_COMPILE": "false"}
+
 # All that the role asks of a driver.
 DRIVER = (
     "int cuInit(int flags) { return 0; } int cuDriverGetVersion(int* v) { *v = 12040; return 0; }"
@@ -61,7 +64,7 @@ def test_the_cuda_12_runtime_builds_once_and_compiles_every_kernel(tmp_path, ssh
         check=True,
     )
     driver = {"LD_LIBRARY_PATH": str(tmp_path)}
-    playbook = runtime_play(site, **driver)
+    playbook = runtime_play(site, **driver, **NO_BYTECODE)
     try:
         too_old = site.play("-e", "burnin_runtime_cuda=13", playbook=playbook)
         assert "CUDA 13 needs driver 580" in too_old.out
@@ -89,7 +92,7 @@ def test_a_python_without_ensurepip_gets_a_runtime_and_burns(tmp_path):
     site = Site(tmp_path)
     site.hosts({"a": {}}, **WHOLE_PROFILE, burnin_runtime_python=None)
     (tmp_path / "ensurepip.py").write_text("raise ImportError('as on Ubuntu without python3-venv')")
-    site.env["PYTHONPATH"] = str(tmp_path)
+    site.env |= {"PYTHONPATH": str(tmp_path), **NO_BYTECODE}
     assert site.play().status == 0
     assert site.verdicts() == {"a": "pass"}
     assert not list(site.state.glob("runtime/venv-*/bin/pip"))
