@@ -71,6 +71,7 @@ def test_healthy_gpus_of_every_model_pass(burn_arguments, tmp_path):
 
 
 KINDS = ["gemm", "compute", "memory", "links", "pulse"]
+ONE_STAGE = ["--stages", "gemm-bf16"]  # one worker a GPU, where the whole profile starts three
 
 
 def reading(name, **values):
@@ -111,7 +112,9 @@ def reading(name, **values):
 )
 def test_a_fault_is_found_on_its_gpu_alone(burn_arguments, tmp_path, fault, code, severity):
     impatience = ["--hang-timeout", "5"] * (code == "hang")
-    done = fleetburn(*burn_arguments({"gpu": 1, **fault}), *impatience)
+    # These are read beside the load, and change no stage's course or standard.
+    only_read = fault["kind"] in ("clock_event", "xid") or code in ("ecc", "overheat", "not_read")
+    done = fleetburn(*burn_arguments({"gpu": 1, **fault}), *impatience, *ONE_STAGE * only_read)
     host = the_host(tmp_path)
     assert serious(host) == ({(code, severity, 1)} if code else set())
     assert done.status == {"fail": 1, "incomplete": 3}.get(severity, 0)
@@ -148,7 +151,7 @@ def test_chosen_gpus_and_the_expected_number(burn_arguments, tmp_path):
     arguments = [*burn_arguments({"gpu": 1, "kind": "crash"}, gpus=3), "--gpus", "0,2"]
     assert fleetburn(*arguments, "--expect-gpus", "3").status == 0
     assert [gpu["index"] for gpu in the_host(tmp_path)["gpus"]] == [0, 2]
-    assert fleetburn(*arguments, "--expect-gpus", "4").status == 1
+    assert fleetburn(*arguments, "--expect-gpus", "4", *ONE_STAGE).status == 1
     assert serious(the_host(tmp_path)) == {("gpu_missing", "fail", None)}
 
 
@@ -202,7 +205,7 @@ def test_no_worker_outlives_a_killed_supervisor(burn_arguments, tmp_path):
 
 
 def test_a_closed_pipe_does_not_cost_the_record(burn_arguments, tmp_path):
-    process = start_fleetburn(*burn_arguments(speed=30))
+    process = start_fleetburn(*burn_arguments(speed=30), *ONE_STAGE)
     process.stdout.close()
     assert (process.wait(timeout=120), process.stderr.read()) == (0, "")
     assert the_host(tmp_path)["verdict"] == "pass"
@@ -210,7 +213,7 @@ def test_a_closed_pipe_does_not_cost_the_record(burn_arguments, tmp_path):
 
 def test_a_pipe_gets_plain_lines_and_a_terminal_a_live_table(burn_arguments):
     arguments = burn_arguments(speed=30)
-    piped = fleetburn(*arguments).out
+    piped = fleetburn(*arguments, *ONE_STAGE).out
     assert "\x1b" not in piped
     assert "GPU 1  gemm-" in piped
 
@@ -291,7 +294,7 @@ def test_a_precision_that_was_asked_for_is_refused_if_a_card_lacks_it(
 
 def test_software_throttling_can_be_tolerated(burn_arguments, tmp_path):
     hot = burn_arguments({"gpu": 0, "kind": "clock_event", "bits": 0x20}, gpus=1)
-    assert fleetburn(*hot, "--tolerate-software-throttling").status == 0
+    assert fleetburn(*hot, *ONE_STAGE, "--tolerate-software-throttling").status == 0
     assert serious(the_host(tmp_path)) == {("thermal_throttle", "warn", 0)}
 
 
