@@ -13,8 +13,14 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """First, or the other processes would idle while a long test ends."""
-    items.sort(key=lambda item: not item.get_closest_marker("alone"))
+    """Long tests first and those marked `alone` last, so no process idles while a long one ends."""
+    items.sort(
+        key=lambda item: (
+            bool(item.get_closest_marker("alone")),
+            not item.get_closest_marker("download"),
+            item.path.parent.name != "playbook",
+        )
+    )
 
 
 def pytest_runtest_setup(item):
