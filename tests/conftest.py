@@ -5,7 +5,8 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from support.commands import has_gpu
+from support.commands import has_gpu, write_yaml
+from support.saved_nvml import SavedNvml
 from support.sshd import SSHD, Sshd
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -48,3 +49,21 @@ def sshd(tmp_path):
     server.start()
     yield server
     server.close()
+
+
+@pytest.fixture
+def burn_arguments(tmp_path):
+    def arguments(*faults, **simulation):
+        document = {"gpus": 2, "speed": 100, "faults": list(faults), **simulation}
+        path = write_yaml(tmp_path / "host.yml", document)
+        return ["burn", "--simulate", path, "--output", tmp_path / "run"]
+
+    return arguments
+
+
+@pytest.fixture
+def nvml(monkeypatch):
+    saved = SavedNvml()
+    saved.install(monkeypatch.setattr)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return saved

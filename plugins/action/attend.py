@@ -59,7 +59,8 @@ class ActionModule(HostAction):
     def _poll(self, state: JobState) -> JobState:
         if state.status == "ended":
             return state
-        answer, now = self._job("polled", unfinished_record=not state.has_record), time.time()
+        answer = self._job("polled", unfinished_record=state.wants_record(time.time()))
+        now = time.time()
         if answer.get("failed"):
             # The burn needs no connection, so a host may rejoin until well after its planned end.
             # The wait counts from this first failure too: the controller may have been asleep.
@@ -77,7 +78,7 @@ class ActionModule(HostAction):
 
         if answer.get("record") and (record := self._parsed(answer)).gpus and not record.ended_at:
             self._folder.save(record)
-            state = replace(state, has_record=True)
+            state = replace(state, record_at=now, troubled_in_record=state.troubled)
         progress = _progress_in(answer)
         if progress and progress != state.progress:
             return replace(
@@ -99,7 +100,7 @@ class ActionModule(HostAction):
         disk_error = str(answer.get("disk_error") or "")[:1000]
         if answer.get("record") is not None:
             record = self._parsed(answer)
-        elif state.has_record:  # a restart may have emptied the state folder
+        elif state.record_at:  # a restart may have emptied the state folder
             record = self._folder.record_of(self.host)
         else:
             record = record_of_problem(self.host, no_record, self._plan)
@@ -118,7 +119,7 @@ class ActionModule(HostAction):
         return record
 
     def _give_up(self, problem: Problem, state: JobState | None = None) -> JobState:
-        if state and state.has_record:
+        if state and state.record_at:
             return self._keep(self._folder.record_of(self.host).with_problem(problem))
         return self._keep(record_of_problem(self.host, problem, self._plan))
 

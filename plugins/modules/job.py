@@ -112,6 +112,7 @@ from ..module_utils.state_dir import DEFAULT_STATE_DIR, locked, private_folder
 
 MAX_FILE_BYTES = 32 * 2**20 + 1  # one over the controller's limit, so that it can tell
 LOG_CHARACTERS = 2000
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def folder_name(text: str) -> str:
@@ -202,7 +203,7 @@ def carry_out(module: AnsibleModule) -> dict[str, Any]:
         result["record"] = read(run / "record.json")
     if state == "polled" and not running:
         result["disk_error"] = (read(run / "disk_error") or "").strip()
-        result["boot_id"] = (read(Path("/proc/sys/kernel/random/boot_id")) or "").strip()
+        result["boot_id"] = BOOT_ID.read_text().strip() if BOOT_ID.exists() else ""
         result["log"] = (read(run / "log") or "")[-LOG_CHARACTERS:]
     return result
 

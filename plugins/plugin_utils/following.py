@@ -14,6 +14,7 @@ _CALL_S, _CONTROLLER_S = 2.0, 0.2  # for one module call; twice what is usual
 _SWEEPS_A_RUN = 6
 _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 5.0, 60.0
 _MOST_SWEEPS = 4000  # each hundred nests Ansible's includes one deeper
+_RECORD_EVERY_S = 300
 _TROUBLED_SHOWN = 5
 
 
@@ -27,7 +28,17 @@ class JobState:
     advanced_at: float = 0.0  # the last answer that showed the supervisor alive
     simulated: bool = False
     progress: Progress | None = None
-    has_record: bool = False  # an early one is in the run's folder, to name the GPUs of a lost host
+    # When an unfinished record was last brought home: it is all that a lost host leaves.
+    record_at: float | None = None
+    troubled_in_record: int = 0
+
+    @property
+    def troubled(self) -> int:
+        return sum(gpu.troubled for gpu in self.progress.gpus) if self.progress else 0
+
+    def wants_record(self, now: float) -> bool:
+        stale = self.record_at is None or now > self.record_at + _RECORD_EVERY_S
+        return stale or self.troubled > self.troubled_in_record
 
 
 def start_lead_s(hosts: int, forks: int) -> float:

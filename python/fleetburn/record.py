@@ -23,6 +23,7 @@ ProblemKind = Literal[
     "driver",  # the driver, CUDA or a Python package does not work
     "hang",
     "unanswered",  # by NVML
+    "lingering",  # its worker did not end when it was killed
     "crash",
     "reset_required",
     "too_hot",  # the load was stopped short of the shutdown temperature, or the operator's

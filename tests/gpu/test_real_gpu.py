@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from fleetburn.plan.stage_entries import RATE_NAMES
+from support.burns import ONE_STAGE, the_host, the_record
 from support.commands import (
     environment,
     finish,
@@ -15,6 +16,7 @@ from support.commands import (
     serious,
     start,
     start_fleetburn,
+    wait_for,
     write_yaml,
 )
 from support.site import Site
@@ -32,6 +34,46 @@ def test_every_stage_passes_in_the_shortest_of_runs(tmp_path):
     status, host = burn(tmp_path, "3", "--gpus", "0")
     assert (status, serious(host)) == (0, set())
     assert {each["stage"] for each in host["rates"] + host["skipped"]} >= set(RATE_NAMES)
+
+
+def test_the_check_finds_nothing_and_names_the_card():
+    done = fleetburn("check", "--json", "--gpus", "0")
+    (host,) = json.loads(done.out)["hosts"].values()
+    assert (done.status, serious(host), host["gpus"][0]["loaded_s"]) == (0, set(), 0)
+    declared = ["--expect-model", host["gpus"][0]["name"], "--expect-driver", host["driver"]]
+    assert fleetburn("check", "--gpus", "0", *declared).status == 0
+    assert fleetburn("check", "--gpus", "0", "--expect-power-limit", "1").status == 1
+
+
+def test_a_killed_burn_frees_the_gpu_and_leaves_its_samples(tmp_path):
+    process = start_fleetburn("burn", "60", "--gpus", "0", "--output", tmp_path / "run")
+    next(line for line in process.stdout if "checked" in line)
+    wait_for(lambda: the_record(tmp_path).gpus[0].loaded_s > 2)
+    process.kill()
+    finish(process)
+    assert fleetburn("report", tmp_path / "run").status == 3
+    assert the_record(tmp_path).gpus[0].telemetry.last_samples
+    wait_for(lambda: fleetburn("check", "--gpus", "0").status == 0, timeout=15)
+
+
+def test_the_load_stops_at_the_operators_temperature(tmp_path):
+    status, host = burn(tmp_path, "30", "--gpus", "0", "--stop-temperature", "45")
+    assert (status, serious(host)) == (1, {("overheat", "fail", 0)})
+    assert host["gpus"][0]["loaded_s"] < 20
+
+
+def test_a_process_that_joins_the_burn_is_named(tmp_path):
+    process = start_fleetburn(
+        "burn", "8", "--gpus", "0", *ONE_STAGE, "--memory", "50%", "--output", tmp_path / "run"
+    )
+    next(line for line in process.stdout if "checked" in line)
+    code = "import cupy, time; cupy.zeros(1); time.sleep(60)"
+    visitor = start([sys.executable, "-c", code])
+    try:
+        assert finish(process).status == 3
+    finally:
+        visitor.kill()
+    assert serious(the_host(tmp_path)) == {("busy", "incomplete", 0)}
 
 
 def test_other_sizes_operands_and_little_memory_raise_no_false_alarm(tmp_path):

@@ -13,6 +13,7 @@ import pytest
 
 from fleetburn import api
 from fleetburn.plan.stage_entries import RATE_NAMES
+from support.burns import ONE_STAGE, reading, started, the_host
 from support.commands import (
     alive,
     children,
@@ -22,31 +23,9 @@ from support.commands import (
     read_json,
     serious,
     start_fleetburn,
-    wait_for,
     without_gpu,
     write_yaml,
 )
-
-
-@pytest.fixture
-def burn_arguments(tmp_path):
-    def arguments(*faults, **simulation):
-        document = {"gpus": 2, "speed": 100, "faults": list(faults), **simulation}
-        path = write_yaml(tmp_path / "host.yml", document)
-        return ["burn", "--simulate", path, "--output", tmp_path / "run"]
-
-    return arguments
-
-
-def the_host(tmp_path):
-    (host,) = read_json(tmp_path / "run/report.json")["hosts"].values()
-    return host
-
-
-def started(arguments, **more):
-    process = start_fleetburn(*arguments, **more)
-    next(line for line in process.stdout if "checked" in line)
-    return process
 
 
 def test_healthy_gpus_of_every_model_pass(burn_arguments, tmp_path):
@@ -71,11 +50,6 @@ def test_healthy_gpus_of_every_model_pass(burn_arguments, tmp_path):
 
 
 KINDS = ["gemm", "compute", "memory", "links", "pulse"]
-ONE_STAGE = ["--stages", "gemm-bf16"]  # one worker a GPU, where the whole profile starts three
-
-
-def reading(name, **values):
-    return {"kind": "reading", "name": name, **values}
 
 
 @pytest.mark.parametrize(
@@ -134,13 +108,6 @@ def test_gpus_that_are_all_equally_bad_all_fail(burn_arguments, tmp_path, fault)
     assert [gpu["verdict"] for gpu in the_host(tmp_path)["gpus"]] == ["fail", "fail"]
 
 
-def test_the_load_stops_short_of_the_shutdown_temperature(burn_arguments, tmp_path):
-    fleetburn(*burn_arguments({"gpu": 0, **reading("core_c", after=93)}, gpus=1, speed=1))
-    host = the_host(tmp_path)
-    assert serious(host) == {("overheat", "fail", 0)}
-    assert host["gpus"][0]["loaded_s"] < 30
-
-
 def test_a_flipped_bit_fails_the_gpu_and_is_disclosed(burn_arguments, tmp_path):
     done = fleetburn(*burn_arguments(), "--flip-bit", "1")
     assert (done.status, serious(the_host(tmp_path))) == (1, {("wrong_result", "fail", 1)})
@@ -185,23 +152,14 @@ def test_a_signal_stops_the_load_and_leaves_a_record_that_does_not_pass(
 ):
     # To the whole group, as a terminal sends it.
     process = started([*burn_arguments(speed=1), "1h"], start_new_session=True)
-    workers = children(process.pid)
+    processes = children(process.pid)
     os.killpg(process.pid, number)
     assert finish(process, timeout=60).status == 3
     host = the_host(tmp_path)
     assert serious(host) == {("interrupted", "incomplete", None)}
     assert any(gpu["checked"] for gpu in host["gpus"])
-    assert len(workers) == 2
-    assert not any(map(alive, workers))
-
-
-def test_no_worker_outlives_a_killed_supervisor(burn_arguments, tmp_path):
-    process = started([*burn_arguments(speed=1), "1h"], env={"TMPDIR": str(tmp_path)})
-    workers = children(process.pid)
-    process.kill()
-    finish(process)
-    wait_for(lambda: not any(map(alive, workers)))
-    assert fleetburn("report", tmp_path / "run").status == 3
+    assert len(processes) == 3  # a worker for each GPU, and one that reads their sensors
+    assert not any(map(alive, processes))
 
 
 def test_a_closed_pipe_does_not_cost_the_record(burn_arguments, tmp_path):
@@ -309,7 +267,7 @@ def test_asking_for_a_simulation_never_burns_real_gpus(tmp_path, value):
 
 
 @without_gpu
-@pytest.mark.parametrize("command", ["burn", "list", "selftest"])
+@pytest.mark.parametrize("command", ["burn", "check", "list", "selftest"])
 def test_without_a_gpu_nothing_passes_and_nothing_is_simulated(tmp_path, command):
     done = fleetburn(command, cwd=tmp_path)
     assert done.status in (1, 3)

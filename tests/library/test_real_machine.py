@@ -1,4 +1,4 @@
-"""The NVML, PCI and driver code, on a real H100's saved answers and a made-up /sys."""
+"""The PCI, driver and kernel log code, on a real H100's saved answers and a made-up /sys."""
 
 import collections
 import ctypes
@@ -6,69 +6,20 @@ import importlib
 import os
 import sys
 import uuid
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-import pynvml
 import pytest
 
 from fleetburn.gpu.driver import check_driver
+from fleetburn.gpu.kmsg import open_kmsg
 from fleetburn.gpu.machine import real_machine
 from fleetburn.gpu.numa import near
 from fleetburn.hardware import HardwareError
-from support.commands import DATA, read_json
+from support.saved_nvml import BLOCKS
 
 ADDRESS = "0000:00:06.0"
-
-
-class SavedNvml:
-    def __init__(self):
-        self.saved = saved = read_json(DATA / "h100-nvml.json")
-        self.fields = {id_: (code, value) for id_, code, value in saved["fields"].values()}
-        self.calls = saved["calls"] | {
-            "nvmlInit": None,
-            "nvmlDeviceGetCount": 1,
-            "nvmlDeviceGetHandleByIndex": "handle",
-            "nvmlSystemGetDriverVersion": saved["driver"],
-        }
-
-    def load(self):
-        self.calls |= self.saved["calls_after"]
-        self.fields |= {
-            id_: (code, value) for id_, code, value in self.saved["fields_after"].values()
-        }
-
-    def fail(self, error, *names):
-        self.calls |= {name: {"error": f"NVMLError_{error}"} for name in names}
-
-    def call(self, name, *arguments):
-        if name == "nvmlDeviceGetFieldValues":
-            return [self._field(id_) for id_ in arguments[1]]
-        key = f"{name}{list(arguments[1:]) or ''}"
-        answer = self.calls.get(key, {"error": "NVMLError_FunctionNotFound"})
-        if isinstance(answer, dict) and "error" in answer:
-            raise getattr(pynvml, answer["error"])()
-        return SimpleNamespace(**answer) if isinstance(answer, dict) else answer
-
-    def _field(self, id_):
-        code, value = self.fields[id_]
-        field = pynvml.c_nvmlFieldValue_t(fieldId=id_, nvmlReturn=code)
-        field.value.ullVal = 0xDEADBEEF_DEADBEEF  # what a narrower type leaves behind
-        if code == 0 and abs(value) < 1000:
-            field.valueType, field.value.siVal = pynvml.NVML_VALUE_TYPE_SIGNED_INT, value
-        elif code == 0:
-            field.valueType, field.value.ullVal = pynvml.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG, value
-        return field
-
-
-@pytest.fixture
-def nvml(monkeypatch):
-    saved = SavedNvml()
-    for name in dir(pynvml):
-        if name.startswith(("nvmlInit", "nvmlDevice", "nvmlSystem", "nvmlEventSet")):
-            monkeypatch.setattr(pynvml, name, lambda *a, name=name: saved.call(name, *a))
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    return saved
 
 
 def plug(root, address, driver="nvidia", minor=None, vendor="0x10de", class_="0x030200"):
@@ -84,65 +35,6 @@ def plug(root, address, driver="nvidia", minor=None, vendor="0x10de", class_="0x
         information.write_text(f"Device Minor: \t {minor}\nGPU Excluded:\t No\n")
     (root / "dev").mkdir(exist_ok=True)
     (root / "dev/nvidia1").touch()
-
-
-def test_it_reads_the_h100(nvml, tmp_path):
-    (gpu,) = real_machine(tmp_path).gpus
-    who = gpu.identity
-    assert (who.pci_address, who.pci_id, who.capability, who.serial) == (
-        ADDRESS,
-        "2330",
-        90,
-        "1650000000001",
-    )
-    assert (who.core_limit_c, who.memory_limit_c, who.shutdown_c) == (87, 95, 95)
-    nvml.load()
-    sample = gpu.sample()
-    assert (sample.core_c, sample.memory_c, sample.power_w, sample.sm_clock_mhz) == (
-        45,
-        43,
-        604.226,
-        1965,
-    )
-    assert sample.event_bits == 0x4
-    assert sample.event_counters_s == {
-        0x4: pytest.approx(121.5, abs=0.2),
-        0x10: 0,
-        0x20: 0,
-        0x40: 0,
-        0x80: 0,
-    }
-    health = gpu.health()
-    assert (health.pcie_width, health.power_limit_w, health.ecc_uncorrected, health.processes) == (
-        16,
-        700,
-        0,
-        (),
-    )
-
-
-def test_an_older_driver_answers_through_the_older_calls(nvml, tmp_path):
-    nvml.fail(
-        "FunctionNotFound", "nvmlDeviceGetTemperatureV[0]", "nvmlDeviceGetCurrentClocksEventReasons"
-    )
-    nvml.fields |= dict.fromkeys((269, 270, 271), (2, None))
-    sample = real_machine(tmp_path).gpus[0].sample()
-    assert (sample.core_c, sample.event_bits, set(sample.event_counters_s)) == (38, 1, {0x4, 0x10})
-
-
-def test_temperature_limits_follow_from_margins(nvml, tmp_path):
-    nvml.fail("NotSupported", *(f"nvmlDeviceGetTemperatureThreshold[{n}]" for n in range(4)))
-    who = real_machine(tmp_path).gpus[0].identity
-    assert (who.core_limit_c, who.memory_limit_c, who.shutdown_c) == (87, None, 95)
-
-
-def test_any_reading_may_be_unsupported(nvml, tmp_path):
-    nvml.fail("NotSupported", *(set(nvml.saved["calls"]) - {"nvmlDeviceGetUUID"}))
-    nvml.fields = dict.fromkeys(nvml.fields, (3, None))
-    (gpu,) = real_machine(tmp_path).gpus
-    assert set(vars(gpu.health()).values()) == {None}
-    assert not any(vars(gpu.sample()).values())
-    assert gpu.new_xids() is None
 
 
 @pytest.mark.parametrize(
@@ -177,17 +69,6 @@ def test_cuda_visible_devices_hides_a_gpu_but_no_dead_one(
     machine = real_machine(tmp_path)
     assert [problem.kind for problem in machine.problems] == problems
     assert len(machine.gpus) == 1 - len(problems)
-
-
-@pytest.mark.parametrize(("code", "kind"), [(15, "lost"), (16, "reset_required")])
-def test_a_sick_gpu_is_not_an_unsupported_reading(nvml, tmp_path, code, kind):
-    (gpu,) = real_machine(tmp_path).gpus
-    nvml.fields[82] = (code, None)
-    with pytest.raises(HardwareError) as error:
-        gpu.sample()
-    assert error.value.problem.kind == kind
-    nvml.fail("Unknown", "nvmlDeviceGetHandleByIndex")
-    assert [(p.kind, p.gpu) for p in real_machine(tmp_path).problems] == [("lost", 0)]
 
 
 @pytest.mark.parametrize(
@@ -252,14 +133,6 @@ def test_the_driver_check(monkeypatch, tmp_path, status, supported, wanted, refu
             check_driver(wanted, tmp_path)
 
 
-def test_instant_power_falls_back_on_the_plain_reading(nvml, tmp_path):
-    (gpu,) = real_machine(tmp_path).gpus
-    nvml.fields[186] = (0, 912_000)
-    assert gpu.instant_power_w() == 912
-    nvml.fields[186] = (3, None)
-    assert gpu.instant_power_w() == gpu.sample().power_w
-
-
 @pytest.mark.parametrize(
     ("node", "cpus", "where"),
     [("1", "{last},4000-4003", "on its"), ("1", "4000", "outside"), ("-1", "{last}", "unknown")],
@@ -302,3 +175,73 @@ def test_a_gpu_with_a_zero_byte_in_its_uuid_is_recognised(monkeypatch, zero_at):
     assert open_context(f"GPU-{uuid.UUID(bytes=raw)}").capability == 90
     with pytest.raises(HardwareError, match="another GPU"):
         open_context(f"GPU-{uuid.UUID(bytes=raw[::-1])}")
+
+
+def test_a_version_mismatch_shows_both_versions(nvml, tmp_path):
+    (tmp_path / "sys/module/nvidia").mkdir(parents=True)
+    (tmp_path / "sys/module/nvidia/version").write_text("570.133.20\n")
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/maps").write_text("7f00 r--p /usr/lib/libnvidia-ml.so.580.95.05\n")
+    nvml.fail("LibRmVersionMismatch", "nvmlInit")
+    with pytest.raises(HardwareError, match=r"module is 570\.133\.20 .* is 580\.95\.05,") as raised:
+        real_machine(tmp_path)
+    assert raised.value.problem.kind == "driver"
+    nvml.calls["nvmlSystemGetNVMLVersion"] = "13.590.44.01"
+    with pytest.raises(HardwareError, match=r"is 590\.44\.01,"):
+        real_machine(tmp_path)
+
+
+def test_nouveau_is_named(nvml, tmp_path):
+    plug(tmp_path, ADDRESS, driver="nouveau")
+    nvml.fail("DriverNotLoaded", "nvmlInit")
+    with pytest.raises(HardwareError, match="nouveau"):
+        real_machine(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind"), [(BLOCKS, "unanswered"), ({"error": "NVMLError_GpuIsLost"}, "lost")]
+)
+def test_a_gpu_that_will_not_open_is_located_and_spares_its_neighbour(
+    nvml, tmp_path, monkeypatch, answer, kind
+):
+    monkeypatch.setattr("fleetburn.gpu.machine._SHORTEST_WAIT_S", 0)
+    plug(tmp_path, ADDRESS, minor=0)
+    plug(tmp_path, "0000:00:07.0", minor=1)
+    nvml.calls["nvmlDeviceGetCount"] = 2
+    nvml.calls["nvmlDeviceGetHandleByIndex"] = lambda index: answer if index else "handle"
+    machine = real_machine(tmp_path, patience_s=3)
+    ((problem,), (gpu,)) = machine.problems, machine.gpus
+    assert (problem.kind, problem.gpu, gpu.identity.index) == (kind, 1, 0)
+    assert "the GPU at 0000:00:07.0" in problem.detail
+
+
+def test_the_ports_above_a_gpu_and_the_switches_are_found(nvml, tmp_path):
+    plug(tmp_path, "0000:05:00.0", driver=None, class_="0x068000")
+    device = tmp_path / "sys/devices/pci0000:00/0000:00:03.1/0000:01:00.0" / ADDRESS
+    device.mkdir(parents=True)
+    (tmp_path / "sys/bus/pci/devices" / ADDRESS).symlink_to(device)
+    machine = real_machine(tmp_path)
+    assert machine.gpus[0].identity.bridges == ("0000:00:03.1", "0000:01:00.0")
+    assert machine.facts.nvswitches == 1
+
+
+def test_the_kernel_log_is_split_at_the_moment_it_is_opened(tmp_path):
+    log = tmp_path / "kmsg"
+    log.write_bytes(b"6,1,10,-;old\n")
+    with open_kmsg(log) as lines:
+        assert (list(lines.earlier()), list(lines.new())) == (["6,1,10,-;old"], [])
+        with log.open("ab") as file:
+            file.write(b"3,2,20,-;new \xff\n SUBSYSTEM=pci\n")
+        assert list(lines.new()) == ["3,2,20,-;new \ufffd"]
+
+
+def test_overwritten_lines_are_noticed(tmp_path, monkeypatch):
+    (tmp_path / "kmsg").write_text("old")
+    with open_kmsg(tmp_path / "kmsg") as lines, monkeypatch.context() as patch:
+        patch.setattr(os, "read", mock.Mock(side_effect=[BrokenPipeError, b"a", BlockingIOError]))
+        assert (list(lines.new()), lines.overrun) == (["a"], True)
+
+
+def test_a_stand_in_for_the_kernel_log_is_not_taken_for_a_clean_one():
+    with pytest.raises(OSError, match="empty"), open_kmsg(Path(os.devnull)):
+        pass

@@ -1,16 +1,18 @@
 """Runs on disk: real ones that must open for ever, and damaged ones that must never pass."""
 
+import contextlib
 import json
 import shutil
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fleetburn import api, codec
+from fleetburn import api
 from fleetburn.errors import FormatError
-from fleetburn.record import Problem, parse_record, record_of_problem
+from fleetburn.record import Problem, record_of_problem
+from fleetburn.record_file import parse_record, record_text
 from fleetburn.report.folder import RunFolder
 from fleetburn.report.text import summary
 from fleetburn.report.write import report_json, write_reports
@@ -20,6 +22,7 @@ from support.commands import DATA, fleetburn, read_json, serious
 
 PASSED, FLIPPED = DATA / "format-1/h100-pass", DATA / "format-1/h100-flipped-bit"
 EVERY_STAGE = DATA / "format-1/h100-every-stage"
+SEALED = DATA / "format-2/h100-pass"
 RECORD = "records/localhost.json"
 
 
@@ -39,7 +42,7 @@ def holds(new, old):
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("format-*/*/records/*")), ids=lambda p: p.stem)
 def test_a_stored_record_opens_whole(path):
-    assert holds(json.loads(codec.dumps(parse_record(path.read_bytes()))), read_json(path))
+    assert holds(json.loads(record_text(parse_record(path.read_bytes()))), read_json(path))
 
 
 def test_two_real_h100s_agree_in_every_stage_and_one_throttled_for_a_moment():
@@ -89,7 +92,7 @@ def test_a_real_h100_fails_for_one_flipped_bit():
         lambda text: "[" * 100_000,
         lambda text: text[: len(text) // 2],
         lambda text: text + " " * 2**25,
-        lambda text: text.replace('"format": 1', '"format": 2'),
+        lambda text: text.replace('"format": 1', '"format": 99'),
         lambda text: text.replace('"wrong": 0', '"wrong": null'),
         lambda text: text.replace('"wrong": 0', '"rong": 0'),
         lambda text: text.replace('"worst_sustained_rate": ', '"worst_sustained_rate": NaN, "x": '),
@@ -107,6 +110,49 @@ def test_a_damaged_or_missing_record_is_incomplete_and_spares_the_others(run, da
     report = api.report(run)
     assert [finding.code for finding in report.hosts["localhost"].findings] == ["bad_record"]
     assert (report.hosts["other"].verdict, report.exit_status) == ("pass", 3)
+
+
+@given(data=st.data())
+@settings(max_examples=400)
+def test_no_damage_to_a_passing_record_passes(tmp_path_factory, data):
+    whole = (SEALED / RECORD).read_bytes()
+    start = data.draw(st.integers(0, len(whole) - 1))
+    end = data.draw(st.integers(start + 1, start + 3) | st.integers(start + 1, len(whole)))
+    filler = st.sampled_from([b"", b"0", b"7", bytes(end - start), whole[start:end] * 2])
+    damaged = whole[:start] + data.draw(filler | st.binary(max_size=3)) + whole[end:]
+    with contextlib.suppress(ValueError):
+        assume(json.loads(damaged) != json.loads(whole))  # a space more or less is no damage
+    run = tmp_path_factory.getbasetemp() / "damaged"
+    shutil.copytree(SEALED, run, dirs_exist_ok=True)
+    (run / RECORD).write_bytes(damaged)
+    assert serious(json.loads(report_json(api.report(run)))["hosts"]["localhost"]) == {
+        ("bad_record", "incomplete", None)
+    }
+
+
+def test_no_field_of_a_passing_record_can_change_or_go_unnoticed():
+    data = read_json(SEALED / RECORD)
+    assert (api.report(SEALED).verdict, parse_record(json.dumps(data, indent=2)).format) == (
+        "pass",
+        2,
+    )
+    for parent, key in list(places(data)):
+        original = parent[key]
+        if isinstance(parent, dict) and key != "host":
+            del parent[key]
+            with pytest.raises(FormatError):
+                parse_record(json.dumps(data))
+        if type(original) in (int, float):
+            parent[key] = original - 1
+            with pytest.raises(FormatError):
+                parse_record(json.dumps(data))
+        parent[key] = original
+
+
+def test_a_real_h100_with_its_kernel_log_and_counters_gives_no_finding():
+    report = json.loads(report_json(api.report(SEALED)))
+    assert report["hosts"]["localhost"]["findings"] == []
+    assert holds(report, read_json(SEALED / "report.json"))
 
 
 def places(data):

@@ -7,7 +7,8 @@ import pytest
 
 from fleetburn import api
 from fleetburn.host import gpu_run
-from fleetburn.record import Ballot, Problem, Stats, parse_record
+from fleetburn.record import Ballot, Problem, Stats
+from fleetburn.record_file import parse_record
 from fleetburn.report.text import summary
 from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.burns import unpacked
 from support.commands import ROOT, finish, read_json, serious, wait_for, write_yaml
 from support.site import WHOLE_PROFILE, Site, simulated
 from support.sshd import free_port
@@ -71,6 +72,9 @@ def test_each_bad_host_fails_with_its_reason_and_the_report_is_written(site):
     assert "FAIL: 10 hosts: 4 failed, 4 incomplete, 2 passed (SIMULATED" in done.out
     junit = ElementTree.parse(site.run_dir / "junit.xml").getroot()
     assert (len(junit), junit.get("failures"), junit.get("errors")) == (10, "5", "4")
+
+    bundles = {path.name for path in (site.run_dir / "bundles").iterdir()}
+    assert bundles == {f"{name}.tar.gz" for name in ("slow", "wrong", "hot", "short")}
 
     fleet, wrong, from_broken = read_json(site.folder / "facts.json")
     assert (fleet["verdict"], fleet["hosts"], fleet["failed"]) == ("fail", 10, 4)
@@ -161,6 +165,7 @@ def test_a_host_that_drops_out_rejoins_or_is_lost(tmp_path, sshd, returns):
     site.hosts({"a": {}}, **simulated(gpus=1, speed=5), burnin_host_timeout=120 if returns else 1)
     playbook = site.start()
     wait_for(site.burning)
+    wait_for(lambda: list(site.run_dir.glob("records/a.json")))
     sshd.stop()
     next(line for line in playbook.stdout if "1 not answering" in line or "PLAY RECAP" in line)
     if returns:
@@ -169,6 +174,9 @@ def test_a_host_that_drops_out_rejoins_or_is_lost(tmp_path, sshd, returns):
     assert serious(site.report()["hosts"]["a"]) == (
         set() if returns else {("host_lost", "fail", None)}
     )
+    if not returns:  # it can no longer say which cards it had
+        serial = site.report()["hosts"]["a"]["gpus"][0]["serial"]
+        assert serial in unpacked(site.run_dir / "bundles/a.tar.gz")["summary.txt"]
 
 
 def test_a_host_that_freezes_is_lost_and_does_not_hold_up_the_report(site):

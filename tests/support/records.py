@@ -3,7 +3,8 @@
 import functools
 from dataclasses import replace
 
-from fleetburn.record import ClockEvent, Stats, parse_record
+from fleetburn.record import ClockEvent, Stats
+from fleetburn.record_file import parse_record
 from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits
 

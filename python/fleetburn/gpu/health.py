@@ -27,10 +27,11 @@ Readings = dict[str, Callable[[], Any]]
 class HealthReader:
     def __init__(self, handle: Any) -> None:
         self._handle = handle
-        self._nvlinks = NvLinks(handle)
+        self._nvlinks = functools.cache(lambda: NvLinks(handle))
 
     def readings(self) -> Readings:
-        get, fields = self._get, Fields(self._handle, _FIELDS)
+        get, links = self._get, self._nvlinks
+        fields = functools.cache(lambda: Fields(self._handle, _FIELDS))
         rows = functools.cache(lambda: get("RemappedRows"))
         return {
             "ecc_mode": lambda: get("EccMode")[0],
@@ -42,17 +43,17 @@ class HealthReader:
             "remap_pending": lambda: rows()[2],
             "remap_failed": lambda: rows()[3],
             "retirement_pending": lambda: get("RetiredPagesPendingStatus"),
-            "recovery_action": lambda: fields[_RECOVERY_ACTION],
+            "recovery_action": lambda: fields()[_RECOVERY_ACTION],
             "pcie_width": lambda: get("CurrPcieLinkWidth"),
             "pcie_generation": lambda: get("CurrPcieLinkGeneration"),
             "pcie_replays": lambda: get("PcieReplayCounter"),
-            "pcie_corrected": lambda: fields[_PCIE_CORRECTED],
-            "pcie_bad_packets": lambda: fields[_BAD_TLP] + fields[_BAD_DLLP],
-            "pcie_nonfatal": lambda: fields[_PCIE_NONFATAL],
-            "pcie_fatal": lambda: fields[_PCIE_FATAL],
-            "nvlinks_up": self._nvlinks.up,
-            "nvlink_errors": self._nvlinks.errors,
-            "nvlink_recoveries": self._nvlinks.recoveries,
+            "pcie_corrected": lambda: fields()[_PCIE_CORRECTED],
+            "pcie_bad_packets": lambda: fields()[_BAD_TLP] + fields()[_BAD_DLLP],
+            "pcie_nonfatal": lambda: fields()[_PCIE_NONFATAL],
+            "pcie_fatal": lambda: fields()[_PCIE_FATAL],
+            "nvlinks_up": lambda: links().up(),
+            "nvlink_errors": lambda: links().errors(),
+            "nvlink_recoveries": lambda: links().recoveries(),
             "power_limit_w": lambda: get("EnforcedPowerLimit") / 1000,
             "mig": lambda: get("MigMode")[0],
             "processes": lambda: tuple(_describe(p.pid) for p in get("ComputeRunningProcesses")),

@@ -2,23 +2,25 @@
 
 import ctypes
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pynvml
 
-from ..hardware import Sample
+from ..hardware import HardwareError, Sample
 from ..record import Health, Identity, Unread
 from .health import HealthReader
 from .nvml import Fields, NoAnswerError, ask, call, first_answer, optional
 from .pci import bridges_above
+
+T = TypeVar("T")
 
 _MEMORY_TEMPERATURE = 82
 _INSTANT_POWER = 186
 _SHUTDOWN_MARGIN = 193
 _EVENT_COUNTERS = {0x4: 74, 0x10: 76, 0x20: 269, 0x40: 270, 0x80: 271}  # nanoseconds, by bit
 _MAX_XIDS_A_CALL = 1000
+_RESET = 1  # as a recovery action
 
 
 class NvmlSensors:
@@ -26,11 +28,22 @@ class NvmlSensors:
         """Raises pynvml.NVMLError if the GPU cannot even be named."""
         self._handle = pynvml.nvmlDeviceGetHandleByIndex(index)
         self._unread: dict[str, Unread] = {}
+        self._sickness: HardwareError | None = None  # met in a call that had to go on
         self.identity = self._identify(index, pynvml.nvmlDeviceGetUUID(self._handle), root)
         self._health = HealthReader(self._handle)
-        self._xid_events = self._watch_xids()
+        self._xid_events = self._despite_sickness(self._watch_xids)
 
     def sample(self) -> Sample:
+        try:
+            if self._sickness:
+                raise self._sickness
+            return self._sample()
+        except HardwareError as error:
+            codes = ", ".join(map(str, dict.fromkeys(self._new_xids() or ())))
+            detail = f"{error}, after Xid {codes}" if codes else str(error)
+            raise HardwareError(error.problem.kind, detail) from None
+
+    def _sample(self) -> Sample:
         fields = Fields(self._handle, [_MEMORY_TEMPERATURE, *_EVENT_COUNTERS.values()])
         readings = {
             "core_c": self._core_c,
@@ -45,7 +58,6 @@ class NvmlSensors:
         }
         counted = fields.answered()
         counters = {bit: counted[n] / 1e9 for bit, n in _EVENT_COUNTERS.items() if n in counted}
-        # The Xids come last, or a GPU that is lost in this call would take them along.
         return Sample(**self._read(readings), event_counters_s=counters, xids=self._new_xids())
 
     def instant_power_w(self) -> float | None:
@@ -54,15 +66,37 @@ class NvmlSensors:
         return _watts(instant or self._ask("PowerUsage"))
 
     def health(self) -> Health:
-        slow = self._read(self._health.slow_readings())
-        return replace(self.counters(), **slow)
+        return self._health_of(self._health.slow_readings() | self._health.readings())
 
     def counters(self) -> Health:
-        return Health(**self._read(self._health.readings()), unread=dict(self._unread))
+        return self._health_of(self._health.readings())
 
     def free_bytes(self) -> int | None:
         memory = self._ask("MemoryInfo")
         return int(memory.free) if memory else None
+
+    def _health_of(self, readings: Mapping[str, Callable[[], Any]]) -> Health:
+        """A GPU that needs a reset refuses some calls. The others may tell why it does."""
+        values: dict[str, Any] = {}
+        refused = False
+        for name, read in readings.items():
+            try:
+                values |= self._read({name: read})
+            except HardwareError as error:
+                if error.problem.kind != "reset_required":
+                    raise
+                self._unread[name], refused = "failed", True
+        if refused:
+            values["recovery_action"] = values.get("recovery_action") or _RESET
+        return Health(**values, unread=dict(self._unread))
+
+    def _despite_sickness(self, read: Callable[[], T]) -> T | None:
+        """A sick GPU needs its name most of all. Its next sample reports the sickness."""
+        try:
+            return read()
+        except HardwareError as error:
+            self._sickness = error
+            return None
 
     def _read(self, readings: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
         """Those that answer. The others are noted, with the reason."""
@@ -101,7 +135,7 @@ class NvmlSensors:
         pci, memory = self._ask("PciInfo"), self._ask("MemoryInfo")
         address = pci and f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
         capability, firmware = self._ask("CudaComputeCapability"), self._ask("GspFirmwareVersion")
-        core_limit_c, shutdown_c = self._core_limits()
+        core_limit_c, shutdown_c = self._despite_sickness(self._core_limits) or (None, None)
         return Identity(
             index=index,
             uuid=uuid,
@@ -151,7 +185,7 @@ class NvmlSensors:
         return call(f"nvmlDeviceGet{name}", self._handle, *arguments)
 
     def _ask(self, name: str, *arguments: Any) -> Any:
-        return ask(f"nvmlDeviceGet{name}", self._handle, *arguments)
+        return self._despite_sickness(lambda: ask(f"nvmlDeviceGet{name}", self._handle, *arguments))
 
 
 def _watts(milliwatts: int | None) -> float | None:

@@ -68,9 +68,10 @@ class ChildProcess:
         with contextlib.suppress(OSError):
             self._process.stdin.close()
 
-    def wait(self, timeout_s: float) -> None:
-        """A process that is stuck in the driver cannot be killed, so the wait is bounded."""
+    def wait(self, timeout_s: float) -> bool:
+        """Returns whether it has ended. One that is stuck in the driver cannot be killed."""
         self._reader.join(max(0.0, timeout_s))
+        return not self._reader.is_alive()
 
     def _read(self) -> None:
         assert self._process.stdout

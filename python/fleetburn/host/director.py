@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ..plan.fit import is_peer_copy, turns
 from ..plan.model import LinkSpec, Plan
+from ..record import Problem
 from ..stages.base import Go
 from .gpu_run import WORKING, GpuRun, State
 from .second_look import SHORTEST_REPEAT_S, SecondLook
@@ -50,7 +51,7 @@ class Director:
                 self._repeating = True
                 for run in idle:  # all of them, so that they share power and cooling as before
                     run.repeat()
-            elif shift := self._shifts.pop(self._position + 1, None):
+            elif (shift := self._shifts.pop(self._position + 1, None)) is not None:
                 self._start_workers(shift, idle)
             else:
                 self._repeating = False
@@ -64,14 +65,16 @@ class Director:
         began = time.monotonic()
         for run, worker in workers:
             wait_s = _SICK_EXIT_WAIT_S if run.log.problems else _EXIT_WAIT_S
-            worker.wait(began + wait_s - time.monotonic())
+            if not worker.wait(began + wait_s - time.monotonic()) and not run.log.problems:
+                run.note(Problem("lingering", f"its worker outlived its killing by {wait_s:g} s"))
             run.worker = None  # one that cannot be killed is waited for only once
 
     def _start_workers(self, shift: tuple[int, ...], live: list[GpuRun]) -> None:
         self.end_workers()
+        sees_peers = any(map(self._copies_to_peers, shift))
         for run in live:
             others = tuple(other.identity for other in live if other is not run)
-            run.start_worker(shift, others if self._copies_to_peers(shift[0]) else ())
+            run.start_worker(shift, others if sees_peers else ())
 
     def _begin_next(self, live: list[GpuRun]) -> None:
         self._position += 1

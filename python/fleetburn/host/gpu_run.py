@@ -34,7 +34,6 @@ from .stage_meter import StageMeter
 STOP_TIMEOUT_S = 5.0
 _PREPARE_TIMEOUT_S = 40.0  # at least
 _LOADING_TIMEOUT_S = 300.0  # many workers may read a gigabyte of libraries from a cold disk
-_LAST_READING_TIMEOUT_S = 10.0
 
 
 class State(Enum):
@@ -143,7 +142,7 @@ class GpuRun:
     def close(self, problem: Problem | None = None) -> None:
         if problem:
             copying = self.state in (State.PREPARING, State.LOADED)
-            self._note(replace(problem, peer=self._peer if copying else None))
+            self.note(replace(problem, peer=self._peer if copying else None))
         self._enter(State.CLOSING)
         self._sampler.finish()
 
@@ -159,11 +158,8 @@ class GpuRun:
             self.silent_s = 0.0
             self._take_message(self._inbox.popleft())
 
-        if self.state is State.CLOSING:
-            if not sampling or self.silent_s > _LAST_READING_TIMEOUT_S:
-                self._end(sampling)
-        elif not sampling:
-            self._end(still_sampling=False)  # the GPU is lost, or NVML is silent
+        if not sampling:  # its last readings are in, or the GPU is lost, or NVML is silent
+            self.end()
         elif self.state is State.LOADED:
             self._watch_load()
         elif self.state is State.PREPARING:
@@ -240,8 +236,11 @@ class GpuRun:
             self._meters[-1].add_sample(reading.sample)
         heat = too_hot(reading.sample.core_c, self.identity, self._plan.stop_temperature_c)
         if heat and self._meters and not self.log.problems:
-            self._note(heat)
+            self.note(heat)
             self.stop()
+        unguarded = self._plan.stop_temperature_c and reading.sample.core_c is None
+        if unguarded and self.state is State.CHECKING:
+            self.close(Problem("not_run", "it was to stop at a temperature, and gives none"))
 
     def _take_checkup(self, checkup: Checkup) -> None:
         log = self.log.health
@@ -264,15 +263,15 @@ class GpuRun:
         self._sampler.steady_stage = None
         self._sampler.watching_power = state is State.LOADED and not self._meters[-1].workload.unit
 
-    def _note(self, problem: Problem) -> None:
+    def note(self, problem: Problem) -> None:
         at_s = round(self._clock(), 2)
         self.log.problems.append(replace(problem, gpu=self.identity.index, at_s=at_s))
 
-    def _end(self, still_sampling: bool) -> None:
-        if still_sampling:
-            self._note(Problem("unanswered", "NVML stopped answering for it"))
+    def end(self) -> None:
+        if self._sampler.running:
+            self.note(Problem("unanswered", "NVML stopped answering for it"))
         elif self._sampler.problem:
-            self._note(self._sampler.problem)
+            self.note(self._sampler.problem)
         if self.worker:
             self.worker.kill()
         self._enter(State.ENDED)

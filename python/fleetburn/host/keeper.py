@@ -1,15 +1,21 @@
-"""Shows and saves a run as it goes. A disk that fails ends the burn, and not the report."""
+"""Shows and saves a run as it goes. A disk that fails ends the burn, and not the report.
+
+Both happen in threads: a paused terminal or a stalled disk must not stop the watchdogs.
+"""
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from ..progress import Progress
 from ..record import Problem, Record
 
-_SHOW_EVERY_S = 0.5
-_SAVE_EVERY_S, _LONGEST_SAVE_PAUSE_S = 1.0, 4.0
-_SAVING_SHARE = 0.05  # of the time: a large record, or a slow disk, is saved less often
+T = TypeVar("T")
+
+_SHOW_EVERY_S, _SAVE_EVERY_S, _LONGEST_PAUSE_S = 0.5, 1.0, 4.0
+_WRITING_SHARE = 0.05  # of the time: a large record, or a slow disk, is saved less often
 
 
 def disk_problem(error: OSError) -> Problem:
@@ -19,25 +25,53 @@ def disk_problem(error: OSError) -> Problem:
 
 class Keeper:
     def __init__(self, show: Callable[[Progress], None], save: Callable[[Record], None]) -> None:
-        self.problem: Problem | None = None
-        self._show, self._save = show, save
-        self._show_at = self._save_at = time.monotonic()
+        self._screen, self._disk = _Writer(show, _SHOW_EVERY_S), _Writer(save, _SAVE_EVERY_S)
+
+    @property
+    def problem(self) -> Problem | None:
+        error = self._disk.error or self._screen.error  # a job shows its progress in a file
+        return disk_problem(error) if error else None
+
+    def save_now(self, record: Record) -> None:
+        self._disk.write(record)
 
     def tick(self, progress: Callable[[], Progress], record: Callable[[], Record]) -> None:
-        now = time.monotonic()
-        if now >= self._save_at:
-            self._attempt(lambda: self._save(record()))
-            pause_s = max(_SAVE_EVERY_S, (time.monotonic() - now) / _SAVING_SHARE)
-            self._save_at = now + min(pause_s, _LONGEST_SAVE_PAUSE_S)
-        if now >= self._show_at:
-            self._show_at = now + _SHOW_EVERY_S
-            self.show(progress())
+        self._disk.offer(record)
+        self._screen.offer(progress)
 
-    def show(self, progress: Progress) -> None:
-        self._attempt(lambda: self._show(progress))
+    def close(self, progress: Progress) -> None:
+        """An unfinished record that is still on its way must not land on the final one."""
+        self._screen.write(progress)
+        self._screen.close(patiently=False)
+        self._disk.close(patiently=True)
 
-    def _attempt(self, write: Callable[[], None]) -> None:
+
+class _Writer(Generic[T]):
+    def __init__(self, write: Callable[[T], None], pause_s: float) -> None:
+        self.error: OSError | None = None
+        self._write, self._pause_s = write, pause_s
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] = self._thread.submit(lambda: None)
+        self._due_at = 0.0
+
+    def offer(self, value: Callable[[], T]) -> None:
+        if self._writing.done() and time.monotonic() >= self._due_at:
+            self._writing.result()  # raises what no disk explains
+            self._writing = self._thread.submit(self._run, value())
+
+    def write(self, value: T) -> None:
+        """Waits for it, but not for long."""
+        self._writing = self._thread.submit(self._run, value)
+        wait([self._writing], _LONGEST_PAUSE_S)
+
+    def close(self, patiently: bool) -> None:
+        self._thread.shutdown(wait=patiently, cancel_futures=True)
+
+    def _run(self, value: T) -> None:
+        began = time.monotonic()
         try:
-            write()
+            self._write(value)
         except OSError as error:
-            self.problem = self.problem or disk_problem(error)
+            self.error = self.error or error
+        pause_s = max(self._pause_s, (time.monotonic() - began) / _WRITING_SHARE)
+        self._due_at = began + min(pause_s, _LONGEST_PAUSE_S)

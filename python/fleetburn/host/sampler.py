@@ -1,5 +1,6 @@
 """Reads one GPU's sensors in a thread of its own, so that a silent GPU holds up no other."""
 
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -59,18 +60,22 @@ class Sampler:
         try:
             self._read()
             self._check("before", self._sensors.health)
-            finishing, samples, link_read = False, 0, False
+            finishing, samples, link_read, stage = False, 0, False, None
             while not finishing:
                 finishing, samples = self._pause(), samples + 1
                 self._read()
                 if self.warm and not link_read:
                     link_read = True
                     self._check("under_load", self._sensors.counters)
-                elif samples % _SAMPLES_A_CHECKUP == 0:
+                elif samples % _SAMPLES_A_CHECKUP == 0 or self.steady_stage not in (None, stage):
+                    stage = self.steady_stage  # so that the shortest stage gets one too
                     self._check("routine", self._sensors.counters)
             self._check("after", self._sensors.health)
         except HardwareError as error:
             self.problem = error.problem
+            if error.problem.kind == "reset_required":  # the counters may tell why
+                with contextlib.suppress(HardwareError):
+                    self._check("after", self._sensors.health)
 
     def _pause(self) -> bool:
         """Returns whether it is time to finish."""

@@ -51,8 +51,13 @@ class _Connection:
         for _ in range(math.ceil(patience_s)):
             with contextlib.suppress(queue.Empty):
                 return _value(self._exited or replies.get(timeout=1), kind)
-        whom = "" if gpu is None else " for it"
-        raise HardwareError("unanswered", f"NVML did not answer{whom} in {patience_s:g} s")
+        detail = f"NVML did not answer for it in {patience_s:g} s"
+        if gpu is None:
+            detail = (
+                f"the driver did not answer in {patience_s:g} s; if nvidia-smi is only slow here, "
+                "start nvidia-persistenced or raise the hang timeout"
+            )
+        raise HardwareError("unanswered", detail)
 
     def close(self) -> None:
         self._process.kill()

@@ -110,17 +110,18 @@ class _Supervisor:
             for gpu in self._gpus:
                 assignment = Assignment(self._fitted, self._host, gpu.identity, board, count)
                 self._runs.append(GpuRun(assignment, gpu, self._shared))
+            # Before CUDA starts, which is enough to bring a sick host down.
+            self._keeper.save_now(self._record("running"))
             self._supervise()
-            self._kernel.finish(self._clock())
         finally:
             self._director.end_workers()
-        self._keeper.show(self._progress())
+            self._keeper.close(self._progress())
+        self._kernel.finish(self._clock())
         return self._record("interrupted" if self._interrupted else "finished")
 
     def _supervise(self) -> None:
         ticked, wake = time.monotonic(), self._shared.wake
         while self._director.having(*_LIVE, State.CLOSING):
-            # The first save comes before CUDA starts, which is enough to bring a sick host down.
             self._keeper.tick(self._progress, lambda: self._record("running"))
             now = time.monotonic()
             real_s, ticked = min(now - ticked, _LONGEST_TICK_S), now

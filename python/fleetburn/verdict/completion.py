@@ -35,6 +35,7 @@ _PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
     "mig": ("mig", "incomplete", "Turn MIG off and run again."),
     "driver": ("driver", "incomplete", FIX_SOFTWARE),
     "hang": ("hang", "fail", REBOOT_AND_RETEST),
+    "lingering": ("hang", "warn", "If nvidia-smi still shows it, reboot the host and retest."),
     "crash": ("crash", "fail", RESET_AND_RETEST),
     "reset_required": ("reset_required", "fail", RESET_AND_RETEST),
     "too_hot": ("overheat", "fail", CHECK_COOLING),
@@ -109,7 +110,7 @@ def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
             yield Finding("bad_record", "incomplete", None, "the record holds no burn", RUN_AGAIN)
         return
 
-    explained = {problem.gpu for problem in record.problems}
+    explained = {problem.gpu for problem in record.problems if problem.kind != "lingering"}
     done = {gpu.identity.index for gpu in record.gpus if _carried_out(record, gpu)}
     expected = plan.gpus or range(min(facts.gpu_count, MAX_GPUS + 1))
     for index in expected:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..record import EventKind, GpuRecord, KernelEvent, Record
-from .finding import Finding, Severity
+from .finding import RESET_AND_RETEST, Finding, Severity
 from .limits import Limits
-from .meanings import PROGRAM_FAULTS, meaning_of, name_of
+from .meanings import PROGRAM_FAULTS, meaning_of, name_of, recovery_action
 from .pcie import error_allowance
-from .readings import per_minute
+from .readings import moments, per_minute
 
 _CODES: dict[EventKind, str] = {
     "xid": "xid",
@@ -96,6 +96,8 @@ def _on_gpu(event: KernelEvent, gpu: GpuRecord) -> Finding:
         meaning = replace(meaning, severity="info", advice="")  # of whatever kept it busy
     message = f"{name_of(event)}{_when(event)}: {meaning.text}"
     index = gpu.identity.index
+    if recovery_action(event) not in (None, "None") and not any(moments(gpu, "recovery_action")):
+        return Finding("reset_required", "fail", index, message, RESET_AND_RETEST)
     return Finding(_CODES[event.kind], meaning.severity, index, message, meaning.advice)
 
 

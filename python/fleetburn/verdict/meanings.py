@@ -130,14 +130,21 @@ def meaning_of(event: KernelEvent, by_the_burn: bool = False) -> Meaning:
     return _PLAIN_KINDS[event.kind]
 
 
+def recovery_action(event: KernelEvent) -> str | None:
+    """In the driver's words, where the event names one. "None" is that it needs none."""
+    # The first parenthesis holds the GPU's address.
+    actions = re.findall(r"\(([^():]+)\)", _last_line(event))
+    return (
+        actions[-1] if actions and (event.kind, event.code) == ("xid", _RECOVERY_ACTION) else None
+    )
+
+
 def _xid(event: KernelEvent, by_the_burn: bool) -> Meaning:
     code = event.code or 0
     if code in _NVLINK_UNITS:
         return _by_fatality(event, f"NVLink's {_NVLINK_UNITS[code]} unit", RESET_AND_RETEST)
     if code == _RECOVERY_ACTION:
-        # The first parenthesis holds the GPU's address.
-        actions = re.findall(r"\(([^():]+)\)", _last_line(event))
-        change = f"is now: {actions[-1]}" if actions else "changed"
+        change = f"is now: {action}" if (action := recovery_action(event)) else "changed"
         return Meaning("info", f"the recovery action that the driver asks for {change}", "")
     if by_the_burn and code in PROGRAM_FAULTS:
         return Meaning("fail", f"{_PROGRAM[code]}, in the burn's own work", RESET_AND_RETEST)
@@ -147,8 +154,10 @@ def _xid(event: KernelEvent, by_the_burn: bool) -> Meaning:
 def _by_fatality(event: KernelEvent, where: str, advice_if_fatal: str) -> Meaning:
     if event.fatal:
         return Meaning("fail", f"a fatal error in {where}", advice_if_fatal)
-    what = "an error" if event.fatal is None else "a non-fatal error"
-    return Meaning("warn", f"{what} in {where}", WATCH)
+    if event.fatal is None:
+        advice = "Look for its line in the kernel log, which says whether it was fatal."
+        return Meaning("warn", f"an error in {where}, which may have been fatal", advice)
+    return Meaning("warn", f"a non-fatal error in {where}", WATCH)
 
 
 def _last_line(event: KernelEvent) -> str:

@@ -24,9 +24,19 @@ def worst_minute(gpu: GpuRecord, counter: str) -> float:
 
 
 def link_states(gpu: GpuRecord, name: str) -> list[int]:
-    """Under load: those that lasted, or else the one reading that there is."""
-    first = getattr(gpu.under_load, name, None)
-    return [int(value) for value in _changes(gpu, name) or ([] if first is None else [first])]
+    """Under load: those that lasted, or else the one reading that there is. Then a worse last."""
+    if gpu.under_load is None:
+        return []
+    if name == "nvlinks_up" and gpu.under_load.unread.get(name) == "unsupported":
+        return [0]  # which is also how a GPU answers whose links never came up
+    first, last = getattr(gpu.under_load, name), getattr(gpu.after, name, None)
+    states = [int(state) for state in _changes(gpu, name) or [first] if state is not None]
+    # An idle link drops to an older generation, and a GeForce card's may narrow too.
+    steady_when_idle = name != "pcie_generation" and "GeForce" not in gpu.identity.name
+    ran_to_its_end = all(stage.finished for stage in gpu.stages)
+    if steady_when_idle and ran_to_its_end and states and last is not None and last < states[-1]:
+        states.append(last)
+    return states
 
 
 def _changes(gpu: GpuRecord, name: str) -> list[float]:
