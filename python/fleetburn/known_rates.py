@@ -11,7 +11,7 @@ _KNOWN: dict[str, dict[str, float]] = {
         "gemm-tf32": 357,
         "gemm-fp16": 640,
         "gemm-bf16": 680,
-        "gemm-fp8": 1160,
+        "gemm-fp8": 1175,
         "gemm-int8": 1385,
         "compute-fma": 65.5,
         "compute-fma64": 29.5,

@@ -21,9 +21,9 @@ SHAPE = Shape(size=40, inner=96, period=11)
 
 
 @pytest.fixture
-def make_stage(tmp_path):
+def make_stage():
     def make(precision="bf16", operands="mixed"):
-        return simulated_stage(tmp_path, kind="gemm", precision=precision, operands=operands)
+        return simulated_stage(kind="gemm", precision=precision, operands=operands)
 
     return make
 
@@ -202,7 +202,7 @@ def test_operands_change_as_the_burn_goes_on_and_alike_on_every_gpu(make_stage):
     assert total(make_stage()).ballots == ballots
 
 
-def test_a_long_stage_keeps_changing_operands_and_casts_few_ballots(tmp_path, monkeypatch):
+def test_a_long_stage_keeps_changing_operands_and_casts_few_ballots(monkeypatch):
     stored, store = set(), SimulatedGemm.store
 
     def watched(engine, place, pair):
@@ -210,5 +210,5 @@ def test_a_long_stage_keeps_changing_operands_and_casts_few_ballots(tmp_path, mo
         return store(engine, place, pair)
 
     monkeypatch.setattr(SimulatedGemm, "store", watched)
-    work = total(simulated_stage(tmp_path, duration=240, kind="gemm"), seconds=3600)
+    work = total(simulated_stage(duration=240, kind="gemm"), seconds=3600)
     assert (len(stored), len(work.ballots), work.wrong) == (2 * 60, 16, 0)

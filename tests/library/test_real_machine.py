@@ -16,7 +16,9 @@ from fleetburn.gpu.driver import check_driver
 from fleetburn.gpu.kmsg import open_kmsg
 from fleetburn.gpu.machine import real_machine
 from fleetburn.gpu.numa import near
+from fleetburn.gpu.proof import prove_cuda
 from fleetburn.hardware import HardwareError
+from fleetburn.record import Identity
 from support.saved_nvml import BLOCKS
 
 ADDRESS = "0000:00:06.0"
@@ -245,3 +247,45 @@ def test_overwritten_lines_are_noticed(tmp_path, monkeypatch):
 def test_a_stand_in_for_the_kernel_log_is_not_taken_for_a_clean_one():
     with pytest.raises(OSError, match="empty"), open_kmsg(Path(os.devnull)):
         pass
+
+
+@pytest.mark.parametrize(
+    ("call", "status", "kind", "words"),
+    [
+        ("cuInit", 0, None, None),
+        ("cuInit", 802, "driver", "Fabric Manager"),
+        ("cuInit", 803, "driver", "its library libcuda"),
+        ("cuInit", 100, "not_in_driver", "CUDA does not"),
+        ("cuDevicePrimaryCtxRetain", 46, "busy", "compute mode"),
+        ("cuDevicePrimaryCtxRetain", 214, "crash", "error 214"),
+        ("cuMemcpyDtoH_v2", 0, "crash", "did not give back"),
+    ],
+)
+def test_the_check_tells_softwares_faults_from_the_cards(monkeypatch, call, status, kind, words):
+    ours, memory = uuid.uuid4(), []
+
+    def answering(effect=lambda *_: None):
+        return lambda *arguments: effect(*arguments) or 0
+
+    library = SimpleNamespace(
+        cuInit=answering(),
+        cuDeviceGetCount=answering(lambda count: setattr(count._obj, "value", 1)),
+        cuDeviceGetUuid=answering(lambda answer, _: setattr(answer, "raw", ours.bytes)),
+        cuDriverGetVersion=answering(lambda version: setattr(version._obj, "value", 13000)),
+        cuDevicePrimaryCtxRetain=answering(),
+        cuCtxSetCurrent=answering(),
+        cuMemAlloc_v2=answering(),
+        cuMemsetD32_v2=answering(lambda _, word, count: memory.extend([word] * count.value)),
+        cuMemcpyDtoH_v2=answering(lambda found, *_: found.__setitem__(slice(None), memory)),
+    )
+    setattr(library, call, lambda *_: status)
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: library)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    gpu = Identity(0, f"GPU-{ours}", "H100")
+    if kind is None:
+        prove_cuda(gpu)
+        assert memory
+    else:
+        with pytest.raises(HardwareError, match=words) as raised:
+            prove_cuda(gpu)
+        assert raised.value.problem.kind == kind

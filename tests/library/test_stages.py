@@ -74,35 +74,35 @@ def broken_compute(monkeypatch, change):
 
 
 @pytest.mark.parametrize("work", WORKS)
-def test_a_healthy_gpu_computes_on_every_sm(tmp_path, work):
-    done = total(simulated_stage(tmp_path, kind="compute", work=work))
+def test_a_healthy_gpu_computes_on_every_sm(work):
+    done = total(simulated_stage(kind="compute", work=work))
     assert (done.wrong, sorted(done.multiprocessors)) == (0, list(range(132)))
 
 
 @pytest.mark.parametrize("word", [0, 1], ids=["first round", "later round"])
 @pytest.mark.parametrize("work", WORKS)
-def test_a_wrong_sm_is_named(tmp_path, monkeypatch, work, word):
+def test_a_wrong_sm_is_named(monkeypatch, work, word):
     def change(batch, words):
         words[batch.multiprocessors.index(17), 10 + word] ^= 1
 
     broken_compute(monkeypatch, change)
-    done = total(simulated_stage(tmp_path, kind="compute", work=work))
+    done = total(simulated_stage(kind="compute", work=work))
     assert [mismatch.multiprocessors for mismatch in done.mismatches] == [(17,)] * 3
 
 
 @pytest.mark.parametrize("work", WORKS)
-def test_sms_that_are_all_wrong_alike_do_not_outvote_the_cpu(tmp_path, monkeypatch, work):
+def test_sms_that_are_all_wrong_alike_do_not_outvote_the_cpu(monkeypatch, work):
     def change(_, words):
         words += 1000
 
     broken_compute(monkeypatch, change)
-    done = total(simulated_stage(tmp_path, kind="compute", work=work))
+    done = total(simulated_stage(kind="compute", work=work))
     assert done.wrong == done.checked > 0
 
 
 @pytest.mark.parametrize("access", ["sequential", "strided", "random"])
-def test_every_order_meets_every_pattern_and_only_plain_reads_are_rated(tmp_path, access):
-    stage, steps = simulated_stage(tmp_path, kind="memory", access=access), []
+def test_every_order_meets_every_pattern_and_only_plain_reads_are_rated(access):
+    stage, steps = simulated_stage(kind="memory", access=access), []
     submit = stage.engine.submit
     stage.engine.submit = lambda batch: (steps.extend(batch), submit(batch))
     assert total(stage).wrong == 0
@@ -132,7 +132,7 @@ def shared_cell(words):
 
 
 @pytest.mark.parametrize("change", [stuck(0), stuck(1), shared_cell])
-def test_a_bad_cell_gives_its_offset_and_address(tmp_path, monkeypatch, change):
+def test_a_bad_cell_gives_its_offset_and_address(monkeypatch, change):
     sweep, addresses = SimulatedPatterns._sweep, set()
 
     def faulty(engine, step):
@@ -141,23 +141,23 @@ def test_a_bad_cell_gives_its_offset_and_address(tmp_path, monkeypatch, change):
         return sweep(engine, step)
 
     monkeypatch.setattr(SimulatedPatterns, "_sweep", faulty)
-    mismatch = total(simulated_stage(tmp_path, kind="memory", access="sequential")).mismatches[0]
+    mismatch = total(simulated_stage(kind="memory", access="sequential")).mismatches[0]
     assert (mismatch.first_offset, {mismatch.examples[0].address}) == (5600, addresses)
     assert change is shared_cell or mismatch.bits == (40,)
 
 
 @pytest.mark.parametrize("entry", [{"kind": "memory"}, {"kind": "links"}], ids=str)
-def test_a_sweep_that_left_words_out_is_no_pass(tmp_path, monkeypatch, entry):
+def test_a_sweep_that_left_words_out_is_no_pass(monkeypatch, entry):
     sweep = SimulatedPatterns._sweep
     monkeypatch.setattr(SimulatedPatterns, "_sweep", lambda *a: replace(sweep(*a), visited=1))
-    done = total(simulated_stage(tmp_path, **entry))
+    done = total(simulated_stage(**entry))
     assert done.wrong == done.checked > 0
 
 
 @pytest.mark.parametrize("lost", range(6, 10))
 @pytest.mark.parametrize("direction", ["to-gpu", "from-gpu", "both"])
-def test_any_copy_that_never_arrives_is_found(tmp_path, direction, lost):
-    stage, copies = simulated_stage(tmp_path, kind="links", direction=direction), itertools.count()
+def test_any_copy_that_never_arrives_is_found(direction, lost):
+    stage, copies = simulated_stage(kind="links", direction=direction), itertools.count()
     submit = stage.engine.submit
 
     def losing(step):
@@ -197,8 +197,8 @@ def test_hosts_stay_out_of_step_whenever_their_stage_began(delay, hertz):
 
 
 @pytest.mark.parametrize("seconds", [0.01, 0.4, 7, 60])
-def test_a_pulse_stage_works_half_its_time_and_at_least_once(tmp_path, seconds):
-    done = total(simulated_stage(tmp_path, duration=1, kind="pulse", frequencies=1), seconds)
+def test_a_pulse_stage_works_half_its_time_and_at_least_once(seconds):
+    done = total(simulated_stage(duration=1, kind="pulse", frequencies=1), seconds)
     assert done.checked == done.produced > 2
     assert seconds <= done.seconds < seconds + 1.2
     assert (done.produced - 2) / 12 == pytest.approx(max(seconds, 1) / 2, rel=0.2)

@@ -6,7 +6,7 @@ from cupy.cuda import driver, runtime
 
 from ..hardware import HardwareError
 from .cublaslt import LibraryError
-from .driver import NO_DEVICE, NOT_THE_CARD, start_error, visible_uuids
+from .driver import NO_DEVICE, NOT_IN_CUDA, NOT_THE_CARD, start_error, visible_uuids
 
 _EXECUTION_FAILED = 13  # cuBLAS's status for a GPU that failed
 _FP32_OVER_FP64 = 87  # cudaDevAttrSingleToDoublePrecisionPerfRatio
@@ -29,7 +29,7 @@ def open_context(uuid: str) -> Context:
         runtime.getDeviceCount()
     except runtime.CUDARuntimeError as error:
         if error.status == NO_DEVICE:
-            raise HardwareError("not_in_driver", "NVML lists this GPU, but CUDA does not") from None
+            raise HardwareError("not_in_driver", NOT_IN_CUDA) from None
         raise HardwareError("driver", start_error(error.status)) from None
     try:
         runtime.setDevice(0)

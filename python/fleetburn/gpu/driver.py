@@ -13,6 +13,7 @@ from ..record import ProblemKind
 from .pci import BusGpu, gpus_on_bus
 
 NOT_INSTALLED = "no NVIDIA driver is installed; install 525 or newer"
+NOT_IN_CUDA = "NVML lists this GPU, but CUDA does not"
 NO_DEVICE, _OTHER_VERSION = 100, 803
 
 # CUDA errors that are no fault of the card, by their code. Any other one counts as a crash.

@@ -77,3 +77,13 @@ def open_device(assignment: Assignment) -> Iterator["Device"]:
         device = CudaDevice(gpu, assignment.peers, plan.nvml_lib_path)
         with device.explained_errors():
             yield device
+
+
+def prove_device(assignment: Assignment) -> None:
+    """Raises HardwareError unless the GPU can take work."""
+    if assignment.plan.simulation:
+        with open_device(assignment):
+            return
+    from ..gpu.proof import prove_cuda
+
+    prove_cuda(assignment.gpu)

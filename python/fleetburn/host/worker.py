@@ -9,7 +9,7 @@ from ..engines import CannotRunError
 from ..errors import UsageError
 from ..hardware import HardwareError
 from ..stages.base import Go, Stage, Work
-from .backends import open_device
+from .backends import open_device, prove_device
 from .parent import Parent, own_fault
 from .protocol import (
     Accepted,
@@ -60,6 +60,10 @@ def main() -> None:
 
 
 def _work(assignment: Assignment, commands: _Commands, send: Callable[[Message], None]) -> None:
+    if not assignment.plan.stages:
+        prove_device(assignment)
+        send(Accepted())
+        return
     with open_device(assignment) as device:
         supply = StageSupply(assignment, device)
         send(Accepted())
