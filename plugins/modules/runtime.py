@@ -80,7 +80,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.state_dir import DEFAULT_STATE_DIR, locked, private_folder
 
 PYTHON_VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14")  # that the pinned wheels exist for
-PROBE_TIMEOUT_S = 60
+PROBE_TIMEOUT_S = 20
 ERROR_LINES = 4
 
 
@@ -95,15 +95,19 @@ def short_hash(content: bytes) -> str:
 
 
 def run(*command: str | Path, timeout: float | None = None) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
+    process = subprocess.Popen(
         [str(part) for part in command],
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         encoding="utf-8",
         errors="replace",
-        timeout=timeout,
-        check=False,
     )
+    try:
+        out, err = process.communicate(timeout=timeout)
+    finally:
+        process.kill()  # and no wait, unlike subprocess.run: one stuck in the driver never ends
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
 def must(doing: str, *command: str | Path, timeout: float | None = None) -> str:

@@ -52,6 +52,7 @@ def logged(*events, gpus=None, **log):
         ("repair_pending", 0, 1, ("reset_required", "fail")),
         ("recovery_action", 0, 99, ("reset_required", "fail")),
         ("inforom_corrupt", 0, 1, ("inforom", "fail")),
+        ("fabric_ready", 1, 0, ("driver", "incomplete")),
         ("pcie_corrected", 9000, 9030, None),
         ("pcie_corrected", 0, 32, ("pcie_link", "fail")),
         ("pcie_bad_packets", 124, 128, None),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..record import GpuRecord, Record
-from .finding import REBOOT_AND_RETEST, RESET_AND_RETEST, RETURN_IT, WATCH, Finding
+from .finding import FIX_SOFTWARE, REBOOT_AND_RETEST, RESET_AND_RETEST, RETURN_IT, WATCH, Finding
 from .limits import Limits
 from .readings import growth, moments
 
@@ -76,6 +76,9 @@ def states(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
     for name, code, message, advice in _STATES:
         if any(moments(gpu, name)):
             yield Finding(code, "fail", index, message, advice)
+    if gpu.before.fabric_ready and not all(moments(gpu, "fabric_ready")):
+        message = "Fabric Manager no longer had it registered at the end of the run"
+        yield Finding("driver", "incomplete", index, message, FIX_SOFTWARE)
     if action := int(max(moments(gpu, "recovery_action"), default=0)):
         what, advice = _RECOVERY_ACTIONS.get(action, ("a recovery", RESET_AND_RETEST))
         message = f"the driver asks for {what} (recovery action {action})"
