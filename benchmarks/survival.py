@@ -38,15 +38,20 @@ def main() -> None:
             print(
                 f"{what}: status {status}, {time.time() - began - 10:.0f} s after its planned end"
             )
+        long_run(folder, "--profile", "soak")
+        long_run(folder, "--stages", "gemm-bf16")
 
-        burn, sizes = start(folder, {"gpus": 8, "speed": 1500}, "72h", "--profile", "soak"), []
-        while burn.poll() is None:
-            sizes.append(usage(burn.pid).resident_mib)
-            time.sleep(1)
-        (record,) = folder.glob("run/records/*")
-        quarters = ", ".join(f"{max(sizes[: len(sizes) * n // 4]):.0f}" for n in (1, 2, 3, 4))
-        print(f"72 h on 8 GPUs: status {burn.returncode}, {record.stat().st_size / 1e6:.1f} MB")
-        print(f"the supervisor's most resident MiB by the end of each quarter: {quarters}")
+
+def long_run(folder: Path, *arguments: str) -> None:
+    burn, sizes = start(folder, {"gpus": 8, "speed": 1500}, "72h", *arguments), []
+    while burn.poll() is None:
+        sizes.append(usage(burn.pid).resident_mib)
+        time.sleep(1)
+    (record,) = folder.glob("run/records/*")
+    quarters = ", ".join(f"{max(sizes[: len(sizes) * n // 4]):.0f}" for n in (1, 2, 3, 4))
+    print(f"72 h on 8 GPUs, {' '.join(arguments)}: status {burn.returncode}")
+    print(f"  the record has {record.stat().st_size / 1e6:.1f} MB")
+    print(f"  the supervisor's most resident MiB by the end of each quarter: {quarters}")
 
 
 if __name__ == "__main__":
