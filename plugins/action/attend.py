@@ -15,7 +15,7 @@ from ...python.fleetburn.report.folder import RunFolder
 from ..plugin_utils.base import CHECK_MODE, HostAction, Result, problem_of
 from ..plugin_utils.following import JobState, planned_end
 
-_STUCK_AFTER_S = 300  # a supervisor that writes nothing for this long is blocked in the driver
+_STUCK_AFTER_S = 300  # a supervisor that writes nothing for this long is stuck
 _SHORTEST_CALL_S, _LONGEST_CALL_S = 15, 60
 
 

@@ -19,6 +19,11 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def read_start(path: Path, most_bytes: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(min(path.stat().st_size, most_bytes))
+
+
 def read_fact(path: Path) -> str:
     """From /sys, /proc or /etc. Empty where this system, or this user, has no such file."""
     try:

@@ -189,6 +189,11 @@ class XidEvent:
 EventKind = Literal["xid", "sxid", "aer", "lost", "init_failed", "nvlink", "driver"]
 
 
+def pci_slot(address: str | None) -> str | None:
+    """The address without its function, which an Xid's line leaves out."""
+    return address and address.partition(".")[0]
+
+
 @dataclass(frozen=True)
 class KernelEvent:
     """What the kernel log said, with its repeats."""

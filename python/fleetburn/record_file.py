@@ -7,6 +7,7 @@ from typing import Any
 
 from . import __version__, codec
 from .errors import FormatError
+from .files import read_start
 from .record import FORMAT, Record
 
 MAX_RECORD_BYTES = 32 * 2**20
@@ -33,8 +34,7 @@ def parse_record(text: str | bytes) -> Record:
 
 
 def read_record(path: Path) -> Record:
-    with path.open("rb") as file:
-        return parse_record(file.read(min(path.stat().st_size, MAX_RECORD_BYTES + 1)))
+    return parse_record(read_start(path, MAX_RECORD_BYTES + 1))
 
 
 def _checksum(fields: Mapping[str, Any]) -> str:

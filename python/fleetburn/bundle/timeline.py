@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..record import LINK_STATES, GpuRecord, KernelEvent, Record
 from ..report.text import table
 from ..report.wording import printable, utc
-from ..verdict.events import gpus_behind
+from ..verdict.events import as_event, gpus_behind
 from ..verdict.meanings import name_of
 from ..verdict.thermal import slowdown_name
 from .tables import reading
@@ -47,8 +47,7 @@ def _of_gpu(gpu: GpuRecord) -> Iterator[_Entry]:
         yield stage.began_at_s, f"{stage.workload.name} begins"
         yield stage.first_wrong_at_s, f"the first of {stage.wrong} wrong results is found"
     for xid in gpu.xids or ():
-        event = KernelEvent("xid", xid.code, None, None, xid.count, xid.first_at_s, xid.last_at_s)
-        yield from _repeats(event, "NVML")
+        yield from _repeats(as_event(xid), "NVML")
     for slowdown in gpu.telemetry.clock_events or ():
         if name := slowdown_name(slowdown):
             yield slowdown.first_at_s, f"{name} begins"

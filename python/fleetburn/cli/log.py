@@ -13,7 +13,7 @@ from pathlib import Path
 from ..errors import UsageError
 from ..kernel_log.parser import LogParser
 from ..kernel_log.tally import Tally
-from ..record import EventKind, KernelEvent
+from ..record import EventKind, KernelEvent, pci_slot
 from ..report.wording import printable
 from ..verdict.finding import SEVERITIES, Severity
 from ..verdict.meanings import meaning_of, name_of
@@ -93,7 +93,7 @@ def _entry(
     kind: EventKind, code: int | None, address: str | None, fatal: bool | None
 ) -> tuple[Severity, str]:
     severity = meaning_of(KernelEvent(kind, code, address, fatal)).severity
-    pci = address and address.partition(".")[0]
+    pci = pci_slot(address)
     return severity, " " + json.dumps(
         {"kind": kind, "code": code, "pci": pci, "severity": severity}
     )

@@ -10,7 +10,7 @@ import re
 from collections import deque
 from typing import NamedTuple
 
-from ..record import EventKind, KernelEvent
+from ..record import EventKind, KernelEvent, pci_slot
 
 _LINE_LENGTH = 500
 _REMEMBERED = 256
@@ -104,7 +104,7 @@ class LogParser:
             address, code = _address(xid[1]), int(xid[2])
             fatal = _fatality(message[xid.end() :]) if code in _NVLINK_XIDS else None
             if code == _OFF_THE_BUS:
-                self._expect("lost", _slot(address))
+                self._expect("lost", pci_slot(address))
             return KernelEvent("xid", code, address, fatal, count, lines=(raw,))
         if message.startswith("NVRM:"):
             return self._read_driver(message.removeprefix("NVRM:"), raw, count)
@@ -131,7 +131,7 @@ class LogParser:
         concludes = "off the bus and" in text or "in this system" in text
         if concludes and (opening := self._take_opening(None if opened else kind)):
             address, lines = opening.address, list(dict.fromkeys((opening.raw, raw)))
-        if kind == "lost" and self._was_expected("lost", _slot(address)):
+        if kind == "lost" and self._was_expected("lost", pci_slot(address)):
             return None
         return KernelEvent(kind, None, address, None, count, lines=tuple(lines))
 
@@ -231,10 +231,6 @@ def _address(text: str) -> str | None:
         return None
     *_, domain, bus, device = ("0", *found[0].lower().split(":"))
     return f"{int(domain, 16):04x}:{bus}:{device}"
-
-
-def _slot(address: str | None) -> str | None:
-    return address and address.partition(".")[0]
 
 
 def _requester(port: str | None, number: int) -> str:

@@ -123,3 +123,7 @@ class Simulation:
 
     def faults_of(self, gpu: int) -> tuple[Fault, ...]:
         return tuple(fault for fault in self.faults if fault.gpu in (None, gpu))
+
+    def hangs_at_start(self, gpu: int, library: Library) -> bool:
+        hangs = (fault for fault in self.faults_of(gpu) if isinstance(fault, Hang))
+        return any((hang.library, hang.when) == (library, "before") for hang in hangs)

@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 from .. import codec
 from ..boot import made_here, this_boot
 from ..errors import FormatError, UsageError
-from ..files import write_atomically
+from ..files import read_start, write_atomically
 from ..record import Boot, Problem, Record, record_of_problem
 from ..record_file import MAX_RECORD_BYTES, read_record, record_text
 from ..verdict.judge import judge
@@ -117,7 +117,7 @@ class RunFolder:
         if not self._run.exists():
             return Run((), Limits())
         try:
-            run = codec.loads(Run, _content(self._run))
+            run = codec.loads(Run, read_start(self._run, MAX_RECORD_BYTES))
         except (OSError, FormatError) as error:
             raise UsageError(f"cannot read {self._run}: {error}") from None
         if run.format != _RUN_FORMAT:
@@ -147,11 +147,6 @@ def _new_folder(parent: Path) -> Path:
             path = path.with_name(f"{stamp}-{attempt}")
         else:
             return path
-
-
-def _content(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(min(path.stat().st_size, MAX_RECORD_BYTES + 1))
 
 
 def _read(path: Path, host: str, boot: Boot | None, exact: bool) -> Record:

@@ -8,7 +8,7 @@ import uuid
 from typing import Any
 
 from ..hardware import HardwareError, Machine, Sample, process_label
-from ..plan.simulation import Hang, Lost, Reading, Simulation, Throttle, Xid
+from ..plan.simulation import Lost, Reading, Simulation, Throttle, Xid
 from ..record import Health, HostFacts, Identity, Problem, Unread
 from .board import GpuState, gpu_state
 from .models import MODELS
@@ -54,9 +54,7 @@ class SimulatedSensors:
         self._readings: dict[str, Reading] = {f.name: f for f in faults if isinstance(f, Reading)}
         # Like NVML's events, these sensors never deliver an Xid from before they were opened.
         self._xids = tuple(f.code for f in faults if isinstance(f, Xid) and f.when == "during")
-        state.nvml_hangs = any(
-            isinstance(f, Hang) and (f.library, f.when) == ("nvml", "before") for f in faults
-        )
+        state.nvml_hangs = simulation.hangs_at_start(index, "nvml")
         self._event_shares = {_POWER_CAP: 1.0}
         for fault in faults:
             if isinstance(fault, Throttle):

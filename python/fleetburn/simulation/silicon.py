@@ -40,9 +40,7 @@ class Silicon:
         self._once = [fault for fault in corruptions if fault.how in ("bit", "nan")]
         self._due: list[Corrupt] = []
         self._free_at = 0.0
-        if any(
-            isinstance(f, Hang) and (f.library, f.when) == ("cuda", "before") for f in self._faults
-        ):
+        if plan.simulation.hangs_at_start(index, "cuda"):
             threading.Event().wait()
 
     def begin(self, spec: StageSpec, peer: int | None) -> None:

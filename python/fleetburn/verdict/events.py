@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..record import EventKind, GpuRecord, KernelEvent, Record
+from ..record import EventKind, GpuRecord, KernelEvent, Record, XidEvent, pci_slot
 from .finding import RESET_AND_RETEST, Finding, Severity
 from .limits import Limits
 from .meanings import PROGRAM_FAULTS, meaning_of, name_of, recovery_action
@@ -38,8 +38,7 @@ def in_the_run(record: Record, limits: Limits) -> Iterator[Finding]:
     for gpu in record.gpus:
         for xid in gpu.xids or ():
             if (gpu.identity.index, "xid", xid.code) not in in_log:
-                event = KernelEvent("xid", xid.code, None, None, xid.count, xid.first_at_s)
-                yield _on_gpu(event, gpu)
+                yield _on_gpu(as_event(xid), gpu)
 
 
 def before_the_run(record: Record, _: Limits) -> Iterator[Finding]:
@@ -72,19 +71,22 @@ def log_not_read(record: Record, _: Limits) -> Iterator[Finding]:
         yield Finding("not_read", "warn", None, message, "See what fills dmesg, and run again.")
 
 
+def as_event(xid: XidEvent) -> KernelEvent:
+    return KernelEvent("xid", xid.code, None, None, xid.count, xid.first_at_s, xid.last_at_s)
+
+
 def gpus_behind(event: KernelEvent, record: Record) -> list[GpuRecord]:
     """The run's GPU at the event's address, or those behind the PCIe port that is there."""
     if not event.address:
         return []
-    device = event.address.partition(".")[0]
 
     def is_port(address: str) -> bool:  # one device's functions may be ports to different slots
-        return event.kind == "aer" and event.address in (address, address.partition(".")[0])
+        return event.kind == "aer" and event.address in (address, pci_slot(address))
 
     return [
         gpu
         for gpu in record.gpus
-        if (gpu.identity.pci_address or "").partition(".")[0] == device
+        if pci_slot(gpu.identity.pci_address) == pci_slot(event.address)
         or any(map(is_port, gpu.identity.bridges))
     ]
 
