@@ -240,3 +240,19 @@ def test_nvlinks(nvml, opened, generation):
     count(1, 9, 1), count(2, 900, 0)  # the third link's old errors are only now readable
     nvml.calls["nvmlDeviceGetNvLinkState[0]"] = 0
     assert links() == (0b110, 19, 1)
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"), [("Unknown", "failed"), ("NoPermission", "no_permission")]
+)
+@pytest.mark.parametrize("failing", [[1], [0, 1, 2]])
+def test_an_nvlink_that_cannot_be_asked_is_never_down(nvml, opened, error, reason, failing):
+    healthy = {f"nvmlDeviceGetNvLinkState[{link}]": 1 for link in range(3)}
+    nvml.calls |= healthy
+    gpu = opened()
+    for _ in ("at the first look", "later"):
+        nvml.fail(error, *(f"nvmlDeviceGetNvLinkState[{link}]" for link in failing))
+        health = gpu.counters()
+        assert (health.nvlinks_up, health.unread["nvlinks_up"]) == (None, reason)
+        nvml.calls |= healthy
+        assert gpu.counters().nvlinks_up == 0b111

@@ -16,6 +16,7 @@ from fleetburn import api
 from fleetburn.host import child_process, gpu_run, sensor_client
 from fleetburn.host.supervisor import Controls, run_plan
 from fleetburn.plan.options import make_plan
+from fleetburn.record import Problem
 from fleetburn.record_file import record_text
 from support.burns import ONE_STAGE, reading, started, the_host, the_record
 from support.commands import (
@@ -123,6 +124,19 @@ def test_the_load_stops_short_of_a_temperature(burn_arguments, tmp_path, core_c,
     host = the_host(tmp_path)
     assert serious(host) == {("overheat", "fail", 0)}
     assert (host["gpus"][0]["loaded_s"] < 50, host["gpus"][1]["verdict"]) == (True, "pass")
+
+
+def test_a_worker_that_lingered_does_not_turn_off_the_heat_guard(monkeypatch):
+    start_worker = gpu_run.GpuRun.start_worker
+
+    def after_one_lingered(run, *arguments):
+        run.note(Problem("lingering", ""))
+        start_worker(run, *arguments)
+
+    monkeypatch.setattr(gpu_run.GpuRun, "start_worker", after_one_lingered)
+    host = {"speed": 20, "faults": [{"gpu": 0, **reading("core_c", after=94)}]}
+    record = run_plan(make_plan({"simulate": host, "stages": "gemm-bf16"}), "a", Controls())
+    assert [problem.kind for problem in record.problems] == ["lingering", "too_hot"]
 
 
 def test_a_gpu_with_no_temperature_is_not_burned_under_a_limit(burn_arguments, tmp_path):

@@ -20,26 +20,24 @@ _RECOVERY_COUNTERS = (pynvml.NVML_NVLINK_ERROR_DL_RECOVERY,)
 class NvLinks:
     def __init__(self, handle: Any) -> None:
         self._handle = handle
-        self._links = [
-            link
-            for link in range(pynvml.NVML_NVLINK_MAX_LINKS)
-            if ask("nvmlDeviceGetNvLinkState", handle, link) is not None
-        ]
+        links = range(pynvml.NVML_NVLINK_MAX_LINKS)
+        self._links = [link for link in links if self._state(link) is not None]
         self.errors = _Sum(handle, self._links, _ERROR_FIELDS, _ERROR_COUNTERS).read
         self.recoveries = _Sum(handle, self._links, _RECOVERY_FIELDS, _RECOVERY_COUNTERS).read
 
     def up(self) -> int:
         if not self._links:
             raise NoAnswerError(pynvml.NVML_ERROR_NOT_SUPPORTED)
-        return sum(self._is_up(link) << link for link in self._links)
+        return sum(1 << link for link in self._links if self._state(link))
 
-    def _is_up(self, link: int) -> bool:
+    def _state(self, link: int) -> int | None:
+        """None if there is no such link, or no longer. A call that fails says nothing of it."""
         try:
-            return bool(call("nvmlDeviceGetNvLinkState", self._handle, link))
+            return int(call("nvmlDeviceGetNvLinkState", self._handle, link))
         except NoAnswerError as error:
-            if error.reason == "failed":
+            if error.reason in ("failed", "no_permission"):
                 raise
-            return False  # the driver has taken it away
+            return None
 
 
 class _Sum:

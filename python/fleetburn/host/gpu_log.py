@@ -15,6 +15,11 @@ class GpuLog:
         self.telemetry, self.health = TelemetryLog(), HealthLog()
         self._past: list[StageResult] = []  # the record is made every second, and these stay
 
+    @property
+    def stopped(self) -> bool:
+        """By a problem. A GPU whose last worker lingers goes on with the next."""
+        return any(problem.kind != "lingering" for problem in self.problems)
+
     def record(self) -> GpuRecord:
         self._past += (meter.result() for meter in self.meters[len(self._past) : -1])
         return GpuRecord(
@@ -36,7 +41,7 @@ class GpuLog:
         return GpuProgress(
             index=self.identity.index,
             name=self.identity.name,
-            status=self.problems[-1].kind.replace("_", " ") if self.problems else status,
+            status=self.problems[-1].kind.replace("_", " ") if self.stopped else status,
             troubled=bool(wrong or self.problems),
             rate=meter.latest_rate if meter and with_rate else None,
             unit=meter.workload.unit if meter else "",
@@ -48,5 +53,5 @@ class GpuLog:
             memory_clock_mhz=sample.memory_clock_mhz,
             event_bits=sample.event_bits,
             produced=sum(meter.total.produced for meter in self.meters),
-            stopped=bool(self.problems),
+            stopped=self.stopped,
         )

@@ -235,7 +235,7 @@ class GpuRun:
         if self.state is State.LOADED:
             self._meters[-1].add_sample(reading.sample)
         heat = too_hot(reading.sample.core_c, self.identity, self._plan.stop_temperature_c)
-        if heat and self._meters and not self.log.problems:
+        if heat and self._meters and not self.log.stopped:
             self.note(heat)
             self.stop()
         unguarded = self._plan.stop_temperature_c and reading.sample.core_c is None
