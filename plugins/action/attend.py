@@ -12,6 +12,7 @@ from ...python.fleetburn.progress import Progress
 from ...python.fleetburn.record import Problem, Record, record_of_problem
 from ...python.fleetburn.record_file import parse_record
 from ...python.fleetburn.report.folder import RunFolder
+from ...python.fleetburn.verdict.completion import power_and_heat
 from ..plugin_utils.base import CHECK_MODE, HostAction, Result, problem_of
 from ..plugin_utils.following import JobState, planned_end
 
@@ -131,12 +132,8 @@ class ActionModule(HostAction):
 def _last_seen(state: JobState) -> str:
     if not (state.progress and state.progress.gpus):
         return ""
-    gpus = state.progress.gpus
-    return (
-        f", and was last seen {state.progress.done_s:.0f} s into it, when its GPUs drew "
-        f"{sum(gpu.power_w or 0 for gpu in gpus):.0f} W and the hottest had "
-        f"{max(gpu.core_c or 0 for gpu in gpus):g} C"
-    )
+    done_s, gpus = state.progress.done_s, state.progress.gpus
+    return f", and was last seen {done_s:.0f} s into it, when {power_and_heat(gpus)}"
 
 
 def _progress_in(answer: Result) -> Progress | None:

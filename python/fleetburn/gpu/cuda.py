@@ -6,7 +6,7 @@ from cupy.cuda import driver, runtime
 
 from ..hardware import HardwareError
 from .cublaslt import LibraryError
-from .driver import NO_DEVICE, NOT_IN_CUDA, NOT_THE_CARD, start_error, visible_uuids
+from .driver import NO_DEVICE, NOT_IN_CUDA, cuda_error, start_error, visible_uuids
 
 _EXECUTION_FAILED = 13  # cuBLAS's status for a GPU that failed
 _FP32_OVER_FP64 = 87  # cudaDevAttrSingleToDoublePrecisionPerfRatio
@@ -53,10 +53,7 @@ def open_context(uuid: str) -> Context:
 def explained(error: Exception) -> Exception:
     """A HardwareError if it came from CUDA or cuBLASLt, and otherwise the error itself."""
     if isinstance(error, runtime.CUDARuntimeError | driver.CUDADriverError):
-        if error.status in NOT_THE_CARD:
-            kind, advice = NOT_THE_CARD[error.status]
-            return HardwareError(kind, f"{error}: {advice}")
-        return HardwareError("crash", str(error))
+        return cuda_error(error.status, str(error))
     if isinstance(error, LibraryError):
         failed = error.status == _EXECUTION_FAILED
         return HardwareError("crash" if failed else "driver", f"cuBLASLt: {error}")

@@ -57,6 +57,14 @@ def version_mismatch(library: str, root: Path = Path("/"), version: str = "") ->
     )
 
 
+def cuda_error(status: int, words: str) -> HardwareError:
+    """Of a call on a GPU, once CUDA has started."""
+    if status in NOT_THE_CARD:
+        kind, advice = NOT_THE_CARD[status]
+        return HardwareError(kind, f"{words}: {advice}")
+    return HardwareError("crash", words)
+
+
 def start_error(status: int) -> str:
     advice = NOT_THE_CARD[status][1] if status in NOT_THE_CARD else "read dmesg"
     if status == _OTHER_VERSION:

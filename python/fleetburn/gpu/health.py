@@ -67,11 +67,7 @@ class HealthReader:
             "ecc_lifetime_uncorrected": lambda: get(
                 "TotalEccErrors", _UNCORRECTED, pynvml.NVML_AGGREGATE_ECC
             ),
-            "sram_worn_out": lambda: (
-                (
-                    self._filled("SramEccErrorStatus", pynvml.c_nvmlEccSramErrorStatus_v1_t())
-                ).bThresholdExceeded
-            ),
+            "sram_worn_out": self._sram_worn_out,
             "retired_pages": lambda: sum(len(get("RetiredPages", c)) for c in _RETIREMENT_CAUSES),
             "repair_pending": lambda: int(any(get("RepairStatus"))),
             "fabric_ready": self._fabric_ready,
@@ -85,6 +81,10 @@ class HealthReader:
                 raise
             return 1
         return 0
+
+    def _sram_worn_out(self) -> int:
+        status = self._filled("SramEccErrorStatus", pynvml.c_nvmlEccSramErrorStatus_v1_t())
+        return int(status.bThresholdExceeded)
 
     def _fabric_ready(self) -> int:
         """From Hopper on, a GPU behind NVSwitches registers with Fabric Manager."""

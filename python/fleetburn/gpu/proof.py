@@ -6,7 +6,7 @@ import os
 
 from ..hardware import HardwareError
 from ..record import Identity
-from .driver import NOT_IN_CUDA, NOT_THE_CARD, check_driver, libcuda, visible_uuids
+from .driver import NOT_IN_CUDA, check_driver, cuda_error, libcuda, visible_uuids
 
 _WORDS, _PATTERN = 1024, 0x5AC3_3CA5
 
@@ -29,8 +29,5 @@ def prove_cuda(gpu: Identity) -> None:
 
 
 def _check(status: int) -> None:
-    if status in NOT_THE_CARD:
-        kind, advice = NOT_THE_CARD[status]
-        raise HardwareError(kind, f"CUDA error {status}: {advice}")
     if status:
-        raise HardwareError("crash", f"CUDA failed on it with error {status}")
+        raise cuda_error(status, f"CUDA failed on it with error {status}")

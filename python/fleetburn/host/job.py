@@ -37,9 +37,8 @@ def main() -> None:
     def save(record: Record) -> None:
         write_atomically(folder / "record.json", record_text(record))
 
-    (folder / "disk_error").write_bytes(
-        b" " * _ERROR_BYTES
-    )  # a full disk would have no room for it
+    # Made now, since a full disk would have no room for it.
+    (folder / "disk_error").write_bytes(b" " * _ERROR_BYTES)
     with stop_on_signals() as signalled:
         controls = Controls(
             stop_wanted=lambda: signalled() or (folder / "stop").exists(),

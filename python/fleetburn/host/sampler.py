@@ -37,9 +37,8 @@ class Sampler:
         self.inbox: deque[Reading | Checkup] = deque()
         self.instant_power_w: deque[float] = deque()
         self.watching_power = False
-        self.warm = (
-            False  # since a load became steady: time to read the link, which slows when idle
-        )
+        # Once a load is steady, it is time to read the link, which slows down when idle.
+        self.warm = False
         self.steady_stage: int | None = None
         self.problem: Problem | None = None
         self._sensors = sensors

@@ -1,10 +1,11 @@
 """Whether the plan was carried out. A pass needs verified work on every expected GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..plan.fit import turns
 from ..plan.values import MAX_GPUS
-from ..record import GpuRecord, Problem, ProblemKind, Record
+from ..progress import GpuProgress
+from ..record import GpuRecord, Problem, ProblemKind, RawSample, Record
 from .finding import (
     CHECK_COOLING,
     FIX_SOFTWARE,
@@ -70,8 +71,8 @@ def problems(record: Record, _: Limits) -> Iterator[Finding]:
             yield Finding("hidden", "info", problem.gpu, f"not tested: {problem.detail}")
         else:
             code, severity, advice = _PROBLEMS[problem.kind]
-            message = problem.detail + _last_seen(record) * (problem.kind == "rebooted")
-            yield Finding(code, severity, problem.gpu, message, advice)
+            last_seen = _last_seen(record) if problem.kind == "rebooted" else ""
+            yield Finding(code, severity, problem.gpu, problem.detail + last_seen, advice)
 
 
 def _last_seen(record: Record) -> str:
@@ -80,11 +81,16 @@ def _last_seen(record: Record) -> str:
         return ""
     stages = max((gpu.stages for gpu in record.gpus), key=len)
     doing = f"in {stages[-1].workload.name}" if stages else "before the load"
-    return (
-        f"; in its last samples, {max(sample.at_s for sample in last):.0f} s into the run and "
-        f"{doing}, its GPUs drew {sum(sample.power_w or 0 for sample in last):.0f} W and the "
-        f"hottest had {max(sample.core_c or 0 for sample in last):g} C"
-    )
+    at_s = max(sample.at_s for sample in last)
+    return f"; in its last samples, {at_s:.0f} s into the run and {doing}, {power_and_heat(last)}"
+
+
+def power_and_heat(gpus: Sequence[RawSample | GpuProgress]) -> str:
+    watts = [gpu.power_w for gpu in gpus if gpu.power_w is not None]
+    heat = [gpu.core_c for gpu in gpus if gpu.core_c is not None]
+    drew = f"{sum(watts):.0f} W" if watts else "an unknown power"
+    had = f"{max(heat):g} C" if heat else "an unknown temperature"
+    return f"its GPUs drew {drew} and the hottest had {had}"
 
 
 def _met_while_copying(problem: Problem, peer_is_lost: bool) -> Finding:

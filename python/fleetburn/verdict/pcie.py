@@ -69,11 +69,8 @@ def errors(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
     corrected: tuple[tuple[str, str, Severity], ...] = (
         ("pcie_replays", "replays", "fail"),
         ("pcie_corrected", "corrected errors", "fail"),
-        (
-            "pcie_bad_packets",
-            "bad packets",
-            "warn",
-        ),  # healthy cards get some, and no limit is known
+        # Healthy cards get some of these, and no limit is known.
+        ("pcie_bad_packets", "bad packets", "warn"),
     )
     for counter, what, severity in corrected:
         if (rate := round(per_minute(gpu, growth(gpu, counter)), 2)) > allowed:
