@@ -39,7 +39,8 @@ class ActionModule(Action):
             problem = Problem("not_run", "it failed, or was unreachable, before the burn began")
             folder.save(record_of_problem(str(host), problem))
         run_id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:8]}"
-        return {"id": run_id, "folder": str(folder.path)}
+        slurm = any(codec.loads(Settings, plan["settings"]).slurm.drain for plan in plans.values())
+        return {"id": run_id, "folder": str(folder.path), "slurm": slurm}
 
 
 def _refuse_wrong_variables(plans: Mapping[str, Mapping[str, str]]) -> None:

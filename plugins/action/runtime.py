@@ -13,7 +13,7 @@ _DEADLINE_S = 7200  # a whole fleet may be downloading over one link
 class ActionModule(HostAction):
     def act(self, args: Mapping[str, Any]) -> Result:
         settings = self.read_settings()
-        cuda = None if settings.plan.simulation else settings.runtime_cuda
+        cuda = None if settings.plan.simulation else settings.runtime.cuda
         install = functools.partial(
             self.call,
             "runtime",
@@ -21,9 +21,9 @@ class ActionModule(HostAction):
             state_dir=settings.state_dir,
             archive=payload.library_archive(),
             cuda=cuda,
-            python=settings.runtime_python,
+            python=settings.runtime.python,
             requirements=payload.requirements(cuda),
-            pip_args=list(settings.runtime_pip_args),
+            pip_args=list(settings.runtime.pip_args),
         )
         result = install()
         # Debian and Ubuntu keep pip's installer in a package that servers often lack.

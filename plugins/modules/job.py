@@ -101,13 +101,13 @@ import fcntl
 import hashlib
 import json
 import re
-import subprocess
 import time
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.detach import detach
 from ..module_utils.state_dir import DEFAULT_STATE_DIR, locked, private_folder
 
 MAX_FILE_BYTES = 32 * 2**20 + 1  # one over the controller's limit, so that it can tell
@@ -150,15 +150,7 @@ def launch(run: Path, params: dict[str, Any]) -> None:
     (run / "job.json").write_text(json.dumps(job))
     with (run / "alive").open("w") as lock, (run / "log").open("w") as log:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        subprocess.Popen(
-            [params["python"], params["library"], "job", str(run)],
-            cwd=run,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=[lock.fileno()],
-            start_new_session=True,
-        )
+        detach([params["python"], params["library"], "job", str(run)], run, log, lock)
 
 
 def start(module: AnsibleModule, state_dir: Path, jobs: Path) -> bool:

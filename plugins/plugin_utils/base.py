@@ -48,6 +48,11 @@ class Action(ActionBase):  # type: ignore[misc]
         """As they were when the run was planned. Its files may change during a day's burn."""
         return codec.loads(Settings, self.variables[PLANNED]["settings"])
 
+    @property
+    def starting(self) -> bool:
+        """Whether this host is about to begin a burn, rather than rejoin one or be left out."""
+        return True
+
     def of_every_host(self, variable: str) -> dict[str, Any]:
         """A registered variable, for the hosts that are still in the play."""
         hostvars = self.variables["hostvars"]

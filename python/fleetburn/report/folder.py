@@ -21,6 +21,7 @@ from ..verdict.limits import Limits
 from ..verdict.outcome import Report
 
 JSON_NAME, JUNIT_NAME, BUNDLES_NAME = "report.json", "junit.xml", "bundles"
+HTML_NAME, CSV_NAME, FAILED_NAME = "report.html", "gpus.csv", "failed-hosts.txt"
 
 _DEFAULT_PARENT = "fleetburn-runs"
 _RUN_FORMAT = 1
@@ -42,19 +43,31 @@ class RunFolder:
         self.records = path / "records"
         self._run = path / "run.json"
         self._bundles = path / BUNDLES_NAME
-        self._own = (self._run, self.records, self._bundles, path / JSON_NAME, path / JUNIT_NAME)
+        self.jobs = path / ".jobs"  # what the playbook knows of the hosts' burns
+        self.peers = path / "peers"  # in a retest, the records of the rest of the fleet
+        reports = (JSON_NAME, JUNIT_NAME, HTML_NAME, CSV_NAME, FAILED_NAME)
+        folders = (self.records, self.peers, self.jobs, self._bundles)
+        self._own = (self._run, *folders, *(path / name for name in reports))
         self._made: list[Path] = []  # the folders that `begin` made, the innermost first
         self._aside: Path | None = None
 
     @classmethod
     def latest(cls) -> "RunFolder":
-        runs = sorted(Path(_DEFAULT_PARENT).glob("*/run.json"), key=lambda run: run.stat().st_mtime)
-        if not runs:
+        if not (runs := cls.saved()):
             raise UsageError(f"there is no run in {_DEFAULT_PARENT}; give the folder of a burn")
-        return cls(runs[-1].parent)
+        return runs[0]
 
     @classmethod
-    def begin(cls, path: Path | None, hosts: Sequence[str], limits: Limits) -> "RunFolder":
+    def saved(cls, given: Path | None = None) -> list["RunFolder"]:
+        """The runs in the default place and in the folder given, the newest first."""
+        runs = {*Path(_DEFAULT_PARENT).absolute().glob("*/run.json")}
+        runs |= {*given.expanduser().absolute().glob("run.json")} if given else set()
+        return [cls(run.parent) for run in sorted(runs, key=lambda run: -run.stat().st_mtime)]
+
+    @classmethod
+    def begin(
+        cls, path: Path | None, hosts: Sequence[str], limits: Limits, fleet: Path | None = None
+    ) -> "RunFolder":
         """Make the folder. An earlier run in it moves aside, not to be lost or taken for this."""
         try:
             given = (path or Path(_DEFAULT_PARENT)).expanduser().absolute()
@@ -67,11 +80,32 @@ class RunFolder:
                 for entry in earlier:
                     entry.rename(folder._aside / entry.name)
             folder.records.mkdir()
+            if fleet:
+                moved = folder._aside if fleet.samefile(folder.path) else None
+                folder._keep_peers(cls(moved or fleet), hosts)
             write_atomically(folder._run, codec.dumps(Run(tuple(hosts), limits), indent=1))
         except OSError as error:
             where = path or _DEFAULT_PARENT
             raise UsageError(f"cannot write to {where}: {error.strerror}") from None
         return folder
+
+    def _keep_peers(self, fleet: "RunFolder", hosts: Sequence[str]) -> None:
+        """So that a retest is judged alike wherever its folder goes. Links take no room."""
+        self.peers.mkdir()
+        paths = (*fleet.peers.glob("[!.]*.json"), *fleet.records.glob("[!.]*.json"))
+        retested = {self._record_path(host).name for host in hosts}
+        for name, path in {path.name: path for path in paths if path.name not in retested}.items():
+            try:
+                (self.peers / name).hardlink_to(path)
+            except OSError:  # another file system
+                shutil.copyfile(path, self.peers / name)
+
+    def hosts(self) -> tuple[str, ...]:
+        return self._load_run().hosts
+
+    def rejoin(self, hosts: Sequence[str], limits: Limits) -> None:
+        """Go on with a run that has no report yet."""
+        write_atomically(self._run, codec.dumps(Run(tuple(hosts), limits), indent=1))
 
     def withdraw(self) -> None:
         """Undo `begin`, for a run that was refused before its load."""
@@ -90,12 +124,16 @@ class RunFolder:
         return _read(self._record_path(host), host, None, exact=True)
 
     def bundle_path(self, host: str, folder: Path | None = None) -> Path:
-        return (folder or self._bundles) / f"{_file_name(host)}.tar.gz"
+        return (folder or self._bundles) / f"{file_name(host)}.tar.gz"
 
     def judge(self, limit_changes: Mapping[str, Any]) -> Report:
         """By the run's own limits, but for those changed."""
         records, limits = self.load()
-        return judge(records, replace(limits, **limit_changes))
+        retested = {record.host for record in records}
+        paths = sorted(self.peers.glob("[!.]*.json"))
+        saved = (_read(path, unquote(path.stem), None, exact=False) for path in paths)
+        peers = {record.host: record for record in saved if record.host not in retested}
+        return judge(records, replace(limits, **limit_changes), list(peers.values()))
 
     def load(self) -> tuple[list[Record], Limits]:
         """A damaged or missing record becomes one that says so, and spares the rest."""
@@ -125,10 +163,10 @@ class RunFolder:
         return run
 
     def _record_path(self, host: str) -> Path:
-        return self.records / f"{_file_name(host)}.json"
+        return self.records / f"{file_name(host)}.json"
 
 
-def _file_name(host: str) -> str:
+def file_name(host: str) -> str:
     name = quote(host, safe="")
     if len(name) > _LONGEST_NAME:
         return f"{name[:100]}-{hashlib.sha256(name.encode()).hexdigest()}"

@@ -67,9 +67,9 @@ _FLEET_RULES = (
 )
 
 
-def judge(records: Sequence[Record], limits: Limits) -> Report:
-    """`records` holds one for each host."""
-    return _judge(records, limits, completion.unfinished)
+def judge(records: Sequence[Record], limits: Limits, saved: Sequence[Record] = ()) -> Report:
+    """`records` holds one for each host. Those in `saved` are other hosts, and only peers."""
+    return _judge(records, limits, completion.unfinished, saved)
 
 
 def judge_check(record: Record, limits: Limits) -> Report:
@@ -87,11 +87,14 @@ def _awake(gpu: GpuRecord) -> Health | None:
     return replace(gpu.after, pcie_width=width, pcie_generation=generation)
 
 
-def _judge(records: Sequence[Record], limits: Limits, unfinished: _HostRule) -> Report:
+def _judge(
+    records: Sequence[Record], limits: Limits, unfinished: _HostRule, saved: Sequence[Record] = ()
+) -> Report:
     findings = {r.host: [*_own_findings(r, limits), *unfinished(r, limits)] for r in records}
     for fleet_rule in _FLEET_RULES:
-        for host, finding in fleet_rule(records, limits):
-            findings[host].append(finding)
+        for host, finding in fleet_rule([*records, *saved], limits):
+            if host in findings:
+                findings[host].append(finding)
     hosts = {r.host: host_report(r, allow_for_visitors(r, findings[r.host])) for r in records}
     counts = Counter(host.verdict for host in hosts.values())
     return Report(
@@ -108,6 +111,7 @@ def _judge(records: Sequence[Record], limits: Limits, unfinished: _HostRule) -> 
         ),
         limits=limits,
         hosts={name: hosts[name] for name in sorted(hosts, key=lambda n: (_rank(hosts[n]), n))},
+        saved_peers=sum(bool(record.gpus) for record in saved),
     )
 
 

@@ -93,6 +93,7 @@ class Report:
     totals: Totals
     limits: Limits
     hosts: dict[str, HostReport]  # worst first, then slowest first
+    saved_peers: int = 0  # the hosts of an earlier run that these were compared with too
 
     @property
     def exit_status(self) -> int:

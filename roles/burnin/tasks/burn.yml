@@ -1,4 +1,11 @@
 ---
+- name: Drain the node
+  ansible.builtin.include_role:
+    name: fleetburn.gpu.burnin_slurm
+    tasks_from: drain
+    rolespec_validate: false
+  when: __burnin_run.slurm
+
 - name: Choose the start time
   fleetburn.gpu.schedule:
   register: __burnin_schedule

@@ -16,6 +16,13 @@
     __burnin_report_path: "{{ __burnin_report.results_dir }}/{{ inventory_hostname | hash('sha256') }}"
     __burnin_report_host: "{{ lookup('ansible.builtin.file', __burnin_report_path) | from_json }}"
 
+- name: Resume the node, or say why not
+  ansible.builtin.include_role:
+    name: fleetburn.gpu.burnin_slurm
+    tasks_from: settle
+    rolespec_validate: false
+  when: __burnin_run.slurm
+
 - name: Pack each failed host's evidence
   fleetburn.gpu.bundle:
     run: "{{ __burnin_run }}"

@@ -1,0 +1,4 @@
+---
+- name: Refuse
+  ansible.builtin.fail:
+    msg: draining is not built yet
