@@ -11,7 +11,7 @@ _COLLECTION = Path(__file__).parents[2]
 _MAIN = (
     b'import importlib, sys\nimportlib.import_module("fleetburn.host." + sys.argv.pop(1)).main()\n'
 )
-_CONTROLLER_ONLY = ("bundle", "cli", "drop_ins", "report", "selftest", "verdict")
+_CONTROLLER_ONLY = ("bundle", "cli", "drop_ins", "report", "selftest")
 
 
 def library_archive() -> str:
