@@ -24,14 +24,14 @@ class ActionModule(Action):
         if not args.get("run"):
             raise UsageError("there is no burn to report; run the role fleetburn.gpu.burnin first")
         folder = RunFolder(Path(args["run"]["folder"]))
-        report = folder.judge({})
         if self._task.check_mode:
+            report = folder.judge({})
             ready = sum(self._is_ready(host) for host in report.hosts.values())
             text = (
                 f"Check mode: {ready} of {len(report.hosts)} hosts are ready. Nothing was burned."
             )
         else:
-            write_reports(report, folder.path)
+            report = write_reports(folder, {})
             where = f", with a bundle for each failed host in {BUNDLES_NAME}/"
             text = (
                 f"Saved in {folder.path}{where * bool(report.totals.failed)}\n\n{summary(report)}"

@@ -48,8 +48,7 @@ def burn_here(
             raise
         try:
             folder.save(record)
-            report = folder.judge({})
-            write_reports(report, folder.path)
+            report = write_reports(folder, {})
         except OSError as error:
             if not any(problem.kind == "disk" for problem in record.problems):
                 record = record.with_problem(disk_problem(error))

@@ -356,6 +356,7 @@ class Record:
     kernel_log: KernelLog | None = None
     boot: Boot | None = None
     saved_at: float | None = None
+    planned_at: float | None = None  # when the load was to start
 
     def with_problem(self, problem: Problem) -> "Record":
         return replace(self, problems=(*self.problems, problem))

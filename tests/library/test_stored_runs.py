@@ -42,7 +42,9 @@ def holds(new, old):
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("format-*/*/records/*")), ids=lambda p: p.stem)
 def test_a_stored_record_opens_whole(path):
-    assert holds(json.loads(record_text(parse_record(path.read_bytes()))), read_json(path))
+    stored = read_json(path)
+    stored.pop("checksum", None)  # which a new field changes
+    assert holds(json.loads(record_text(parse_record(path.read_bytes()))), stored)
 
 
 def test_two_real_h100s_agree_in_every_stage_and_one_throttled_for_a_moment():
@@ -199,8 +201,7 @@ def test_a_host_name_stays_text_and_inside_the_folder(tmp_path_factory, name):
     path = tmp_path_factory.mktemp("run")
     folder = RunFolder.begin(path, [name], Limits())
     folder.save(record_of_problem(name, Problem("unreachable", name)))
-    report = folder.judge({})
-    write_reports(report, path)
+    report = write_reports(folder, {})
     assert len(list(folder.records.iterdir())) == 1
     assert [finding.code for finding in report.hosts[name].findings] == ["unreachable"]
     assert ElementTree.parse(path / "junit.xml").getroot().get("errors") == "1"

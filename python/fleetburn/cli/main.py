@@ -55,10 +55,8 @@ def _check(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace) -> int:
-    changes = _limit_changes(options)
-    report = RunFolder(options.folder).judge(changes)
-    if options.output:
-        write_reports(report, options.output)
+    run, changes = RunFolder(options.folder), _limit_changes(options)
+    report = write_reports(run, changes, options.output) if options.output else run.judge(changes)
     return _print(report, options)
 
 

@@ -52,7 +52,7 @@ def _fleet_table(hosts: dict[str, HostReport], left_out: int) -> list[str]:
 def _span(rates: list[Rate]) -> str:
     if not rates:
         return "-"
-    means = sorted(map(_best, rates))
+    means = sorted(rate.best for rate in rates)
     span = " to ".join(dict.fromkeys((figure(means[0], 1), figure(means[-1], 1))))
     return f"{span} {rates[0].unit} {rates[0].stage}"
 
@@ -103,14 +103,10 @@ def _each_rate(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
 def _each_stage(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
     rows = [["STAGE", "SLOWEST", "ON GPU", "MEDIAN", "FASTEST", "UNIT", "FREE MEMORY COVERED"]]
     for stage, rates in by_stage.items():
-        slowest, means = min(rates, key=_best), sorted(map(_best, rates))
+        slowest, means = min(rates, key=lambda rate: rate.best), sorted(r.best for r in rates)
         low, middle, high = (figure(n, 1) for n in (means[0], statistics.median(means), means[-1]))
         rows.append([stage, low, _ends(slowest), middle, high, slowest.unit, _covered(rates)])
     return rows
-
-
-def _best(rate: Rate) -> float:
-    return max(rate.mean, rate.second_mean or 0)
 
 
 def _ends(rate: Rate) -> str:

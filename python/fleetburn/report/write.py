@@ -1,11 +1,15 @@
-"""Writes a report in every format."""
+"""Judges a run, and writes its report in every format."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from .. import codec
 from ..files import write_atomically
 from ..verdict.outcome import Report
-from .folder import JSON_NAME, JUNIT_NAME
+from .failed_hosts import failed_hosts
+from .folder import CSV_NAME, FAILED_NAME, JSON_NAME, JUNIT_NAME, RunFolder
+from .gpus_csv import gpus_csv
 from .junit import junit_xml
 
 
@@ -13,7 +17,17 @@ def report_json(report: Report) -> str:
     return codec.dumps(report, indent=1) + "\n"
 
 
-def write_reports(report: Report, folder: Path) -> None:
+def write_reports(
+    run: RunFolder, limit_changes: Mapping[str, Any], output: Path | None = None
+) -> Report:
+    """Into `output`, or else the run's own folder."""
+    report, folder = run.judge(limit_changes), output or run.path
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / JSON_NAME, report_json(report))
+    if failed := failed_hosts(report):
+        write_atomically(folder / FAILED_NAME, failed)
+    else:  # Ansible takes an empty file as no limit at all
+        (folder / FAILED_NAME).unlink(missing_ok=True)
     write_atomically(folder / JUNIT_NAME, junit_xml(report))
+    write_atomically(folder / CSV_NAME, gpus_csv(report))
+    write_atomically(folder / JSON_NAME, report_json(report))  # last: it marks a run as reported
+    return report

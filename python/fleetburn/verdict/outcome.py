@@ -24,6 +24,11 @@ class Rate:
     second_mean: float | None = None  # where it was measured again
     peer: int | None = None
 
+    @property
+    def best(self) -> float:
+        """The mean that is judged: the better of two."""
+        return max(self.mean, self.second_mean or 0)
+
 
 @dataclass(frozen=True)
 class Pulse:

@@ -1,0 +1,88 @@
+"""gpus.csv: a row for each GPU, and one for each host that has none."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from ..plan.stage_entries import RATE_NAMES
+from ..verdict.finding import Finding
+from ..verdict.outcome import GpuReport, HostReport, Report
+from .wording import printable, reasons
+
+_Cell = str | float | None
+_HOST_COLUMNS = ("host", "host_verdict", "simulated", "host_findings", "driver")
+_GPU_FIELDS = (
+    "name",
+    "uuid",
+    "serial",
+    "pci_address",
+    "module",
+    "vbios",
+    "loaded_s",
+    "checked",
+    "wrong",
+    "peak_core_c",
+    "peak_memory_c",
+    "mean_power_w",
+    "power_limit_w",
+    "mean_sm_clock_mhz",
+)
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_LONGEST_CELL = 2000  # a host's findings are repeated in each of its rows
+
+
+def gpus_csv(report: Report) -> str:
+    rates = _rate_columns(report)
+    text = io.StringIO()
+    columns = (*_HOST_COLUMNS, "gpu", "verdict", "findings", *_GPU_FIELDS, *rates.values())
+    # All text is quoted, so that a spreadsheet that splits at ";" finds no cell inside it.
+    writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow({column: _safe(column) for column in columns})
+    for name, host in report.hosts.items():
+        for row in _rows(name, host, rates):
+            writer.writerow({column: _safe(cell) for column, cell in row.items()})
+    return text.getvalue()
+
+
+def _rate_columns(report: Report) -> dict[str, str]:
+    """By stage, with the unit that most hosts give: no one record can add columns without end."""
+    seen = Counter(
+        pair for host in report.hosts.values() for pair in {(r.stage, r.unit) for r in host.rates}
+    )
+    units = dict(sorted(seen, key=seen.__getitem__))
+    return {stage: f"{stage} {units[stage]}" for stage in RATE_NAMES if stage in units}
+
+
+def _rows(name: str, host: HostReport, rates: Mapping[str, str]) -> Iterator[dict[str, _Cell]]:
+    tested = {gpu.index for gpu in host.gpus}
+    others = _said(finding for finding in host.findings if finding.gpu not in tested)
+    cells = (name, host.verdict, str(host.simulated).lower(), others, host.driver)
+    about_host: dict[str, _Cell] = dict(zip(_HOST_COLUMNS, cells, strict=True))
+    if not host.gpus:
+        yield about_host | {"verdict": host.verdict}
+    for gpu in host.gpus:
+        yield about_host | _about_gpu(gpu, host, rates)
+
+
+def _about_gpu(gpu: GpuReport, host: HostReport, rates: Mapping[str, str]) -> dict[str, _Cell]:
+    own = [rate for rate in host.rates if rate.gpu == gpu.index and rate.stage in rates]
+    return {
+        "gpu": gpu.index,
+        "verdict": gpu.verdict,
+        "findings": _said(finding for finding in host.findings if finding.gpu == gpu.index),
+        **{field: getattr(gpu, field) for field in _GPU_FIELDS},
+        # Of a stage that ran more than once, or to several peers, the slowest is left.
+        **{rates[rate.stage]: rate.best for rate in sorted(own, key=lambda rate: -rate.best)},
+    }
+
+
+def _said(findings: Iterable[Finding]) -> str:
+    return " | ".join(reasons(finding for finding in findings if finding.severity != "info"))
+
+
+def _safe(cell: _Cell) -> _Cell:
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell[:_LONGEST_CELL])
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
