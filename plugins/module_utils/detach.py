@@ -118,7 +118,7 @@ class _Systemd:
         )
         # The lines read `b true` and `as 2 "ann" "bob"`.
         everyone, only, spared = (shlex.split(line) for line in answer.splitlines())
-        if user in (spared[2:] or ["root"]):
+        if user in spared[2:]:  # an empty list may or may not spare root: assume the worst
             return False
         return user in only[2:] if only[2:] else everyone[1] == "true"
 
