@@ -1,0 +1,44 @@
+"""Reads and updates Slurm's nodes, with one run of scontrol for each, however many they are."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+from typing import Any, Sequence
+
+TIMEOUT_S = 120
+
+# Debian 12's scontrol has no JSON. Its one-line form cannot tell a reason from the next field.
+_NODE = re.compile(r"^NodeName=(\S+).*\n((?: .*\n)*)", re.MULTILINE)
+_STATE = re.compile(r"^ {3}State=(\S+)", re.MULTILINE)
+_REASON = re.compile(r"^ {3}Reason=(.*?)(?: \[[^][]*@[^][]*\])?$((?:\n {4}.*)*)", re.MULTILINE)
+
+
+def update_and_show(
+    scontrol: Sequence[str], updates: Sequence[str], nodes: Sequence[str]
+) -> dict[str, Any]:
+    """A refused update is no failure: Slurm may have carried out the others, or part of it."""
+    try:
+        # On standard input, where no shell or sudo rule sees the reasons.
+        refusals = _run(scontrol, "\n".join([*updates, "quit\n"])).stderr if updates else ""
+        shown = _run([*scontrol, "--all", "--future", "show", "node"], "")
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return {"failed": True, "msg": str(error)}
+    if shown.returncode:
+        return {"failed": True, "msg": _last_line(shown.stderr or shown.stdout)}
+    wanted, found = set(nodes), {}
+    for name, fields in _NODE.findall(shown.stdout):
+        state, reason = _STATE.search(fields), _REASON.search(fields)
+        if name in wanted and state:
+            found[name] = {"state": state[1], "reason": "".join(reason.groups()) if reason else ""}
+    return {"nodes": found, "refusal": _last_line(refusals)}
+
+
+def _run(command: Sequence[str], given: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command, input=given, capture_output=True, errors="replace", timeout=TIMEOUT_S, check=False
+    )
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

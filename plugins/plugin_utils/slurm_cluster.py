@@ -1,0 +1,97 @@
+"""Slurm's nodes as the controller sees and changes them."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...python.fleetburn import codec
+from ...python.fleetburn.errors import FleetburnError
+from .slurm_reasons import plain
+from .slurm_settings import SlurmSettings
+
+Changes = Mapping[str, str | None]  # by node, the reason to drain it with, or None to resume it
+
+_OUT_OF_SERVICE = {"DRAIN", "DOWN", "FAIL", "FUTURE"}
+# A reboot that waits for the node to be idle would come in the burn, and fail it.
+_OCCUPIED = {"ALLOCATED", "MIXED", "COMPLETING", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
+_NODES_A_LINE = 50  # some builds of scontrol read 4,096 characters at most
+_NAMES_SHOWN = 5
+
+
+class SlurmError(FleetburnError):
+    """scontrol could not be run, or could not read the nodes."""
+
+
+@dataclass(frozen=True)
+class Node:
+    state: str  # such as MIXED+DRAIN
+    reason: str
+
+    @property
+    def flags(self) -> set[str]:
+        return set(re.findall(r"[A-Z_]+", self.state))
+
+    @property
+    def in_service(self) -> bool:
+        return not self.flags & _OUT_OF_SERVICE
+
+    @property
+    def occupied(self) -> bool:
+        return bool(self.flags & _OCCUPIED)
+
+
+@dataclass(frozen=True)
+class Answer:
+    nodes: dict[str, Node]
+    refusal: str
+
+
+@dataclass(frozen=True)
+class Cluster:
+    settings: SlurmSettings
+    call: Callable[..., Mapping[str, Any]]  # the module slurm_scontrol
+
+    def update_and_show(self, changes: Changes, names: Iterable[str]) -> Answer:
+        answer = self.call(
+            scontrol=list(self.settings.scontrol), updates=_updates(changes), nodes=list(names)
+        )
+        if answer.get("failed"):
+            why = plain(f"{answer.get('msg')} {answer.get('module_stderr') or ''}")
+            raise SlurmError(f"scontrol failed on {self.settings.host}: {why}")
+        nodes = {name: codec.from_data(Node, node) for name, node in answer["nodes"].items()}
+        return Answer(nodes, plain(answer["refusal"]))
+
+    def command(self, names: Sequence[str], reason: str | None) -> str:
+        """For the operator to run."""
+        change = ["State=RESUME"] if reason is None else ["State=DRAIN", f"Reason={reason}"]
+        words = [*self.settings.scontrol, "update", f"NodeName={','.join(names)}", *change]
+        return shlex.join(words)
+
+
+def by_reason(changes: Changes) -> dict[str | None, list[str]]:
+    groups = defaultdict(list)
+    for name, reason in changes.items():
+        groups[reason].append(name)
+    return groups
+
+
+def some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(sorted(names)[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+
+
+def count(names: Sequence[str]) -> str:
+    return f"{len(names)} node{'s' * (len(names) != 1)}"
+
+
+def _updates(changes: Changes) -> list[str]:
+    # Unlike RESUME, UNDRAIN cannot bring back a node that was set down a moment ago.
+    return [
+        f"update NodeName={','.join(names[first : first + _NODES_A_LINE])} "
+        + ("State=UNDRAIN" if reason is None else f'State=DRAIN Reason="{reason}"')
+        for reason, names in by_reason(changes).items()
+        for first in range(0, len(names), _NODES_A_LINE)
+    ]

@@ -1,0 +1,286 @@
+"""Draining and resuming, against a real slurmctld."""
+
+import contextlib
+import os
+import shlex
+import sys
+
+import pytest
+
+from support.commands import ROOT, serious
+from support.site import Site, simulated
+from support.slurm import WORKER, Slurm, what_is_missing
+
+sys.path.insert(0, str(ROOT / "collections"))
+from ansible_collections.fleetburn.gpu.plugins.module_utils.slurm_scontrol import update_and_show
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import read_settings
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.slurm_cluster import Cluster, SlurmError
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.slurm_drain import drain
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.slurm_settings import SlurmSettings
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.slurm_settle import Outcome, settle
+from ansible_collections.fleetburn.gpu.python.fleetburn.errors import UsageError
+
+MARK = "fleetburn: in progress (run R2)"
+OLD_MARK = "fleetburn: in progress (run R1)"
+OLD_FINDING = "fleetburn: ecc: GPU 0 (run R1)"
+
+
+@pytest.fixture
+def slurm_with(monkeypatch):
+    if missing := what_is_missing():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(missing)
+    with contextlib.ExitStack() as stack:
+
+        def started(*nodes):
+            slurm = stack.enter_context(contextlib.closing(Slurm(nodes)))
+            monkeypatch.setenv("SLURM_CONF", slurm.env["SLURM_CONF"])
+            slurm.start()
+            return slurm
+
+        yield started
+
+
+def cluster(*scontrol):
+    return Cluster(SlurmSettings(scontrol=scontrol or ("scontrol",)), update_and_show)
+
+
+def wrapped(script):
+    """A command that runs a line of shell before each scontrol."""
+    return ("sh", "-c", f'{script}; exec scontrol "$@"', "sh")
+
+
+READ_ONLY = wrapped('[ $# = 0 ] && echo "Invalid user id" >&2 && exit 1')
+
+
+def outcome(verdict, code="", text="why", simulated=False, resume_simulated=False):
+    result = {
+        "verdict": verdict,
+        "simulated": simulated,
+        "findings": [{"code": code}] if code else [],
+        "reason": verdict + f"; {code}: {text}" * bool(code),
+    }
+    return Outcome.of(result, resume_simulated)
+
+
+PASS, FAIL, BUSY = outcome("pass"), outcome("fail", "slow"), outcome("incomplete", "busy")
+UNREACHABLE = outcome("incomplete", "unreachable")
+
+
+def drained(text):
+    return ("drained", f"fleetburn: {text} (run R2)")
+
+
+def test_only_nodes_in_service_or_left_in_progress_are_taken(slurm_with):
+    slurm = slurm_with("free", "fan", "off", "failing", "abandoned", "bad", "noted", "bystander")
+    slurm.update("fan", "DRAIN", f"fan\nState=IDLE\nReason={OLD_MARK}")
+    slurm.update("off", "DOWN", "no power")
+    slurm.update("failing", "FAIL", "disk")
+    slurm.update("abandoned", "DRAIN", OLD_MARK)
+    slurm.update("bad", "DRAIN", OLD_FINDING)
+    slurm.update("noted", "DRAIN", f"{OLD_MARK}\nkeep it out")
+    before = slurm.out_of_service()
+    names = dict.fromkeys(["free", "absent", "ALL", *before], 0)
+
+    for check_mode, taken in ((True, []), (False, ["free", "abandoned"])):
+        problems = drain(cluster(), "R2", names, print, check_mode)
+        assert {name: problem.kind for name, problem in problems.items()} == {
+            "absent": "not_run",
+            "ALL": "not_run",
+        }
+        assert slurm.out_of_service() == before | dict.fromkeys(taken, ("drained", MARK))
+
+
+def test_what_each_verdict_does_to_each_node(slurm_with):
+    kept = "as it was"
+    ours, theirs = ("DRAIN", MARK), ("DRAIN", "bad fan")
+    cases = [
+        (ours, PASS, None),
+        (ours, outcome("warn", "ecc"), None),
+        (ours, FAIL, drained("slow: why")),
+        (ours, BUSY, drained("busy: why")),
+        (ours, outcome("pass", simulated=True), drained("simulated pass")),
+        (ours, outcome("pass", simulated=True, resume_simulated=True), None),
+        (ours, outcome("fail", "slow", "why", True, True), drained("simulated slow: why")),
+        (("DOWN", MARK), PASS, drained("pass, but Slurm set it down meanwhile")),
+        (("DOWN", f"{MARK} : Not responding"), FAIL, drained("slow: why")),
+        *((theirs, verdict, kept) for verdict in (PASS, FAIL, BUSY, UNREACHABLE)),
+        *((("DOWN", "no power"), verdict, kept) for verdict in (PASS, FAIL)),
+        *((("DRAIN", f"{MARK} : keep it out"), verdict, kept) for verdict in (PASS, FAIL)),
+        (("DRAIN", OLD_FINDING), PASS, kept),
+        (("DRAIN", OLD_FINDING), BUSY, kept),
+        (("DRAIN", OLD_FINDING), outcome("fail", "slow", simulated=True), kept),
+        (("DRAIN", OLD_FINDING), FAIL, drained("slow: why")),
+        (("DRAIN", OLD_MARK), PASS, kept),
+        (("DRAIN", OLD_MARK), BUSY, kept),
+        (("DRAIN", OLD_MARK), UNREACHABLE, drained("unreachable: why")),
+        (None, PASS, None),
+        (None, BUSY, None),
+        (None, FAIL, drained("slow: why")),
+        (None, UNREACHABLE, drained("unreachable: why")),
+    ]
+    cases = {f"n{index}": case for index, case in enumerate(cases)}
+    slurm = slurm_with(*cases)
+    for name, (start, _, _) in cases.items():
+        if start:
+            slurm.update(name, *start)
+    before = slurm.out_of_service()
+    expected = {n: before[n] if end == kept else end for n, (_, _, end) in cases.items() if end}
+    outcomes = {name: verdict for name, (_, verdict, _) in cases.items()}
+    for _ in range(2):
+        settle(cluster(), "R2", outcomes, print)
+        assert slurm.out_of_service() == expected
+
+
+def test_the_commands_that_it_prints_work(slurm_with):
+    slurm, said = slurm_with("good", "bad", "rehearsed"), []
+    slurm.update("good,bad", "DRAIN", "new hardware")
+    slurm.update("rehearsed", "DRAIN", MARK)
+    outcomes = {"good": PASS, "bad": FAIL, "rehearsed": outcome("pass", simulated=True)}
+    settle(cluster(), "R2", outcomes, said.append)
+    assert "left bad, good out of service, as found: new hardware" in said
+    for line in said:
+        for command in line.splitlines()[1:]:
+            slurm.run(*shlex.split(command))
+    assert slurm.out_of_service() == {"bad": drained("slow: why")}
+
+
+def test_a_finding_stays_short_text(slurm_with):
+    texts = {
+        'a" State=RESUME NodeName=other Reason="b': "a State RESUME NodeName other Reason b",
+        "a\nupdate NodeName=other State=DOWN\r\n": "a update NodeName other State DOWN",
+        "it's $(a) `b` {{ c }} \\ # !!": "its (a) b c",
+        "a\x1b[2J\x00\t90 °C": "a 2J 90 C",
+        "a [root@2026-01-01T00:00:00]": "a root@2026-01-01T00:00:00",
+        "x" * 100_000: "x" * 151 + "...",
+    }
+    outcomes = {f"n{i}": outcome("fail", "slow", text) for i, text in enumerate(texts)}
+    slurm = slurm_with("other", *outcomes)
+    settle(cluster(), "R2", outcomes, print)
+    assert slurm.out_of_service() == {
+        name: drained(f"slow: {text}") for name, text in zip(outcomes, texts.values(), strict=True)
+    }
+
+
+def test_a_thousand_nodes_take_three_runs_of_scontrol_each_way(slurm_with, tmp_path):
+    names = [f"gpu-node-{index:04}.cluster.example" for index in range(1000)]
+    slurm, counted = slurm_with(*names), cluster(*wrapped(f"echo >> {tmp_path}/calls"))
+    assert drain(counted, "R2", dict.fromkeys(names, 60), print) == {}
+    assert slurm.out_of_service() == dict.fromkeys(names, ("drained", MARK))
+    failed = {name: outcome("fail", "slow", name) for name in names[::10]}
+    settle(counted, "R2", dict.fromkeys(names, PASS) | failed, print)
+    assert slurm.out_of_service() == {name: drained(f"slow: {name}") for name in failed}
+    assert (tmp_path / "calls").read_text() == "\n" * 6
+
+
+def test_it_waits_for_a_job_with_every_node_drained_and_through_an_outage(slurm_with, tmp_path):
+    slurm, outage, said = slurm_with("idle", "resumed"), tmp_path / "outage", []
+    slurm.start_job()
+    flaky = cluster(*wrapped(f"[ -e {outage} ] && rm {outage} && echo no contact >&2 && exit 1"))
+
+    def say(line):
+        if line.startswith("waiting") and not said[-1].startswith(("waiting", "scontrol")):
+            assert slurm.out_of_service()[WORKER] == ("draining", MARK)
+            assert slurm.out_of_service()["idle"] == ("drained", MARK)
+            slurm.update("resumed", "RESUME")
+            slurm.end_job()
+            outage.touch()
+        said.append(line)
+
+    problems = drain(flaky, "R2", dict.fromkeys([WORKER, "idle", "resumed"], 90), say)
+    assert {name: problem.kind for name, problem in problems.items()} == {"resumed": "busy"}
+    assert "scontrol failed on localhost: no contact" in said
+    assert slurm.out_of_service()[WORKER] == ("drained", MARK)
+
+
+def test_a_refusal_by_slurm_is_never_taken_for_success(slurm_with):
+    slurm = slurm_with("a", "b")
+    problems = drain(cluster(*READ_ONLY), "R2", {"a": 0}, print)
+    assert problems["a"].detail == "Slurm did not drain a: Invalid user id"
+    slurm.update("a,b", "DRAIN", MARK)
+    with pytest.raises(SlurmError, match=r"(?s)2 nodes: Invalid user id.*=a State=RESUME.*slow"):
+        settle(cluster(*READ_ONLY), "R2", {"a": PASS, "b": FAIL}, print)
+    with pytest.raises(SlurmError, match=r"(?s)No such file.*that passed: a$"):
+        settle(cluster("/absent/scontrol"), "R2", {"a": PASS, "b": FAIL}, print)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("node", "a,b"), ("node", "n[1-3]"), ("node", ["a"]), ("scontrol", "'"), ("scontrol", [])],
+)
+def test_a_wrong_setting_is_refused(name, value):
+    with pytest.raises(UsageError, match=f"burnin_slurm_{name}: "):
+        read_settings({f"burnin_slurm_{name}": value}, lambda value: value)
+
+
+def reasons(slurm):
+    return {node: reason for node, (_, reason) in slurm.out_of_service().items()}
+
+
+def test_a_fleet_is_drained_burned_and_settled_from_another_host(slurm_with, sshd, tmp_path):
+    slurm = slurm_with("N1", "slow", "dead", "twin")
+    slurm.start_job()
+    site = Site(tmp_path)
+    del site.env["SLURM_CONF"]
+    slow = {"gpu": 0, "kind": "slow", "factor": 0.5}
+    site.hosts(
+        {
+            "good": {"burnin_slurm_node": "N1"},
+            "slow": simulated(slow, gpus=1),
+            WORKER: {},
+            "dead": sshd.variables() | {"ansible_port": slurm.refusing_port},
+            "head": sshd.variables(),
+        },
+        burnin_slurm_drain="Yes",
+        burnin_slurm_host="head",
+        # Only the head node's scontrol works.
+        burnin_slurm_scontrol=[
+            *("env", f"SLURM_CONF={slurm.env['SLURM_CONF']}"),
+            *wrapped(f'[ "$HOME" = {sshd.folder} ] || exit 1'),
+        ],
+        burnin_slurm_timeout="1s",
+        burnin_slurm_resume_simulated=True,
+        burnin_report_bug_report_timeout=0,
+    )
+    done = site.play("--limit", "!head")
+    assert "waiting up to 0:00:01 for the jobs on 1 node: worker" in done.out
+    assert site.verdicts() == {
+        "good": "pass",
+        "slow": "fail",
+        WORKER: "incomplete",
+        "dead": "incomplete",
+    }
+    assert serious(site.report()["hosts"][WORKER]) == {("busy", "incomplete", None)}
+    assert len(site.jobs()) == 2
+    assert {node: reason.split(": ")[1] for node, reason in reasons(slurm).items()} == {
+        "slow": "simulated slow",
+        WORKER: "simulated busy",
+        "dead": "simulated unreachable",
+    }
+
+
+def test_check_mode_changes_nothing_and_finds_wrong_names(slurm_with, tmp_path):
+    slurm, site = slurm_with("a", "twin"), Site(tmp_path)
+    twin = {"burnin_slurm_node": "twin"}
+    site.hosts({"a": {}, "typo": {}, "b": twin, "c": twin}, burnin_slurm_drain=True)
+    done = site.play("--check")
+    assert "would drain 1 node" in done.out
+    assert "1 of 4 hosts are ready" in done.out
+    assert "Slurm has no node named typo" in done.out
+    assert "2 hosts have the burnin_slurm_node twin" in done.out
+    assert slurm.out_of_service() == {}
+
+
+def test_losing_slurm_costs_no_verdict_or_bundle(slurm_with, tmp_path):
+    slurm, site = slurm_with("a"), Site(tmp_path)
+    site.hosts(
+        {"a": {"burnin_flip_bit": 0}},
+        burnin_slurm_drain=True,
+        burnin_slurm_scontrol=list(wrapped(f"[ -e {site.run_dir}/report.json ] && exit 1")),
+        burnin_report_bug_report_timeout=0,
+    )
+    done = site.play()
+    assert "SLURM WAS NOT UPDATED" in done.out
+    assert done.status != 0
+    assert site.verdicts() == {"a": "fail"}
+    assert (site.run_dir / "bundles/a.tar.gz").exists()
+    assert reasons(slurm)["a"].startswith("fleetburn: in progress")
