@@ -1,34 +1,6 @@
 ---
-# The first play turns every problem into a record and fails no host, so the second always runs.
-- name: Burn
-  hosts: "{{ lookup('fleetburn.gpu.hosts', burnin_hosts | default('all')) }}"
-  gather_facts: false
-  tags: [burnin]
-  strategy: ansible.builtin.linear
-  ignore_unreachable: true
-  tasks:
-    - name: Plan
-      ansible.builtin.import_role:
-        name: fleetburn.gpu.burnin
-        tasks_from: plan
-
-    - name: Prepare and burn
-      block:
-        - name: Prepare
-          ansible.builtin.import_role:
-            name: fleetburn.gpu.burnin_runtime
-            rolespec_validate: false  # the plan has checked every variable
-
-        - name: Burn
-          ansible.builtin.import_role:
-            name: fleetburn.gpu.burnin
-            tasks_from: burn
-      rescue:
-        - name: Record why the host was not burned
-          fleetburn.gpu.attend:
-            state: abandoned
-            run: "{{ __burnin_run }}"
-            failure: "{{ ansible_failed_result }}"
+- name: Burn, or attach to the burn in progress
+  import_playbook: plays/burn.yml
 
 - name: Report
   hosts: "{{ burnin_hosts | default('all') }}"

@@ -1,62 +1,67 @@
-"""Refuses a run that could not be reported, before anything burns, and makes its folder."""
+"""Opens the run: a new one, or the one that the hosts are in the midst of."""
 
-import importlib.util
-import sys
 import tempfile
-import time
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ansible import constants
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
 from ...python.fleetburn.record import Problem, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder
-from ..plugin_utils.base import PLANNED, Action, Result
-from ..plugin_utils.settings import Settings
+from ...python.fleetburn.report.wording import utc
+from ..plugin_utils.base import CHECK_MODE, Action, Result, say
+from ..plugin_utils.jobs import Jobs
+from ..plugin_utils.live import hosts_in_words, some_of
+from ..plugin_utils.roster import STARTING_MODES, Roster, left_out, roster_of
+
+_DROPPED = Problem("not_run", "it failed, or was unreachable, before the burn began")
 
 
 class ActionModule(Action):
     def act(self, args: Mapping[str, Any]) -> Result:
-        if importlib.util.find_spec("junit_xml") is None:
-            raise UsageError(
-                f"the controller lacks junit-xml; run `{sys.executable} -m pip install junit-xml`"
-            )
-        plans = self.of_every_host(PLANNED)
-        _refuse_wrong_variables(plans)
-        settings = self.settings
-        path = Path(settings.report_dir) if settings.report_dir else None
-        if self._task.check_mode:
-            path = Path(tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP))
-        dropped = {*self.variables["ansible_play_hosts_all"]} - {
-            *self.variables["ansible_play_hosts"]
-        }
-        folder = RunFolder.begin(path, [*plans, *sorted(dropped)], settings.limits)
+        roster = roster_of(self)
+        roster.refuse_conflicts()
+        idle = self.mode not in STARTING_MODES and not roster.rejoined
+        if idle and self.mode == "collect":
+            raise UsageError("no host that answered has a burn that awaits its report")
+        in_play = {*self.variables["ansible_play_hosts"]}
+        dropped = sorted(map(str, {*self.variables["ansible_play_hosts_all"]} - in_play))
+        scratch = Path(tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP))
+        if self._task.check_mode or idle:
+            folder = RunFolder.begin(scratch, [*roster.places, *dropped], self.planned.limits)
+            for host, place in roster.places.items():
+                if place.state.seen or place.state.live:
+                    silent = roster.looks[host].problem
+                    roster.places[host] = left_out(place.state, silent or CHECK_MODE)
+        else:
+            folder, fleet = roster.open(dropped, self.variables.get("ansible_limit"))
+            _announce(roster, folder, fleet)
+        jobs = Jobs(folder)
+        roster.enter(jobs)
         for host in dropped:
-            problem = Problem("not_run", "it failed, or was unreachable, before the burn began")
-            folder.save(record_of_problem(str(host), problem))
-        run_id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:8]}"
-        slurm = any(codec.loads(Settings, plan["settings"]).slurm.drain for plan in plans.values())
-        return {"id": run_id, "folder": str(folder.path), "slurm": slurm}
+            if not jobs.get(host):
+                folder.save(record_of_problem(host, _DROPPED))
+        states = [place.state for place in roster.places.values()]
+        return {
+            "id": roster.run_id,
+            "folder": str(folder.path),
+            "scratch": str(scratch),
+            "idle": idle,
+            "starting": [state.host for state in states if state.status == "waiting"],
+            "slurm": not idle and any(state.settings.slurm.drain for state in states),
+        }
 
 
-def _refuse_wrong_variables(plans: Mapping[str, Mapping[str, str]]) -> None:
-    refusals = {host: plan["refusal"] for host, plan in plans.items() if "refusal" in plan}
-    if refusals:
-        host, refusal = next(iter(refusals.items()))
-        others = list(refusals.values()).count(refusal) - 1
-        where = f" (for {host}{f' and {others} more' * bool(others)})"
-        raise UsageError(refusal + where * (others + 1 < len(plans)))
-    by_settings = {}
-    for host, plan in plans.items():
-        settings = codec.loads(Settings, plan["settings"])
-        by_settings[settings.report_dir, codec.dumps(settings.limits)] = host
-    if len(by_settings) > 1:
-        first, second, *_ = by_settings.values()
-        raise UsageError(
-            f"{first} and {second} differ in burnin_report_dir or in their limits, such as "
-            "burnin_report_tolerance; a fleet is judged as one, so set them for all hosts"
-        )
+def _announce(roster: Roster, folder: RunFolder, fleet: Path | None) -> None:
+    states = [place.state for place in roster.places.values()]
+    if roster.rejoined:
+        hosts = [state.host for state in states if state.seen or state.live]
+        began = utc(min(claim.state.starts_at for claim in roster.rejoined))
+        say(f"Attaching to the burn of {began} on {hosts_in_words(len(hosts))}: {some_of(hosts)}")
+        if starting := [state.host for state in states if state.status == "waiting"]:
+            say(f"Starting on {hosts_in_words(len(starting))} with no burn: {some_of(starting)}")
+    if fleet:
+        say(f"A retest: the other hosts of {fleet} count as peers")
+    say(f"This run's folder is {folder.path}")

@@ -11,7 +11,6 @@ from ...python.fleetburn.bundle.archive import write_bundle
 from ...python.fleetburn.errors import FormatError
 from ...python.fleetburn.evidence import NOT_ASKED_FOR, BugReport
 from ...python.fleetburn.record import Record
-from ...python.fleetburn.report.folder import RunFolder
 from ...python.fleetburn.report.wording import printable
 from ...python.fleetburn.verdict.outcome import HostReport
 from ..plugin_utils.base import HostAction, Result, problem_of
@@ -23,12 +22,12 @@ class ActionModule(HostAction):
     def act(self, args: Mapping[str, Any]) -> Result:
         if self._task.check_mode:
             return {"changed": False}
-        folder = RunFolder(Path(args["run"]["folder"]))
+        folder = self.jobs.folder
         record, path = folder.record_of(self.host), folder.bundle_path(self.host)
         result = codec.parse_json(Path(args["result_file"]).read_bytes())["result"]
         del result["reason"]
         judged = codec.from_data(HostReport, result)
-        bug_report = self._bug_report(record, args.get("runtime") or {})
+        bug_report = self._bug_report(record)
         try:
             write_bundle(path, record, judged, self.settings.limits, bug_report)
         except (OSError, ValueError) as error:
@@ -36,15 +35,15 @@ class ActionModule(HostAction):
             return {"changed": False}
         return {"changed": True, "path": str(path)}
 
-    def _bug_report(self, record: Record, runtime: Mapping[str, str]) -> BugReport:
+    def _bug_report(self, record: Record) -> BugReport:
         timeout_s = self.settings.report_bug_report_timeout
         if not timeout_s:
             return NOT_ASKED_FOR
         if any(problem.kind == "host_lost" for problem in record.problems):
             return BugReport("the host no longer answered")
-        if "library" not in runtime:
+        if not (job := self.job).library:
             return BugReport("fleetburn was not installed on the host")
-        program = {"python": runtime["python"], "library": runtime["library"]}
+        program = {"python": job.python, "library": job.library}
         answer = self.call("bug_report", timeout_s + _CALL_S, timeout=timeout_s, **program)
         if answer.get("failed"):
             return BugReport(problem_of(answer).detail)

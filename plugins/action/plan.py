@@ -19,4 +19,4 @@ class ActionModule(Action):
         hosts = self.variables["ansible_play_hosts_all"]
         plan = replace(settings.plan, pulse_phase=hosts.index(self.host) / len(hosts))
         settings = replace(settings, plan=plan)
-        return {"plan": codec.dumps(settings.plan), "settings": codec.dumps(settings)}
+        return {"settings": codec.dumps(settings)}

@@ -1,31 +1,75 @@
-"""Prints the fleet's progress, and waits until it is time for the next sweep."""
+"""Prints the fleet's progress and each new failure, and waits until it is time to sweep again."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ansible.utils.display import Display
-
 from ...python.fleetburn import codec
-from ..plugin_utils.base import Action, Result
-from ..plugin_utils.following import JobState, interval_s, progress_line, seconds_left, sweeps_left
+from ...python.fleetburn.verdict.finding import Finding
+from ..plugin_utils.base import Action, Result, say
+from ..plugin_utils.jobs import JobState
+from ..plugin_utils.live import failure_lines, progress_line
+from ..plugin_utils.timing import interval_s, seconds_left, sweeps_left
 
 _WRAP_UP_S = 1.0  # between the end of a host's load and its record
+_HURRIED_S = 3.0  # the pause while the playbook waits only for a start or a stop
+
+
+@dataclass(frozen=True)
+class _Memory:
+    announced: tuple[str, ...] = ()
+    woke_at: float | None = None
+    sweeps: int = 0
 
 
 class ActionModule(Action):
     def act(self, args: Mapping[str, Any]) -> Result:
-        jobs = {
-            host: codec.loads(JobState, result["job"])
-            for host, result in self.of_every_host(args["jobs"]).items()
-            if "job" in result
-        }
-        if all(job.status == "ended" for job in jobs.values()):
-            return {"done": True, "sweeps_left": 0}
-        Display().display(f"fleetburn: {progress_line(jobs, time.time())}")
-        settings, now = self.settings, time.time()
-        duration_s = settings.plan.real_duration_s
-        pause_s = interval_s(duration_s, settings.host_timeout, settings.poll_interval)
-        answering = any(job.status in ("preparing", "burning") for job in jobs.values())
-        time.sleep(min(pause_s, seconds_left(jobs, now) + _WRAP_UP_S) if answering else pause_s)
-        return {"done": False, "sweeps_left": sweeps_left(jobs, now, pause_s)}
+        path = Path(self.this_run["scratch"], "watch.json")
+        memory = codec.loads(_Memory, path.read_bytes()) if path.exists() else _Memory()
+        jobs, now = self.jobs.of(map(str, self.variables["ansible_play_batch"])), time.time()
+        if not any(job.live for job in jobs):
+            return {"done": True}
+        announced, lines = set(memory.announced), []
+        for job in jobs:
+            new = [finding for finding in job.failures if _key(job, finding) not in announced]
+            announced.update(_key(job, finding) for finding in new)
+            lines += failure_lines(job.host, new)
+        say(*lines, progress_line(jobs, now))
+        if self.mode == "start" and not any(_is_starting(job, now) for job in jobs):
+            say("The burn goes on alone. The playbook fleetburn.gpu.collect gives the verdict")
+            return {"done": True}
+
+        hurried = self.mode in ("start", "stop")
+        every_s = min(interval_s(jobs), _HURRIED_S) if hurried else interval_s(jobs)
+        time.sleep(_pause_s(jobs, every_s, memory.woke_at))
+        path.write_text(codec.dumps(_Memory(tuple(announced), time.time(), memory.sweeps + 1)))
+        expected = 0 if hurried else sweeps_left(jobs, now, every_s)
+        # Sweeps that prove needless cost nothing in a play that may be ended.
+        plenty = "__burnin_play_only_burns" in self.variables and max(expected, memory.sweeps) >= 20
+        return {"done": False, "sweeps": 100 if plenty or expected >= 100 else 10}
+
+
+def _key(job: JobState, finding: Finding) -> str:
+    """Without its message, whose figures move."""
+    return f"{job.host} {finding.severity} {finding.code} {finding.gpu}"
+
+
+def _is_starting(job: JobState, now: float) -> bool:
+    if job.status == "unreachable":
+        return now < job.silent_since + job.settings.host_timeout
+    return job.status == "preparing"
+
+
+def _pause_s(jobs: Sequence[JobState], every_s: float, woke_at: float | None) -> float:
+    """The sweep itself counts toward the interval."""
+    now = time.time()
+    if woke_at is None:  # the first look comes soon, to find what fails at once
+        pause_s = min(every_s, _HURRIED_S)
+    else:
+        pause_s = min(max(woke_at + every_s - now, 0), every_s)
+    answering = [job for job in jobs if job.status != "unreachable"]
+    if any(job.live for job in answering):
+        return min(pause_s, seconds_left(answering, now) + _WRAP_UP_S)
+    return pause_s

@@ -3,10 +3,9 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: begin
-short_description: Begin a run
+short_description: Begin a run, or attach to one
 description:
-  - Fails if any host's variables were refused or the controller lacks a package. Otherwise
-    it makes the run's folder.
+  - Decides which hosts start a burn and which rejoin one, and opens the run's folder.
   - A step of this collection's roles, which runs as an action plugin. Its options are internal.
 author: The fleetburn maintainers
 version_added: 0.1.0
@@ -17,8 +16,7 @@ attributes:
 """
 
 EXAMPLES = r"""
-- name: Begin a run
+- name: Begin a run, or attach to one
   fleetburn.gpu.begin:
   run_once: true
-  register: run
 """

@@ -14,13 +14,6 @@ attributes:
     description: Runs and writes nothing.
     support: full
 options:
-  run:
-    description: The result of M(fleetburn.gpu.begin).
-    type: dict
-    required: true
-  runtime:
-    description: The result of M(fleetburn.gpu.runtime), if there is one.
-    type: dict
   result_file:
     description: Where M(fleetburn.gpu.report) left this host's result.
     type: path
@@ -30,7 +23,5 @@ options:
 EXAMPLES = r"""
 - name: Pack the evidence
   fleetburn.gpu.bundle:
-    run: "{{ run }}"
-    runtime: "{{ runtime }}"
     result_file: "{{ result_file }}"
 """

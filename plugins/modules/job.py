@@ -3,51 +3,55 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: job
-short_description: Start, poll or stop a detached burn
+short_description: Find, start, poll or stop a detached burn
 description:
-  - Runs a burn in a session of its own, so that it outlives the connection that started it.
-    No call waits for the burn, so all hosts burn together whatever the number of forks.
-  - The role C(fleetburn.gpu.burnin) uses it. Use it directly to look at a burn or to stop one.
+  - Runs a burn that outlives the connection that started it. No call waits for the burn, so all
+    hosts burn together whatever the number of forks.
+  - A step of this collection's roles. Its options are internal.
 author: The fleetburn maintainers
 version_added: 0.1.0
 attributes:
   check_mode:
-    description: Starts and stops nothing.
+    description: Starts, stops and marks nothing.
     support: full
 options:
   state:
     description:
-      - V(started) starts the run O(run_id), unless it was started before. It fails while
-        another burn of this name is running.
-      - V(polled) returns the state of the run, and its record once it has ended.
-      - V(stopped) asks the run to end its load, and returns at once. Its record does not pass.
+      - V(found) describes the host's latest job.
+      - V(started) starts the job O(id), unless it was started before. It fails while another runs.
+      - V(polled) describes the job O(id), with its record once it has ended.
+      - V(collected) notes that the job O(id) is in a report.
     type: str
-    choices: [started, polled, stopped]
-    default: polled
+    choices: [found, started, polled, collected]
+    required: true
   name:
-    description: The host's name in the record, usually C(inventory_hostname).
+    description: The host's name in the inventory.
     type: str
     required: true
-  run_id:
-    description: Names the run. Needed to start one; otherwise the default is the latest.
+  id:
+    description: Names the job.
     type: str
   state_dir:
     description: Where jobs are kept on the host.
     type: path
     default: ~/.local/state/fleetburn
-  plan:
-    description: What to run, as returned by M(fleetburn.gpu.plan). Needed to start.
+  stop:
+    description: Ask the job to end its load. With O(state=started), end the one before.
+    type: bool
+    default: false
+  spec:
+    description: What to run. Needed to start.
     type: json
-  python:
-    description: The interpreter, as returned by M(fleetburn.gpu.runtime). Needed to start.
-    type: path
-  library:
-    description: The library's archive, as returned by M(fleetburn.gpu.runtime). Needed to start.
+  prometheus_dir:
+    description: Where the job keeps its metrics.
     type: path
   start_in:
-    description: Seconds until the load starts. A delay, so that the host's clock need not be right.
+    description: The seconds that were left until the load's start when this call was made.
     type: float
     default: 0
+  start_at_uptime:
+    description: The same moment by /proc/uptime, which holds however long the call takes.
+    type: float
   unfinished_record:
     description: With O(state=polled), return the record even while the burn runs.
     type: bool
@@ -57,82 +61,86 @@ options:
 EXAMPLES = r"""
 - name: Look at the latest burn
   fleetburn.gpu.job:
+    state: found
     name: "{{ inventory_hostname }}"
-  register: burn
-
-- name: Stop it
-  fleetburn.gpu.job:
-    name: "{{ inventory_hostname }}"
-    state: stopped
 """
 
 RETURN = r"""
-run_id:
-  description: The run that the answer is about, or null if the host has no such run.
+answer:
+  description: The host and its job, as JSON text whose layout is internal.
   returned: success
-  type: str
-running:
-  description: Whether its process is alive.
-  returned: success
-  type: bool
-progress:
-  description: The state of each GPU, as JSON text whose layout is internal.
-  returned: while it runs, once it has written any
   type: str
 record:
-  description: The host's record, as JSON text.
-  returned: with O(state=polled), once it has ended, if it wrote one
-  type: str
-disk_error:
-  description: Why the burn could not write its final record. Empty if it could.
-  returned: with O(state=polled), once it has ended
-  type: str
-boot_id:
-  description: The kernel's ID of this boot. The record holds that of its own.
-  returned: with O(state=polled), once it has ended
-  type: str
-log:
-  description: The end of what the process printed, which is nothing unless it broke.
-  returned: with O(state=polled), once it has ended
+  description: The job's record, compressed.
+  returned: with O(state=polled), if it wrote one
   type: str
 """
 
+import base64
 import fcntl
 import hashlib
 import json
+import os
 import re
+import socket
 import time
+import zlib
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.detach import detach
+from ..module_utils.detach import detach, release
 from ..module_utils.state_dir import DEFAULT_STATE_DIR, locked, private_folder
 
-MAX_FILE_BYTES = 32 * 2**20 + 1  # one over the controller's limit, so that it can tell
+MAX_RECORD_BYTES = 32 * 2**20 + 1  # one over the controller's limit, so that it can tell
+MAX_FILE_BYTES = 2**20
 LOG_CHARACTERS = 2000
-BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+STOP_WAIT_S = 40
 
 
-def folder_name(text: str) -> str:
+class Busy(Exception):
+    pass
+
+
+def folder_name(text: str, more: str = "") -> str:
     """Readable, short, harmless in a path, and different for different texts."""
-    digest = hashlib.sha256(text.encode()).hexdigest()
+    digest = hashlib.sha256(f"{text}/{more}".encode()).hexdigest()
     return f"{re.sub('[^A-Za-z0-9_-]', '_', text)[:60]}-{digest[:8]}"
 
 
-def read(path: Path) -> str | None:
-    if not path.exists():
-        return None
-    with path.open(encoding="utf-8", errors="replace") as file:
-        return file.read(MAX_FILE_BYTES)
+def read(path: Path, most_bytes: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(most_bytes)
+    except FileNotFoundError:
+        return b""
 
 
-def is_running(run: Path) -> bool:
+def text(path: Path | str, most_bytes: int = MAX_FILE_BYTES) -> str:
+    return read(Path(path), most_bytes).decode(errors="replace").strip()
+
+
+def boot_id() -> str:
+    return text("/proc/sys/kernel/random/boot_id", 100)
+
+
+def uptime_s() -> float:
+    return float(text("/proc/uptime", 100).split()[0])
+
+
+def driver() -> str:
+    loaded = text("/sys/module/nvidia/version", 100) or text("/proc/driver/nvidia/version", 200)
+    version = re.search(r"\d{3,}\.[\d.]+", loaded)
+    return version[0] if version else ""
+
+
+def is_running(job: Path) -> bool:
     """The job holds this lock for as long as it lives. Unlike a PID, that cannot go stale."""
-    if not (run / "alive").exists():
+    # But for NFS, whose server may hold the locks of a host that has restarted.
+    if text(job / "alive") != boot_id():
         return False
-    with (run / "alive").open() as lock:
+    with (job / "alive").open() as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -140,86 +148,117 @@ def is_running(run: Path) -> bool:
     return False
 
 
-def launch(run: Path, params: dict[str, Any]) -> None:
-    job = {
-        "host": params["name"],
-        "plan": json.loads(params["plan"]),
-        "start_at": time.time() + params["start_in"],
-    }
-    run.mkdir(mode=0o700)
-    (run / "job.json").write_text(json.dumps(job))
-    with (run / "alive").open("w") as lock, (run / "log").open("w") as log:
+def start_at(params: dict[str, Any]) -> float:
+    left_s = params["start_in"]
+    if params["start_at_uptime"] is not None:
+        left_s = min(left_s, params["start_at_uptime"] - uptime_s())
+    return float(time.time() + left_s)
+
+
+def launch(module: AnsibleModule, job: Path) -> None:
+    params = module.params
+    spec = json.loads(params["spec"])
+    spec.update(start_at=start_at(params), driver=driver(), boot_id=boot_id())
+    spec.update(prometheus_dir=params["prometheus_dir"])
+    job.mkdir(mode=0o700)
+    (job / "job.json").write_text(json.dumps(spec))
+    (job / "alive").write_text(boot_id())
+    # Before the launch, so that no burn runs that a later look would miss.
+    (job.parent / "latest").write_text(params["id"])
+    with (job / "alive").open("a") as lock, (job / "log").open("w") as log:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        detach([params["python"], params["library"], "job", str(run)], run, log, lock)
+        warning = detach([spec["python"], spec["library"], "job", str(job)], job, log, lock)
+    if warning:
+        module.warn(warning)
 
 
-def start(module: AnsibleModule, state_dir: Path, jobs: Path) -> bool:
-    run_id = module.params["run_id"]
-    run = jobs / folder_name(run_id)
-    if module.check_mode:
-        refuse_second_burn(module, jobs)
-        return not run.exists()
-    with locked(private_folder(state_dir, "jobs", jobs.name)):
-        if run.exists():
-            return False
-        refuse_second_burn(module, jobs)
-        launch(run, module.params)
-        (jobs / "latest").write_text(run_id)
-    return True
+def make_way(jobs: Path, stop: bool) -> None:
+    before, deadline = jobs / folder_name(text(jobs / "latest")), time.monotonic() + STOP_WAIT_S
+    while is_running(before):
+        if not stop:
+            raise Busy("another burn has begun here; the playbook fleetburn.gpu.stop ends it")
+        if time.monotonic() > deadline:
+            raise Busy(f"its last burn did not end within {STOP_WAIT_S} s of being told to")
+        (before / "stop").touch()
+        time.sleep(0.1)
+    release(before)
 
 
-def refuse_second_burn(module: AnsibleModule, jobs: Path) -> None:
-    latest = read(jobs / "latest")
-    if latest and latest != module.params["run_id"] and is_running(jobs / folder_name(latest)):
-        message = (
-            f"the burn {latest} is still running here; the playbook fleetburn.gpu.stop ends it"
-        )
-        module.fail_json(msg=message, problem="busy")
+def start(module: AnsibleModule, state_dir: Path, job: Path) -> None:
+    metrics = module.params["prometheus_dir"]
+    if metrics and not (Path(metrics).is_dir() and os.access(metrics, os.W_OK)):
+        raise OSError(f"burnin_prometheus_dir: {metrics} is not a folder that it may write to")
+    if not module.check_mode:
+        with locked(private_folder(state_dir, "jobs", job.parent.name)):
+            if not job.exists():
+                make_way(job.parent, module.params["stop"])
+                launch(module, job)
+
+
+def describe(job: Path, job_id: str, with_spec: bool) -> dict[str, Any]:
+    running = is_running(job)  # first: once it is false, the files are final
+    return {
+        "id": job_id,
+        "running": running,
+        "collected": (job / "collected").exists(),
+        "stop_asked": (job / "stop").exists(),
+        "spec": text(job / "job.json") if with_spec else "",
+        "progress": text(job / "progress.json"),
+        "outlook": text(job / "outlook.json"),
+        "disk_error": text(job / "disk_error"),
+        "log": "" if running else text(job / "log")[-LOG_CHARACTERS:],
+    }
 
 
 def carry_out(module: AnsibleModule) -> dict[str, Any]:
-    state, state_dir = module.params["state"], Path(module.params["state_dir"]).absolute()
-    jobs = state_dir / "jobs" / folder_name(module.params["name"])
-    changed = state == "started" and start(module, state_dir, jobs)
-    run_id = module.params["run_id"] or read(jobs / "latest") or ""
-    run = jobs / folder_name(run_id)
-    running = is_running(run)
-    result = {"changed": changed, "running": running, "run_id": run_id if run.exists() else None}
-    if running:
-        result["progress"] = read(run / "progress.json")
-    if running and state == "stopped":
-        result["changed"] = not (run / "stop").exists()
-        if not module.check_mode:
-            (run / "stop").touch()
-    if state == "polled" and (not running or module.params["unfinished_record"]):
-        result["record"] = read(run / "record.json")
-    if state == "polled" and not running:
-        result["disk_error"] = (read(run / "disk_error") or "").strip()
-        result["boot_id"] = BOOT_ID.read_text().strip() if BOOT_ID.exists() else ""
-        result["log"] = (read(run / "log") or "")[-LOG_CHARACTERS:]
+    params = module.params
+    state, state_dir = params["state"], Path(params["state_dir"]).absolute()
+    # With the machine's own name, since hosts that share a home may all be `localhost`.
+    jobs = state_dir / "jobs" / folder_name(params["name"], socket.gethostname().split(".")[0])
+    job_id = params["id"] or text(jobs / "latest")
+    job = jobs / folder_name(job_id)
+    if state == "started":
+        start(module, state_dir, job)
+    elif not module.check_mode and state == "collected" and job.exists():
+        (job / "collected").touch()
+        if warning := release(job):
+            module.warn(warning)
+    elif not module.check_mode and params["stop"] and is_running(job):
+        (job / "stop").touch()
+
+    found = describe(job, job_id, state == "found") if job.exists() else None
+    host = {"state_dir": str(state_dir), "boot_id": boot_id(), "uptime_s": uptime_s()}
+    result = {"answer": json.dumps({**host, "driver": driver(), "job": found})}
+    wanted = state == "polled" and found and (params["unfinished_record"] or not found["running"])
+    if wanted and (job / "record.json").exists():
+        packed = zlib.compress(read(job / "record.json", MAX_RECORD_BYTES), 3)
+        result["record"] = base64.b64encode(packed).decode()
     return result
 
 
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "state": {"choices": ["started", "polled", "stopped"], "default": "polled"},
+            "state": {"choices": ["found", "started", "polled", "collected"], "required": True},
             "name": {"required": True},
-            "run_id": {},
+            "id": {},
             "state_dir": {"type": "path", "default": DEFAULT_STATE_DIR},
-            "plan": {"type": "json"},
-            "python": {"type": "path"},
-            "library": {"type": "path"},
+            "stop": {"type": "bool", "default": False},
+            "spec": {"type": "json"},
+            "prometheus_dir": {"type": "path"},
             "start_in": {"type": "float", "default": 0},
+            "start_at_uptime": {"type": "float"},
             "unfinished_record": {"type": "bool", "default": False},
         },
-        required_if=[("state", "started", ["run_id", "plan", "python", "library"])],
+        required_if=[("state", "started", ["id", "spec"])],
         supports_check_mode=True,
     )
     try:
         module.exit_json(**carry_out(module))
+    except Busy as error:
+        module.fail_json(msg=str(error), problem="busy")
     except (OSError, ValueError) as error:
-        module.fail_json(msg=f"the job cannot be {module.params['state']}: {error}")
+        module.fail_json(msg=f"its job cannot be {module.params['state']}: {error}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 module: plan
 short_description: Check a host's variables
 description:
-  - Turns the C(burnin_*) variables into a plan, returned as C(plan), or else a C(refusal).
+  - Turns the C(burnin_*) variables into C(settings), or else a C(refusal).
   - A step of this collection's roles, which runs as an action plugin. Its options are internal.
 author: The fleetburn maintainers
 version_added: 0.1.0

@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 module: report
 short_description: Judge the fleet
 description:
-  - Judges the run's records, writes C(report.json) and C(junit.xml), and prints a summary.
+  - Judges the run's records, writes the reports, and prints a summary.
   - A step of this collection's roles, which runs as an action plugin. Its options are internal.
 author: The fleetburn maintainers
 version_added: 0.1.0
@@ -13,17 +13,11 @@ attributes:
   check_mode:
     description: Writes no report, and gives no host a pass.
     support: full
-options:
-  run:
-    description: The result of M(fleetburn.gpu.begin).
-    type: dict
-    required: true
 """
 
 EXAMPLES = r"""
 - name: Judge the fleet
   fleetburn.gpu.report:
-    run: "{{ run }}"
   run_once: true
   register: judged
 """

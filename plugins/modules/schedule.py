@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 module: schedule
 short_description: Choose the start time
 description:
-  - Returns C(start_at), late enough for every host's job to have been started.
+  - Returns C(start_at), late enough for every host's job to have been started, and the ramp.
   - A step of this collection's roles, which runs as an action plugin. Its options are internal.
 author: The fleetburn maintainers
 version_added: 0.1.0

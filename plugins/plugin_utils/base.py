@@ -3,20 +3,28 @@
 import contextlib
 import functools
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, get_args
 
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 from ...python.fleetburn import codec
-from ...python.fleetburn.errors import FleetburnError
+from ...python.fleetburn.errors import FleetburnError, UsageError
 from ...python.fleetburn.record import Problem, ProblemKind
+from ...python.fleetburn.report.folder import RunFolder
+from ...python.fleetburn.report.wording import printable
+from ...python.fleetburn.verdict.finding import Finding
+from .jobs import Jobs, JobState
 from .settings import Settings, read_settings
 
 Result = dict[str, Any]
 
-PLANNED = "__burnin_planned"  # where the role registers the result of `plan`
+# Where the role registers the results of `plan`, `look` and `begin`.
+PLANNED, LOOKED, RUN = "__burnin_planned", "__burnin_looked", "__burnin_run"
+_MOST_WARNINGS = 5
 CHECK_MODE = Problem("not_run", "check mode: it is ready, and nothing was burned")
 
 
@@ -44,14 +52,49 @@ class Action(ActionBase):  # type: ignore[misc]
         return read_settings(self.variables, self._templar.template)
 
     @functools.cached_property
-    def settings(self) -> Settings:
+    def planned(self) -> Settings:
         """As they were when the run was planned. Its files may change during a day's burn."""
         return codec.loads(Settings, self.variables[PLANNED]["settings"])
 
     @property
+    def mode(self) -> str:
+        """The name of the playbook."""
+        return str(self.variables.get("__burnin_mode", "burnin"))
+
+    @property
+    def this_run(self) -> Mapping[str, Any]:
+        if "folder" not in self.variables.get(RUN, {}):
+            raise UsageError("there is no burn; run the role fleetburn.gpu.burnin first")
+        run: Mapping[str, Any] = self.variables[RUN]
+        return run
+
+    @functools.cached_property
+    def jobs(self) -> Jobs:
+        return Jobs(RunFolder(Path(self.this_run["folder"])))
+
+    @property
+    def job(self) -> JobState:
+        if state := self.jobs.get(self.host):
+            return state
+        raise UsageError(f"{self.jobs.folder.jobs} has lost this host; run the playbook again")
+
+    @functools.cached_property
+    def settings(self) -> Settings:
+        """Those of the host's burn, which may have begun under an earlier playbook."""
+        return self.job.settings
+
+    @property
     def starting(self) -> bool:
         """Whether this host is about to begin a burn, rather than rejoin one or be left out."""
-        return True
+        return self.job.status == "waiting"
+
+    @functools.cached_property
+    def starting_hosts(self) -> list[str]:
+        """As the run began. One that could not be prepared is no longer `starting`."""
+        return list(map(str, self.this_run["starting"]))
+
+    def beyond_check_mode(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+        return tuple(finding for finding in findings if finding.message != CHECK_MODE.detail)
 
     def of_every_host(self, variable: str) -> dict[str, Any]:
         """A registered variable, for the hosts that are still in the play."""
@@ -76,9 +119,27 @@ class HostAction(Action):
         except (AnsibleConnectionFailure, _NoAnswer) as error:
             self._connection._shell.tmpdir = None  # or cleaning up would try the host again
             return {"failed": True, "problem": "unreachable", "msg": " ".join(str(error).split())}
-        if "ansible_facts" in result:  # the discovered interpreter, or each call would seek it anew
-            self._passed_on["ansible_facts"] = result["ansible_facts"]
+        for warning in list(result.get("warnings") or ())[:_MOST_WARNINGS]:
+            Display().warning(printable(f"{self.host}: {_words_of(warning)}")[:1000])
+        # Or each call would seek it anew. No other fact is taken: a host could set any variable.
+        if key := self._discovered_interpreter_key:
+            self._passed_on["ansible_facts"] = {key: self._discovered_interpreter}
         return result
+
+    def shell(self, command: str, deadline_s: float) -> str:
+        """Far quicker than a module. The output is empty if the host does not answer."""
+        with contextlib.suppress(AnsibleConnectionFailure, _NoAnswer), _deadline(deadline_s):
+            return str(self._low_level_execute_command(command, sudoable=False)["stdout"])
+        return ""
+
+
+def _words_of(warning: Any) -> str:
+    """ansible-core 2.19 wraps the text."""
+    return str(warning.event.msg if hasattr(warning, "event") else warning)
+
+
+def say(*lines: str) -> None:
+    Display().display("\n".join(f"fleetburn: {printable(line)}" for line in lines))
 
 
 class _NoAnswer(BaseException):

@@ -1,7 +1,7 @@
 """The `burnin_*` variables, checked and typed. The roles' argument_specs.yml document them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...python.fleetburn.errors import UsageError
@@ -11,6 +11,7 @@ from ...python.fleetburn.plan.model import Plan
 from ...python.fleetburn.plan.options import OPTIONS, make_plan
 from ...python.fleetburn.verdict.limits import Limits, limit_changes
 from . import paths
+from .retest import NO_FLEET
 from .runtime_settings import RUNTIME_PARSERS, RuntimeSettings
 from .slurm_settings import SLURM_PARSERS, SlurmSettings
 
@@ -22,20 +23,41 @@ class Settings:
     runtime: RuntimeSettings
     slurm: SlurmSettings
     state_dir: str | None = None
+    restart: bool = False
+    ramp_hosts: int = 16
+    ramp_interval: float | None = None
+    prometheus_dir: str | None = None
     start_lead: float | None = None
     poll_interval: float | None = None
     host_timeout: float = 120
     report_dir: str | None = None
+    report_fleet: str | None = None
     report_fail_hosts: bool = True
     report_bug_report_timeout: float = BUG_REPORT_TIMEOUT_S
 
 
+def going_on_with(saved: Settings, given: Settings) -> Settings:
+    """A burn keeps its plan, and its limits and Slurm settings unless others are given."""
+    return replace(
+        given,
+        plan=saved.plan,
+        limits=saved.limits if given.limits == Limits() else given.limits,
+        slurm=saved.slurm if given.slurm == SlurmSettings() else given.slurm,
+    )
+
+
+_NO = ("false", "no", "off")
 _PARSERS: Mapping[str, values.Parser[Any]] = {
     "state_dir": paths.host_path,
+    "restart": values.boolean,
+    "ramp_hosts": values.integer(1, 10**6),
+    "ramp_interval": values.duration_or_zero,
+    "prometheus_dir": paths.host_path,
     "start_lead": values.duration_or_zero,
     "poll_interval": values.duration_or_zero,
     "host_timeout": values.duration_or_zero,
     "report_dir": paths.path,
+    "report_fleet": lambda value: NO_FLEET if values.word(value) in _NO else paths.path(value),
     "report_fail_hosts": values.boolean,
     "report_bug_report_timeout": values.duration_or_zero,
 }

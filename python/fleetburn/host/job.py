@@ -3,55 +3,87 @@
 job.json       in: what to run
 stop           in: its presence stops the load
 progress.json  out: rewritten as the burn goes on
+outlook.json   out: the failures so far
 record.json    out: rewritten too; final once its state is not "running"
 disk_error     out: blank, or why the final record could not be written
 """
 
+import contextlib
+import math
 import sys
-from dataclasses import dataclass
+import time
+import traceback
 from pathlib import Path
 
 from .. import codec
 from ..errors import UsageError
 from ..files import write_atomically
-from ..plan.model import Plan
+from ..progress import Progress
 from ..record import Problem, Record, record_of_problem
 from ..record_file import record_text
+from ..verdict.so_far import failures_so_far
+from .job_spec import JobSpec, Outlook
 from .keeper import disk_problem
+from .prometheus import textfile
 from .supervisor import Controls, run_plan, stop_on_signals
 
 _ERROR_BYTES = 1024
+_JUDGE_EVERY_S = 3.0
 
 
-@dataclass(frozen=True)
-class Job:
-    host: str
-    plan: Plan
-    start_at: float
+class _Job:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._spec = codec.loads(JobSpec, (folder / "job.json").read_bytes())
+        self._progress = Progress(time.time(), "ended", 0, 0, 0, ())
+        self._outlook, self._judged_at = Outlook(), -math.inf
+
+    def run(self) -> None:
+        spec, folder = self._spec, self._folder
+        # Made now, since a full disk would have no room for it.
+        (folder / "disk_error").write_bytes(b" " * _ERROR_BYTES)
+        with stop_on_signals() as signalled:
+            controls = Controls(
+                stop_wanted=lambda: signalled() or (folder / "stop").exists(),
+                show=self._show,
+                save=self._save,
+                start_at=spec.start_at,
+            )
+            try:
+                record = run_plan(spec.plan, spec.host, controls)
+            except UsageError as error:
+                record = record_of_problem(spec.host, Problem("not_run", str(error)), spec.plan)
+            try:
+                self._save(record)
+            except OSError as error:
+                with (folder / "disk_error").open("r+b") as room:
+                    room.write(disk_problem(error).detail.encode(errors="replace")[:_ERROR_BYTES])
+            self._export()
+
+    def _show(self, progress: Progress) -> None:
+        self._progress = progress
+        write_atomically(self._folder / "progress.json", codec.dumps(progress))
+        self._export()
+
+    def _save(self, record: Record) -> None:
+        write_atomically(self._folder / "record.json", record_text(record))
+        ended = record.state != "running"
+        if ended or (record.gpus and time.monotonic() > self._judged_at + _JUDGE_EVERY_S):
+            self._judged_at = time.monotonic()
+            try:
+                self._outlook = Outlook(ended, failures_so_far(record, self._spec.limits))
+                write_atomically(self._folder / "outlook.json", codec.dumps(self._outlook))
+            except Exception:  # noqa: BLE001 - what is only shown must not end a day's burn
+                traceback.print_exc()
+
+    def _export(self) -> None:
+        if self._spec.prometheus_dir:
+            # Named as the host's jobs are, since hosts may share the folder.
+            path = Path(self._spec.prometheus_dir, f"fleetburn-{self._folder.parent.name}.prom")
+            with contextlib.suppress(OSError):  # the folder was checked at the start
+                write_atomically(path, textfile(self._spec, self._progress, self._outlook))
+                path.chmod(0o644)  # the exporter has an account of its own
 
 
 def main() -> None:
-    folder = Path(sys.argv[1])
-    job = codec.loads(Job, (folder / "job.json").read_bytes())
-
-    def save(record: Record) -> None:
-        write_atomically(folder / "record.json", record_text(record))
-
-    # Made now, since a full disk would have no room for it.
-    (folder / "disk_error").write_bytes(b" " * _ERROR_BYTES)
-    with stop_on_signals() as signalled:
-        controls = Controls(
-            stop_wanted=lambda: signalled() or (folder / "stop").exists(),
-            show=lambda progress: write_atomically(folder / "progress.json", codec.dumps(progress)),
-            save=save,
-            start_at=job.start_at,
-        )
-        try:
-            record = run_plan(job.plan, job.host, controls)
-        except UsageError as error:
-            record = record_of_problem(job.host, Problem("not_run", str(error)), job.plan)
-        try:
-            save(record)
-        except OSError as error:
-            with (folder / "disk_error").open("r+b") as room:
-                room.write(disk_problem(error).detail.encode(errors="replace")[:_ERROR_BYTES])
+    _Job(Path(sys.argv[1])).run()

@@ -192,4 +192,5 @@ class _Supervisor:
             kernel_log=self._kernel.result(),
             boot=self._boot,
             saved_at=time.time(),
+            planned_at=self._controls.start_at or None,
         )

@@ -4,42 +4,12 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
-
 from ..errors import UsageError
 from .values import Parser, named, refuse, suggestion, word
 
 T = TypeVar("T")
 
-MAX_DOCUMENT_BYTES = 256 * 1024
 MAX_ITEMS = 1000
-
-
-class _Loader(yaml.BaseLoader):
-    """Leaves every scalar as text, so that YAML cannot read 1:30 as 90 or 010 as 8."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if word(key.value) in seen:
-                raise UsageError(f"line {key.start_mark.line + 1}: {word(key.value)} is set twice")
-            seen.add(word(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def parse_yaml(content: bytes) -> Any:
-    if len(content) > MAX_DOCUMENT_BYTES:
-        raise UsageError(f"larger than the limit of {MAX_DOCUMENT_BYTES // 1024} KiB")
-    try:
-        document = yaml.load(content, _Loader)
-    except yaml.YAMLError as error:
-        reason = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise UsageError(f"not valid YAML: {reason}") from None
-    except RecursionError:
-        raise UsageError("nested too deeply") from None
-    if document is None:
-        raise UsageError("the file is empty")
-    return document
 
 
 def file_or_mapping(parse: Parser[T]) -> Parser[T]:
@@ -48,6 +18,8 @@ def file_or_mapping(parse: Parser[T]) -> Parser[T]:
     def parse_source(source: Any) -> T:
         if not isinstance(source, str | Path):
             return parse(source)
+        from .yaml_text import MAX_DOCUMENT_BYTES, parse_yaml  # a host has no PyYAML
+
         if str(source).startswith("{"):  # `-e name=value` and INI files pass a mapping as text
             return parse(parse_yaml(str(source).encode()))
         try:

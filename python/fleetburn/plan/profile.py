@@ -7,9 +7,10 @@ from typing import Any
 
 from ..errors import UsageError
 from . import values
-from .documents import fields, file_or_mapping, items, parse_yaml
+from .documents import fields, file_or_mapping, items
 from .model import StageSpec
 from .stage_entries import stage_entry
+from .yaml_text import parse_yaml
 
 BUILT_IN = ("quick", "acceptance", "soak")
 MAX_STAGES = 1000

@@ -80,13 +80,29 @@ argument_specs:
         description: Where the runtime and the jobs are kept on the host.
         type: raw
         default: ~/.local/state/fleetburn
+      burnin_restart:
+        description: End whatever burn a host has, rather than attach to it, and start a new one.
+        type: raw
+        default: false
+      burnin_ramp_hosts:
+        description: How many hosts start their load at one moment, in the inventory's order.
+        type: raw
+        default: 16
+      burnin_ramp_interval:
+        description: >-
+          The time between two such groups; 0 starts all at once. The default is 10 s, or less so
+          that the ramp takes at most a quarter of the burn.
+        type: raw
+      burnin_prometheus_dir:
+        description: The folder of node_exporter's textfile collector, for the burn's metrics.
+        type: raw
       burnin_start_lead:
         description: >-
-          The time allowed for starting all jobs before the load begins everywhere.
+          The time allowed for starting all jobs before the load begins.
           The default grows with the number of hosts divided by forks.
         type: raw
       burnin_poll_interval:
-        description: The pause between looks at the hosts. The default is from 5 s to a minute.
+        description: The time between looks at the hosts. The default is from 5 s to a minute.
         type: raw
       burnin_host_timeout:
         description: How long after the planned end a host that stopped answering counts as lost.

@@ -1,10 +1,15 @@
 ---
-- name: Drain the node
-  ansible.builtin.include_role:
-    name: fleetburn.gpu.burnin_slurm
-    tasks_from: drain
-    rolespec_validate: false
-  when: __burnin_run.slurm
+- name: Make room
+  block:
+    - name: Drain the node
+      ansible.builtin.include_role:
+        name: fleetburn.gpu.burnin_slurm
+        tasks_from: drain
+        rolespec_validate: false
+      when: __burnin_run.slurm and __burnin_run.starting | length > 0
+  rescue:
+    - name: Leave the host out
+      ansible.builtin.import_tasks: abandon.yml
 
 - name: Choose the start time
   fleetburn.gpu.schedule:
@@ -12,12 +17,9 @@
   run_once: true  # noqa: run-once[task]
 
 - name: Start the job
-  fleetburn.gpu.attend:
-    state: started
-    run: "{{ __burnin_run }}"
-    runtime: "{{ __burnin_runtime | default(undef('run the role fleetburn.gpu.burnin_runtime first')) }}"
-    start_at: "{{ __burnin_schedule.start_at }}"
-  register: __burnin_job
+  fleetburn.gpu.launch:
+    runtime: "{{ __burnin_runtime | default({}) }}"
+    schedule: "{{ __burnin_schedule }}"
 
 - name: Watch
   ansible.builtin.import_tasks: watch.yml

@@ -1,12 +1,6 @@
 ---
-# Ansible has no `while`. A looped include is expanded up front and a recursive one slows down
-# with depth, so each level of recursion holds up to ten loops of ten sweeps.
-- name: Sweep up to a hundred times
-  ansible.builtin.include_tasks: sweeps.yml
-  loop: "{{ range([(__burnin_watch.sweeps_left + 9) // 10, 10] | min) | list }}"
-  loop_control:
-    loop_var: __burnin_round
-
+# Ansible has no `while`. An include costs a process for each host and prints all of their names,
+# and a recursive one slows down with depth. So each brings in ten or a hundred sweeps, and this.
 - name: Go on until every job has ended
-  ansible.builtin.include_tasks: follow.yml
+  ansible.builtin.include_tasks: "follow_{{ __burnin_watch.sweeps }}.yml"
   when: not __burnin_watch.done

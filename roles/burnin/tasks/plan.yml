@@ -1,10 +1,8 @@
 ---
-- name: Check the variables
-  fleetburn.gpu.plan:
-  register: __burnin_planned
-  any_errors_fatal: true
+- name: Look
+  ansible.builtin.import_tasks: look.yml
 
-- name: Begin the run
+- name: Begin the run, or attach to it
   fleetburn.gpu.begin:
   register: __burnin_run
   run_once: true  # noqa: run-once[task]

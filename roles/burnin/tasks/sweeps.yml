@@ -1,6 +1,11 @@
 ---
-- name: Sweep up to ten times
-  ansible.builtin.include_tasks: sweep.yml
-  loop: "{{ range([__burnin_watch.sweeps_left, 10] | min) | list }}"
-  loop_control:
-    loop_var: __burnin_sweep
+- { name: Sweep, ansible.builtin.import_tasks: sweep.yml }
+- { name: Sweep, ansible.builtin.import_tasks: sweep.yml }
+- { name: Sweep, ansible.builtin.import_tasks: sweep.yml }
+- { name: Sweep, ansible.builtin.import_tasks: sweep.yml }
+- { name: Sweep, ansible.builtin.import_tasks: sweep.yml }
+- { name: Sweep, ansible.builtin.import_tasks: sweep.yml }
+- { name: Sweep, ansible.builtin.import_tasks: sweep.yml }
+- { name: Sweep, ansible.builtin.import_tasks: sweep.yml }
+- { name: Sweep, ansible.builtin.import_tasks: sweep.yml }
+- { name: Sweep, ansible.builtin.import_tasks: sweep.yml }

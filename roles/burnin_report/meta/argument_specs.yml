@@ -9,6 +9,11 @@ argument_specs:
         description: This run's folder on the controller.
         type: raw
         default: fleetburn-runs/TIME
+      burnin_report_fleet:
+        description: >-
+          The folder of an earlier run, whose other hosts count as peers, or false for none.
+          A retest of a run's failed hosts finds that run by itself.
+        type: raw
       burnin_report_tolerance:
         description: Fail a GPU that is this many percent slower than its peers.
         type: raw

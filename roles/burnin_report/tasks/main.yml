@@ -1,7 +1,6 @@
 ---
 - name: Judge the fleet
   fleetburn.gpu.report:
-    run: "{{ __burnin_run | default({}) }}"
   register: __burnin_report
   run_once: true  # noqa: run-once[task]
   any_errors_fatal: true
@@ -25,10 +24,13 @@
 
 - name: Pack each failed host's evidence
   fleetburn.gpu.bundle:
-    run: "{{ __burnin_run }}"
-    runtime: "{{ __burnin_runtime | default({}) }}"
     result_file: "{{ __burnin_report_file }}"
   when: burnin_result.verdict == 'fail'
+
+# Last, so that a playbook that is killed before this can be run again.
+- name: Note that the burn has its report
+  fleetburn.gpu.attend:
+    state: reported
 
 - name: Fail each bad host
   ansible.builtin.fail:

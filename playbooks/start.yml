@@ -1,0 +1,14 @@
+---
+- name: Start the burn, and follow it until every host is under load
+  import_playbook: plays/burn.yml
+  vars:
+    __burnin_mode: start
+
+- name: Leave
+  hosts: "{{ burnin_hosts | default('all') }}"
+  gather_facts: false
+  tags: [burnin]
+  tasks:
+    - name: Fail each host that is not burning well
+      fleetburn.gpu.attend:
+        state: left

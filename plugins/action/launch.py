@@ -1,0 +1,88 @@
+"""Starts one host's job, and tells it when to start its load by its own clock."""
+
+import contextlib
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...python.fleetburn import codec
+from ...python.fleetburn.host.job_spec import JobSpec
+from ...python.fleetburn.record import Problem
+from ..plugin_utils.base import CHECK_MODE, Result, problem_of
+from ..plugin_utils.job_action import LONGEST_CALL_S, JobAction
+from ..plugin_utils.jobs import JobState
+from ..plugin_utils.polling import Poll
+from ..plugin_utils.timing import planned_end
+
+_NO_RUNTIME = Problem("not_run", "run the role fleetburn.gpu.burnin_runtime first")
+_CLOCK_READINGS, _QUICK_READING_S = 3, 0.5
+
+
+class ActionModule(JobAction):
+    def act(self, args: Mapping[str, Any]) -> Result:
+        with self.jobs.locked(self.host):
+            if not self.starting:
+                return {}
+            state = self._start(self.job, args["runtime"], args["schedule"])
+            self.jobs.put(state)
+        return {"changed": state.live}
+
+    def _start(
+        self, state: JobState, runtime: Mapping[str, str], schedule: Mapping[str, Any]
+    ) -> JobState:
+        settings, poll = state.settings, Poll(state, self.jobs.folder)
+        if "library" not in runtime:
+            return poll.give_up(_NO_RUNTIME)
+        group = self.starting_hosts.index(self.host) // schedule["group_size"]
+        start_at = schedule["start_at"] + group * schedule["step_s"]
+        python, library = str(runtime["python"]), str(runtime["library"])
+        spec = JobSpec(self.host, state.run_id, settings.plan, settings.limits, python, library)
+        start_at_uptime = self._uptime_at(start_at)
+        result = self.call_job(
+            "started",
+            settings,
+            2 * LONGEST_CALL_S,  # it may wait for an earlier burn's end, and for systemd
+            id=state.id,
+            stop=settings.restart,
+            spec=codec.dumps(spec),
+            prometheus_dir=settings.prometheus_dir,
+            start_in=max(0.0, start_at - time.time()),
+            start_at_uptime=start_at_uptime,
+        )
+        problem = problem_of(result) if result.get("failed") else None
+        if self._task.check_mode or (problem and problem.kind != "unreachable"):
+            return poll.give_up(problem or CHECK_MODE)
+        now = time.time()
+        return replace(
+            state,
+            status="unreachable" if problem else "preparing",
+            seen=not problem,
+            python=python,
+            library=library,
+            starts_at=start_at,
+            ends_at=planned_end(start_at, now, settings.plan.real_duration_s),
+            advanced_at=now,
+            silent_since=now,
+        )
+
+    def _uptime_at(self, moment: float) -> float | None:
+        """A reading is never newer than its arrival, so the highest result is the nearest."""
+        results: list[float] = []
+        while len(results) < _CLOCK_READINGS and (asked_at := time.time()) < moment:
+            uptime_s = _first_number(self.shell("cat /proc/uptime", LONGEST_CALL_S))
+            if uptime_s is None:
+                break
+            results.append(uptime_s + moment - time.time())
+            if time.time() - asked_at < _QUICK_READING_S:
+                break
+        return max(results, default=None)
+
+
+def _first_number(output: str) -> float | None:
+    """Of the last line: a login may print others first."""
+    with contextlib.suppress(ValueError, IndexError):
+        number = float(output.strip().splitlines()[-1].split()[0])
+        return number if math.isfinite(number) else None
+    return None

@@ -1,0 +1,39 @@
+"""Finds the earlier run whose hosts a retest is compared with."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...python.fleetburn.errors import UsageError
+from ...python.fleetburn.report.folder import FAILED_NAME, RunFolder
+
+NO_FLEET = "false"
+
+
+def saved_fleet(
+    given: str | None, limit: str | None, hosts: Sequence[str], saved: Sequence[RunFolder]
+) -> Path | None:
+    """`limit` is Ansible's --limit, and `saved` has the newest run first."""
+    if given == NO_FLEET:
+        return None
+    if given:
+        if not RunFolder(path := Path(given).expanduser().absolute()).records.is_dir():
+            raise UsageError(f"burnin_report_fleet: {given} is not the folder of a run")
+        return path
+    for pattern in (limit or "").split(","):
+        listed_in = RunFolder(Path(pattern.strip()[1:]).absolute().parent)
+        if pattern.strip().startswith("@") and listed_in.records.is_dir():
+            return listed_in.path
+    # However they were chosen, hosts that all failed their last run are being retested.
+    last = next((run for run in saved if {*_hosts_of(run)} & {*hosts}), None)
+    if last and (failed := last.path / FAILED_NAME).exists():
+        has_others = last.peers.exists() or len(last.hosts()) > len(hosts)
+        if has_others and {*hosts} <= {*failed.read_text("utf-8", "replace").splitlines()}:
+            return last.path
+    return None
+
+
+def _hosts_of(run: RunFolder) -> Sequence[str]:
+    try:
+        return run.hosts()
+    except UsageError:  # a damaged run of the past must not stop this one
+        return ()

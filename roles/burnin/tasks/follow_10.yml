@@ -1,0 +1,3 @@
+---
+- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
+- { name: Go on, ansible.builtin.import_tasks: follow.yml }
