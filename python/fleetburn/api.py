@@ -51,6 +51,7 @@ def burn(
     limits: _Document = None,
     expect: Mapping[str, Any] | None = None,
     stop_temperature: float | str | None = None,
+    fleet: _Path | None = None,
 ) -> Report:
     """Burn this machine's GPUs, write the run's folder to `output`, and return the report."""
     plan = make_plan(
@@ -69,7 +70,8 @@ def burn(
             **expectation_options(expect),
         }
     )
-    return burn_here(plan, Path(output), limit_changes(limits, tolerance)).report
+    changes = limit_changes(limits, tolerance)
+    return burn_here(plan, Path(output), changes, fleet=_optional(fleet)).report
 
 
 def check(
@@ -95,7 +97,15 @@ def check(
 
 
 def report(
-    folder: _Path, *, tolerance: float | str | None = None, limits: _Document = None
+    folder: _Path,
+    *,
+    tolerance: float | str | None = None,
+    limits: _Document = None,
+    fleet: _Path | None = None,
 ) -> Report:
     """Judge a run's saved records again. Nothing is written."""
-    return RunFolder(Path(folder)).judge(limit_changes(limits, tolerance))
+    return RunFolder(Path(folder)).judge(limit_changes(limits, tolerance), _optional(fleet))
+
+
+def _optional(path: _Path | None) -> Path | None:
+    return None if path is None else Path(path)

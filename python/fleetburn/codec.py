@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import json
+import math
 import reprlib
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 from .errors import FormatError
@@ -47,17 +48,50 @@ def decoder(kind: Any) -> Decoder:
         return _dataclass_decoder(kind)
     if origin in (typing.Union, types.UnionType):
         return _union_decoder(arguments)
+    if origin is tuple and is_plain(arguments[0]):
+        return lambda data: tuple(checked(arguments[0], expect(data, list)))
     if origin is tuple:
         item = decoder(arguments[0])
-        return lambda data: tuple(map(item, _expect(data, list)))
+        return lambda data: tuple(map(item, expect(data, list)))
     if origin is dict:
         key, item = arguments[0], decoder(arguments[1])
-        return lambda data: {key(k): item(value) for k, value in _expect(data, dict).items()}
+        return lambda data: {key(k): item(value) for k, value in expect(data, dict).items()}
     if origin is Literal:
         return lambda data: data if data in arguments else _refuse(data, f"one of {arguments}")
     if kind in (int, float):
         return functools.partial(_number, (int, kind))
-    return lambda data: _expect(data, kind)
+    return lambda data: expect(data, kind)
+
+
+def is_plain(kind: Any) -> bool:
+    """Whether it is a number, text or flag, perhaps optional, which JSON holds as it is."""
+    return _plain_types(kind) <= {int, float, str, bool, type(None)}
+
+
+def checked(kind: Any, values: Sequence[Any]) -> Sequence[Any]:
+    """Checks many values of one plain kind, far faster than one at a time."""
+    found = set(map(type, values))
+    if not found <= _plain_types(kind) or (
+        found & {int, float} and not _size(values) < _LARGEST_NUMBER
+    ):
+        for value in values:
+            decoder(kind)(value)
+    return values
+
+
+def _size(numbers: Sequence[float | None]) -> float:
+    """NaN, or at least as large as any of them."""
+    try:
+        return math.hypot(*filter(None, numbers))
+    except OverflowError:
+        return math.inf
+
+
+@functools.cache
+def _plain_types(kind: Any) -> frozenset[Any]:
+    is_union = typing.get_origin(kind) in (typing.Union, types.UnionType)
+    members = frozenset(typing.get_args(kind) if is_union else [kind])
+    return members | {int} if float in members else members
 
 
 def _dataclass_decoder(kind: Any) -> Decoder:
@@ -65,7 +99,7 @@ def _dataclass_decoder(kind: Any) -> Decoder:
 
     def decode(data: Any) -> Any:
         values = {}
-        for name, value in _expect(data, dict).items():
+        for name, value in expect(data, dict).items():
             if name not in fields:
                 raise FormatError(f"unknown field {reprlib.repr(name)}")
             try:
@@ -89,7 +123,7 @@ def _union_decoder(members: tuple[Any, ...]) -> Decoder:
     by_kind = {member.kind: decoder(member) for member in members}
 
     def decode(data: Any) -> Any:
-        kind = _expect(_expect(data, dict).get("kind"), str)
+        kind = expect(expect(data, dict).get("kind"), str)
         return by_kind[kind](data) if kind in by_kind else _refuse(kind, "a known kind")
 
     return decode
@@ -101,7 +135,7 @@ def _number(kinds: tuple[type, ...], data: Any) -> Any:
     return _refuse(data, "a finite number")
 
 
-def _expect(data: Any, kind: type) -> Any:
+def expect(data: Any, kind: type) -> Any:
     return data if isinstance(data, kind) else _refuse(data, kind.__name__)
 
 

@@ -37,9 +37,10 @@ def burn_here(
     output: Path | None,
     limit_changes: Mapping[str, Any],
     show: Callable[[Progress], None] = lambda _: None,
+    fleet: Path | None = None,
 ) -> Burned:
     host, limits = socket.gethostname(), Limits(**limit_changes)
-    folder = RunFolder.begin(output, [host], limits)
+    folder = RunFolder.begin(output, [host], limits, fleet)
     with stop_on_signals() as stop_wanted:
         try:
             record = run_plan(plan, host, Controls(stop_wanted, show, folder.save))

@@ -1,8 +1,8 @@
 """The record of one host's burn: facts only, no verdict.
 
-Released records must open for ever. Give a new field a default; any other change needs a new
-FORMAT and a migration in record_file.py. None always means "not read", never zero. A time that ends
-in `_at_s` counts from `Record.started_at`.
+Released records must open for ever. Put a new field last and give it a default; any other change
+needs a new FORMAT and a migration in record_file/. None always means "not read", never zero. A time
+that ends in `_at_s` counts from `Record.started_at`.
 """
 
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from typing import Literal
 from . import __version__
 from .plan.model import Expected, Plan, StageSpec
 
-FORMAT = 2
+FORMAT = 3
 
 ProblemKind = Literal[
     "no_gpu",  # none on the bus
@@ -296,8 +296,10 @@ class StageResult:
     @property
     def best_rate(self) -> float | None:
         """Noise only ever slows a measurement, so the better of two counts."""
-        measured = (self.rate.stats if self.rate else None, self.second_rate)
-        return max((stats.mean for stats in measured if stats), default=None)
+        first, second = self.rate, self.second_rate
+        if second is None:
+            return first.stats.mean if first else None
+        return max(first.stats.mean, second.mean) if first else second.mean
 
 
 @dataclass(frozen=True)

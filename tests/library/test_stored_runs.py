@@ -3,19 +3,21 @@
 import contextlib
 import json
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fleetburn import api
+from fleetburn import api, codec
 from fleetburn.errors import FormatError
-from fleetburn.record import Problem, record_of_problem
+from fleetburn.record import FORMAT, Problem, record_of_problem
 from fleetburn.record_file import parse_record, record_text
 from fleetburn.report.folder import RunFolder
+from fleetburn.report.report_json import report_json
 from fleetburn.report.text import summary
-from fleetburn.report.write import report_json, write_reports
+from fleetburn.report.write import write_reports
 from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits
 from support.commands import DATA, fleetburn, read_json, serious
@@ -42,9 +44,11 @@ def holds(new, old):
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("format-*/*/records/*")), ids=lambda p: p.stem)
 def test_a_stored_record_opens_whole(path):
-    stored = read_json(path)
+    stored, record = read_json(path), parse_record(path.read_bytes())
     stored.pop("checksum", None)  # which a new field changes
-    assert holds(json.loads(record_text(parse_record(path.read_bytes()))), stored)
+    written = record_text(record) if record.format == FORMAT else codec.dumps(record)
+    assert holds(json.loads(written), stored)
+    assert parse_record(record_text(record)) == replace(record, format=FORMAT)
 
 
 def test_two_real_h100s_agree_in_every_stage_and_one_throttled_for_a_moment():

@@ -65,6 +65,13 @@ def parser() -> argparse.ArgumentParser:
 
     for testing in (burn, check):
         _add_host_options(testing)
+    for retest in (burn, report):
+        retest.add_argument(
+            "--fleet",
+            metavar="DIR",
+            type=Path,
+            help="compare with the hosts of this earlier run too",
+        )
     for judging in (burn, report, bundle):
         judging.add_argument(
             "--tolerance", metavar="PERCENT", help="fail this far under peers (10)"

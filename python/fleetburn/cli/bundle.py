@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from ..plan.values import suggestion
 from ..record import Record
 from ..report.folder import RunFolder
 from ..report.wording import printable
-from ..verdict.judge import judge
 
 
 def bundle_hosts(
@@ -25,8 +23,7 @@ def bundle_hosts(
     timeout_s: float,
     limit_changes: Mapping[str, Any],
 ) -> int:
-    records, limits = folder.load()
-    report = judge(records, replace(limits, **limit_changes))
+    report = folder.judge(limit_changes)
     for name in hosts or ():
         if name not in report.hosts:
             hint = suggestion(name, list(report.hosts))[:300]
@@ -34,7 +31,7 @@ def bundle_hosts(
     wanted = set(hosts or (name for name, host in report.hosts.items() if host.verdict == "fail"))
     if not wanted:
         _say(f"No host in {folder.path} failed. To bundle one all the same, give --host NAME.")
-    for record in (record for record in records if record.host in wanted):
+    for record in folder.records_of(wanted):
         path = folder.bundle_path(record.host, output)
         if path.exists() and not made_here(record, this_boot()):
             _say(f"{path} is kept: it may hold the host's own report. --output DIR makes another.")

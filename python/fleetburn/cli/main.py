@@ -16,9 +16,10 @@ from ..plan.options import OPTIONS, make_plan
 from ..record_file import read_record
 from ..report.check_text import check_summary
 from ..report.folder import RunFolder
+from ..report.report_json import report_json
 from ..report.text import summary
 from ..report.wording import printable
-from ..report.write import report_json, write_reports
+from ..report.write import write_reports
 from ..verdict.limits import limit_changes
 from ..verdict.outcome import Report
 from .arguments import parser
@@ -38,7 +39,7 @@ def _burn(options: argparse.Namespace) -> int:
     plan = _repeated_plan(options) if options.repeat else _plan(options)
     changes, screen = _limit_changes(options), sys.stderr if options.json else sys.stdout
     with progress_display(plan, screen) as show:
-        burned = burn_here(plan, options.output, changes, show)
+        burned = burn_here(plan, options.output, changes, show, options.fleet)
     if burned.saved_in is None:
         print("fleetburn: the disk did not take the record and the reports", file=sys.stderr)
     else:
@@ -56,7 +57,10 @@ def _check(options: argparse.Namespace) -> int:
 
 def _report(options: argparse.Namespace) -> int:
     run, changes = RunFolder(options.folder), _limit_changes(options)
-    report = write_reports(run, changes, options.output) if options.output else run.judge(changes)
+    if options.output:
+        report = write_reports(run, changes, options.output.expanduser(), options.fleet)
+    else:
+        report = run.judge(changes, options.fleet)
     return _print(report, options)
 
 
@@ -123,5 +127,8 @@ def _limit_changes(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _print(report: Report, options: argparse.Namespace) -> int:
+    if options.fleet and not report.saved_peers:
+        unused = f"{options.fleet} has no other host that can be a peer, so it was not used"
+        print(printable(f"fleetburn: {unused}"), file=sys.stderr)
     print(report_json(report).rstrip() if options.json else summary(report))
     return report.exit_status

@@ -2,23 +2,27 @@
 
 import contextlib
 import hashlib
+import os
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
 from .. import codec
-from ..boot import made_here, this_boot
+from ..boot import this_boot
 from ..errors import FormatError, UsageError
 from ..files import read_start, write_atomically
-from ..record import Boot, Problem, Record, record_of_problem
-from ..record_file import MAX_RECORD_BYTES, read_record, record_text
-from ..verdict.judge import judge
+from ..record import Record
+from ..record_file import MAX_RECORD_BYTES, record_text
+from ..verdict.judge import judge_fleet
 from ..verdict.limits import Limits
 from ..verdict.outcome import Report
+from .collector import without_gc
+from .page.digest import HostDigest
+from .reading import Reading, Request, Source, read_all, record_from
 
 JSON_NAME, JUNIT_NAME, BUNDLES_NAME = "report.json", "junit.xml", "bundles"
 HTML_NAME, CSV_NAME, FAILED_NAME = "report.html", "gpus.csv", "failed-hosts.txt"
@@ -35,6 +39,12 @@ class Run:
     hosts: tuple[str, ...]
     limits: Limits
     format: int = _RUN_FORMAT
+
+
+@dataclass(frozen=True)
+class Judged:
+    report: Report
+    digests: Mapping[str, HostDigest]  # for the page: of each host, and each saved peer
 
 
 class RunFolder:
@@ -69,6 +79,8 @@ class RunFolder:
         cls, path: Path | None, hosts: Sequence[str], limits: Limits, fleet: Path | None = None
     ) -> "RunFolder":
         """Make the folder. An earlier run in it moves aside, not to be lost or taken for this."""
+        if fleet:
+            _fleet_files(fleet)  # a wrong one is refused before anything has moved
         try:
             given = (path or Path(_DEFAULT_PARENT)).expanduser().absolute()
             made = [each for each in (given, *given.parents) if not each.exists()]
@@ -81,20 +93,21 @@ class RunFolder:
                     entry.rename(folder._aside / entry.name)
             folder.records.mkdir()
             if fleet:
-                moved = folder._aside if fleet.samefile(folder.path) else None
-                folder._keep_peers(cls(moved or fleet), hosts)
+                moved = folder._aside if fleet.expanduser().samefile(folder.path) else None
+                folder._keep_peers(moved or fleet, hosts)
             write_atomically(folder._run, codec.dumps(Run(tuple(hosts), limits), indent=1))
         except OSError as error:
             where = path or _DEFAULT_PARENT
             raise UsageError(f"cannot write to {where}: {error.strerror}") from None
         return folder
 
-    def _keep_peers(self, fleet: "RunFolder", hosts: Sequence[str]) -> None:
+    def _keep_peers(self, fleet: Path, hosts: Sequence[str]) -> None:
         """So that a retest is judged alike wherever its folder goes. Links take no room."""
         self.peers.mkdir()
-        paths = (*fleet.peers.glob("[!.]*.json"), *fleet.records.glob("[!.]*.json"))
         retested = {self._record_path(host).name for host in hosts}
-        for name, path in {path.name: path for path in paths if path.name not in retested}.items():
+        for name, path in _fleet_files(fleet).items():
+            if name in retested:
+                continue
             try:
                 (self.peers / name).hardlink_to(path)
             except OSError:  # another file system
@@ -110,6 +123,7 @@ class RunFolder:
     def withdraw(self) -> None:
         """Undo `begin`, for a run that was refused before its load."""
         shutil.rmtree(self.records)
+        shutil.rmtree(self.peers, ignore_errors=True)
         self._run.unlink()
         for entry in list(self._aside.iterdir()) if self._aside else ():
             entry.rename(self.path / entry.name)
@@ -121,35 +135,50 @@ class RunFolder:
         write_atomically(self._record_path(record.host), record_text(record))
 
     def record_of(self, host: str) -> Record:
-        return _read(self._record_path(host), host, None, exact=True)
+        return record_from(Source(str(self._record_path(host)), host, exact=True), None)
 
     def bundle_path(self, host: str, folder: Path | None = None) -> Path:
         return (folder or self._bundles) / f"{file_name(host)}.tar.gz"
 
-    def judge(self, limit_changes: Mapping[str, Any]) -> Report:
-        """By the run's own limits, but for those changed."""
-        records, limits = self.load()
-        retested = {record.host for record in records}
-        paths = sorted(self.peers.glob("[!.]*.json"))
-        saved = (_read(path, unquote(path.stem), None, exact=False) for path in paths)
-        peers = {record.host: record for record in saved if record.host not in retested}
-        return judge(records, replace(limits, **limit_changes), list(peers.values()))
+    def judge(self, limit_changes: Mapping[str, Any], fleet: Path | None = None) -> Report:
+        """By the run's own limits, but for those changed. `fleet` is a run that adds peers."""
+        return self.judged(limit_changes, fleet, for_page=False).report
 
-    def load(self) -> tuple[list[Record], Limits]:
-        """A damaged or missing record becomes one that says so, and spares the rest."""
+    @without_gc()
+    def judged(
+        self, limit_changes: Mapping[str, Any], fleet: Path | None, for_page: bool
+    ) -> Judged:
+        """A damaged or missing record makes its host incomplete, and spares the rest."""
         run = self._load_run()
+        own, limits = self._sources(run), replace(run.limits, **limit_changes)
+        earlier = _files(self.peers) | (_fleet_files(fleet) if fleet else {})
+        retested = {Path(source.path).name for source in own}
+        saved = [_found(path) for name, path in earlier.items() if name not in retested]
+        readings = read_all(Request((*own, *saved), limits, this_boot(), for_page))
+        hosts: dict[str, Reading] = {}
+        for source, reading in zip(own, readings, strict=False):
+            if hosts.setdefault(reading.examined.host, reading) is not reading:
+                raise UsageError(
+                    f"{source.path} is a second record of {reading.examined.host}; keep one"
+                )
+        peers = {reading.examined.host: reading for reading in readings[len(own) :]}
+        examined, others = ([r.examined for r in each.values()] for each in (hosts, peers))
+        digests = {name: r.digest for name, r in (peers | hosts).items() if r.digest}
+        return Judged(judge_fleet(examined, limits, others), digests)
+
+    def records_of(self, hosts: Collection[str]) -> Iterator[Record]:
+        """One at a time, with those that were copied into the folder."""
+        boot, sources = this_boot(), self._sources(self._load_run())
+        wanted = (source for source in sources if source.host in hosts or not source.exact)
+        return (r for source in wanted if (r := record_from(source, boot)).host in hosts)
+
+    def _sources(self, run: Run) -> list[Source]:
         expected = {self._record_path(host): host for host in run.hosts}
-        others = sorted({*self.records.glob("[!.]*.json")} - {*expected})
+        others = [path for path in _files(self.records).values() if path not in expected]
         if not expected and not others:
             raise UsageError(f"{self.path} holds no records; give the folder that a burn wrote")
-        boot = this_boot()
-        records = {host: _read(path, host, boot, exact=True) for path, host in expected.items()}
-        for path in others:
-            record = _read(path, unquote(path.stem), boot, exact=False)
-            if record.host in records:
-                raise UsageError(f"{path} is a second record of {record.host}; keep one")
-            records[record.host] = record
-        return list(records.values()), run.limits
+        sources = (Source(str(path), host, exact=True) for path, host in expected.items())
+        return [*sources, *map(_found, others)]
 
     def _load_run(self) -> Run:
         if not self._run.exists():
@@ -187,12 +216,17 @@ def _new_folder(parent: Path) -> Path:
             return path
 
 
-def _read(path: Path, host: str, boot: Boot | None, exact: bool) -> Record:
-    try:
-        record = read_record(path)
-        if exact and record.host != host:
-            raise FormatError(f"it is the record of {record.host}")
-    except (OSError, FormatError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        return record_of_problem(host, Problem("bad_record", f"records/{path.name}: {reason}"))
-    return record.as_seen_from(boot.id) if boot and made_here(record, boot) else record
+def _files(folder: Path) -> dict[str, Path]:
+    return {path.name: path for path in sorted(folder.glob("[!.]*.json"))}
+
+
+def _fleet_files(fleet: Path) -> dict[str, Path]:
+    """Each host's latest record in a run, which may itself have been a retest."""
+    run = RunFolder(fleet.expanduser())
+    if not (records := _files(run.records)):
+        raise UsageError(f"the fleet {fleet} holds no records; give the folder of an earlier run")
+    return _files(run.peers) | records
+
+
+def _found(path: Path) -> Source:
+    return Source(str(path), unquote(os.fsencode(path.stem).decode(errors="replace")), exact=False)

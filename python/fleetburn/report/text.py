@@ -22,7 +22,7 @@ def summary(report: Report) -> str:
         blocks += [block for host in hosts.values() for block in _gpu_tables(host)]
     blocks += [lines] if (lines := _skipped(hosts)) else []
     blocks += [findings_of(name, host) for name, host in shown.items() if host.findings]
-    blocks.append([_verdict_line(report)])
+    blocks.append([*_saved_peers(report.saved_peers), _verdict_line(report)])
     return "\n\n".join("\n".join(block) for block in blocks)
 
 
@@ -139,6 +139,11 @@ def findings_of(name: str, host: HostReport) -> list[str]:
         lines += [f"  [{severity}] {reason}" for reason in reasons(findings, identify=True)]
         lines += [f"    -> {advice}"] * bool(advice)
     return lines
+
+
+def _saved_peers(count: int) -> list[str]:
+    hosts = f"{count} saved host{'s' * (count != 1)}"
+    return [f"Also compared with {hosts} of an earlier run, not judged again here."] * bool(count)
 
 
 def _verdict_line(report: Report) -> str:

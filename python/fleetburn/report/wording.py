@@ -14,7 +14,7 @@ _LAST_TIME = 2**34  # the year 2514: a host's clock can say anything
 
 def printable(text: str) -> str:
     """Text from a host or an inventory must not steer the terminal."""
-    return "".join(c if c.isprintable() else " " for c in text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def figure(value: float | None, digits: int = 0) -> str:

@@ -4,24 +4,28 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import codec
 from ..files import write_atomically
 from ..verdict.outcome import Report
+from .collector import without_gc
 from .failed_hosts import failed_hosts
-from .folder import CSV_NAME, FAILED_NAME, JSON_NAME, JUNIT_NAME, RunFolder
+from .folder import CSV_NAME, FAILED_NAME, HTML_NAME, JSON_NAME, JUNIT_NAME, RunFolder
 from .gpus_csv import gpus_csv
 from .junit import junit_xml
+from .report_json import report_json
 
 
-def report_json(report: Report) -> str:
-    return codec.dumps(report, indent=1) + "\n"
-
-
+@without_gc()
 def write_reports(
-    run: RunFolder, limit_changes: Mapping[str, Any], output: Path | None = None
+    run: RunFolder,
+    limit_changes: Mapping[str, Any],
+    output: Path | None = None,
+    fleet: Path | None = None,
 ) -> Report:
     """Into `output`, or else the run's own folder."""
-    report, folder = run.judge(limit_changes), output or run.path
+    from .page.render import render  # a burn starts sooner without Jinja2
+
+    judged = run.judged(limit_changes, fleet, for_page=True)
+    report, folder = judged.report, output or run.path
     folder.mkdir(parents=True, exist_ok=True)
     if failed := failed_hosts(report):
         write_atomically(folder / FAILED_NAME, failed)
@@ -29,5 +33,6 @@ def write_reports(
         (folder / FAILED_NAME).unlink(missing_ok=True)
     write_atomically(folder / JUNIT_NAME, junit_xml(report))
     write_atomically(folder / CSV_NAME, gpus_csv(report))
+    write_atomically(folder / HTML_NAME, render(report, judged.digests))
     write_atomically(folder / JSON_NAME, report_json(report))  # last: it marks a run as reported
     return report

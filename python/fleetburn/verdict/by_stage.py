@@ -17,7 +17,7 @@ class StageFinding:
 
 
 def subject(gpu: GpuRecord, stage: StageResult) -> str:
-    return _label(gpu.identity.index, stage.workload)
+    return label(gpu.identity.index, stage.workload)
 
 
 def one_for_each_gpu(found: Sequence[StageFinding]) -> Iterator[Finding]:
@@ -26,13 +26,10 @@ def one_for_each_gpu(found: Sequence[StageFinding]) -> Iterator[Finding]:
     groups: dict[tuple[int | None, str], list[tuple[Finding, str]]] = defaultdict(list)
     for each in found:
         finding = each.finding if each.finding.severity == "info" else blamed.of(each)
-        label = _label(each.finding.gpu, each.workload)
-        groups[finding.gpu, finding.code].append((finding, label))
+        groups[finding.gpu, finding.code].append((finding, label(each.finding.gpu, each.workload)))
     for group in groups.values():
         worst, own_label = min(group, key=lambda pair: SEVERITIES.index(pair[0].severity))
-        others = [
-            label for label in dict.fromkeys(label for _, label in group) if label != own_label
-        ]
+        others = [name for name in dict.fromkeys(name for _, name in group) if name != own_label]
         yield replace(worst, message=worst.message + _also(others))
 
 
@@ -41,7 +38,7 @@ def _also(labels: list[str]) -> str:
     return f". Also: {named}" * bool(labels) + f" and {more} more" * (more > 0)
 
 
-def _label(gpu: int | None, workload: Workload) -> str:
+def label(gpu: int | None, workload: Workload) -> str:
     if workload.peer is None:
         return workload.name
     return f"{workload.name} from GPU {gpu} to GPU {workload.peer}"

@@ -1,18 +1,23 @@
 """Makes a host's part of the report from its record and its findings."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from ..record import GpuRecord, Record, Stats
+from ..record import GpuRecord, Record, StageResult, Stats
 from .finding import SEVERITIES, VERDICTS, Finding, Verdict
 from .outcome import GpuReport, HostReport, Pulse, Rate, Skip
 
+_LONGEST_MESSAGE = 10_000  # some quote the host, whose record keeps it all
 
-def host_report(record: Record, findings: list[Finding]) -> HostReport:
-    identities = {gpu.identity.index: gpu.identity for gpu in record.gpus}
+
+def with_findings(host: HostReport, findings: list[Finding]) -> HostReport:
+    gpus = {gpu.index: gpu for gpu in host.gpus}
 
     def identified(finding: Finding) -> Finding:
-        gpu = identities.get(-1 if finding.gpu is None else finding.gpu)
+        if len(finding.message) > _LONGEST_MESSAGE:
+            finding = replace(finding, message=f"{finding.message[:_LONGEST_MESSAGE]}...")
+        gpu = gpus.get(-1 if finding.gpu is None else finding.gpu)
         if gpu is None:
             return finding
         return replace(
@@ -23,13 +28,28 @@ def host_report(record: Record, findings: list[Finding]) -> HostReport:
             module=gpu.module,
         )
 
+    def judged(gpu: GpuReport) -> GpuReport:
+        own = (finding.severity for finding in findings if finding.gpu == gpu.index)
+        verdict = _worst([gpu.verdict, *own])
+        return gpu if verdict == gpu.verdict else replace(gpu, verdict=verdict)
+
     findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.gpu or 0))
-    return HostReport(
-        verdict=_verdict(findings),
-        simulated=record.simulated,
+    return replace(
+        host,
+        verdict=_worst(finding.severity for finding in findings),
         findings=tuple(map(identified, findings)),
+        gpus=tuple(map(judged, host.gpus)),
+    )
+
+
+def host_figures(record: Record) -> HostReport:
+    """All of its report but the findings, and the verdicts that follow from them."""
+    return HostReport(
+        verdict="incomplete",
+        simulated=record.simulated,
+        findings=(),
         rates=tuple(rate for gpu in record.gpus for rate in _rates(gpu)),
-        gpus=tuple(_gpu_report(gpu, findings, record) for gpu in record.gpus),
+        gpus=tuple(_gpu_report(gpu, record) for gpu in record.gpus),
         pulses=tuple(
             Pulse(gpu.identity.index, w.minimum, w.maximum, round(w.maximum - w.minimum, 4))
             for gpu in record.gpus
@@ -49,36 +69,41 @@ def host_report(record: Record, findings: list[Finding]) -> HostReport:
 
 
 def _rates(gpu: GpuRecord) -> Iterable[Rate]:
+    """A stage that was repeated is given once: its slowest run, with the extremes of all."""
+    repeats: dict[Hashable, list[tuple[StageResult, Stats]]] = defaultdict(list)
     for stage in gpu.stages:
         if stage.rate:
-            stats, workload = stage.rate.stats, stage.workload
-            yield Rate(
-                gpu=gpu.identity.index,
-                stage=workload.name,
-                unit=workload.unit,
-                mean=stats.mean,
-                minimum=stats.minimum,
-                maximum=stats.maximum,
-                deviation=stats.deviation,
-                worst_sustained=stage.worst_sustained_rate,
-                covered_bytes=workload.covered_bytes,
-                free_bytes=workload.free_bytes,
-                second_mean=stage.second_rate.mean if stage.second_rate else None,
-                peer=workload.peer,
+            workload = stage.workload
+            repeats[workload.name, workload.settings, workload.peer].append(
+                (stage, stage.rate.stats)
             )
+    for runs in repeats.values():
+        stage, stats = min(runs, key=lambda run: run[0].best_rate or 0)
+        worsts = [worst for each, _ in runs if (worst := each.worst_sustained_rate) is not None]
+        workload = stage.workload
+        yield Rate(
+            gpu=gpu.identity.index,
+            stage=workload.name,
+            unit=workload.unit,
+            mean=stats.mean,
+            minimum=min([each.minimum for _, each in runs]),
+            maximum=max([each.maximum for _, each in runs]),
+            deviation=stats.deviation,
+            worst_sustained=min(worsts) if worsts else None,
+            covered_bytes=workload.covered_bytes,
+            free_bytes=workload.free_bytes,
+            second_mean=stage.second_rate.mean if stage.second_rate else None,
+            peer=workload.peer,
+        )
 
 
-def _gpu_report(gpu: GpuRecord, findings: list[Finding], record: Record) -> GpuReport:
+def _gpu_report(gpu: GpuRecord, record: Record) -> GpuReport:
     identity, telemetry = gpu.identity, gpu.telemetry
-    verdict = _verdict(finding for finding in findings if finding.gpu == identity.index)
     finished = sum(stage.finished for stage in gpu.stages) == len(record.stages)
-    if verdict != "fail" and not (
-        finished and gpu.after and (gpu.stages or record.state == "finished")
-    ):
-        verdict = "incomplete"
+    complete = finished and gpu.after and (gpu.stages or record.state == "finished")
     return GpuReport(
         index=identity.index,
-        verdict=verdict,
+        verdict="pass" if complete else "incomplete",
         name=identity.name,
         uuid=identity.uuid,
         serial=identity.serial,
@@ -104,6 +129,6 @@ def _mean(parts: Iterable[Stats | None]) -> float | None:
     return round(sum(s.mean * s.count for s in read) / sum(s.count for s in read), 1)
 
 
-def _verdict(findings: Iterable[Finding]) -> Verdict:
-    severities = {finding.severity for finding in findings}
-    return next((verdict for verdict in VERDICTS if verdict in severities), "pass")
+def _worst(severities: Iterable[str]) -> Verdict:
+    present = set(severities)
+    return next((verdict for verdict in VERDICTS if verdict in present), "pass")

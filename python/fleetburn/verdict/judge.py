@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..record import GpuRecord, Health, Record
 from . import (
@@ -21,11 +21,14 @@ from . import (
     thermal,
     vote,
 )
-from .finding import VERDICTS, Finding
-from .host_report import host_report
+from .finding import VERDICTS, Finding, HostFinding
+from .host_report import host_figures, with_findings
+from .host_speeds import HostSpeeds, host_speeds
 from .limits import Limits
 from .outcome import HostReport, Report, Totals
+from .outline import outline
 from .readings import moments
+from .retest import saved_peers
 from .visitors import allow_for_visitors
 
 REPORT_FORMAT = 1
@@ -57,9 +60,8 @@ _GPU_RULES = (
     coverage.stopped_reading,
     coverage.idle_multiprocessors,
 )
+# These get each record's outline, which has no stages, traces or events.
 _FLEET_RULES = (
-    vote.outvoted,
-    speed.slow,
     presence.fleet_count,
     pcie.narrow_link,
     nvlink.links_down,
@@ -67,15 +69,31 @@ _FLEET_RULES = (
 )
 
 
+@dataclass(frozen=True)
+class Examined:
+    """All that is kept of a record once the rules that need no other have seen it."""
+
+    outline: Record
+    findings: tuple[Finding, ...]
+    figures: HostReport
+    speeds: HostSpeeds
+    votes: vote.Votes
+
+    @property
+    def host(self) -> str:
+        return self.outline.host
+
+
 def judge(records: Sequence[Record], limits: Limits, saved: Sequence[Record] = ()) -> Report:
     """`records` holds one for each host. Those in `saved` are other hosts, and only peers."""
-    return _judge(records, limits, completion.unfinished, saved)
+    hosts, peers = ([examine(record, limits) for record in each] for each in (records, saved))
+    return judge_fleet(hosts, limits, peers)
 
 
 def judge_check(record: Record, limits: Limits) -> Report:
     """Of a plan with no stages. A pass says only that nothing speaks against a burn."""
-    gpus = tuple(replace(gpu, under_load=_awake(gpu)) for gpu in record.gpus)
-    return _judge([replace(record, gpus=gpus)], limits, completion.unfinished_check)
+    record = replace(record, gpus=tuple(replace(g, under_load=_awake(g)) for g in record.gpus))
+    return judge_fleet([examine(record, limits, completion.unfinished_check)], limits)
 
 
 def _awake(gpu: GpuRecord) -> Health | None:
@@ -87,20 +105,37 @@ def _awake(gpu: GpuRecord) -> Health | None:
     return replace(gpu.after, pcie_width=width, pcie_generation=generation)
 
 
-def _judge(
-    records: Sequence[Record], limits: Limits, unfinished: _HostRule, saved: Sequence[Record] = ()
+def examine(
+    record: Record, limits: Limits, unfinished: _HostRule = completion.unfinished
+) -> Examined:
+    return Examined(
+        outline(record),
+        (*_own_findings(record, limits), *unfinished(record, limits)),
+        host_figures(record),
+        host_speeds(record, limits),
+        vote.votes_of(record),
+    )
+
+
+def judge_fleet(
+    examined: Sequence[Examined], limits: Limits, saved: Sequence[Examined] = ()
 ) -> Report:
-    findings = {r.host: [*_own_findings(r, limits), *unfinished(r, limits)] for r in records}
-    for fleet_rule in _FLEET_RULES:
-        for host, finding in fleet_rule([*records, *saved], limits):
-            if host in findings:
-                findings[host].append(finding)
-    hosts = {r.host: host_report(r, allow_for_visitors(r, findings[r.host])) for r in records}
+    """`limits` are those by which the hosts were examined."""
+    wanted = saved_peers([each.outline for each in examined], [each.outline for each in saved])
+    peers = [each for each in saved if each.host in wanted]
+    findings = {each.host: list(each.findings) for each in examined}
+    for host, finding in _fleet_findings([*examined, *peers], limits):
+        if host in findings:
+            findings[host].append(finding)
+    hosts = {
+        e.host: with_findings(e.figures, allow_for_visitors(e.outline, findings[e.host]))
+        for e in examined
+    }
     counts = Counter(host.verdict for host in hosts.values())
     return Report(
         format=REPORT_FORMAT,
         verdict=next((verdict for verdict in VERDICTS if counts[verdict]), "incomplete"),
-        simulated=any(record.simulated for record in records),
+        simulated=any(host.simulated for host in hosts.values()),
         totals=Totals(
             hosts=len(hosts),
             gpus=sum(len(host.gpus) for host in hosts.values()),
@@ -111,7 +146,7 @@ def _judge(
         ),
         limits=limits,
         hosts={name: hosts[name] for name in sorted(hosts, key=lambda n: (_rank(hosts[n]), n))},
-        saved_peers=sum(bool(record.gpus) for record in saved),
+        saved_peers=len(peers),
     )
 
 
@@ -121,6 +156,13 @@ def _own_findings(record: Record, limits: Limits) -> Iterable[Finding]:
     for gpu in record.gpus:
         for gpu_rule in _GPU_RULES:
             yield from gpu_rule(gpu, limits)
+
+
+def _fleet_findings(fleet: Sequence[Examined], limits: Limits) -> Iterable[HostFinding]:
+    yield from vote.outvoted({each.host: each.votes for each in fleet})
+    yield from speed.slow({each.host: each.speeds for each in fleet}, limits)
+    for rule in _FLEET_RULES:
+        yield from rule([each.outline for each in fleet], limits)
 
 
 def _rank(host: HostReport) -> tuple[int, float]:

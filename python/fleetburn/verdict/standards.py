@@ -1,6 +1,6 @@
 """What a rate can be held against when it has no peer."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..known_rates import known_rate
 from ..record import GpuRecord, StageResult
@@ -11,8 +11,7 @@ _PER_CLOCK = {70: 1024, 75: 1024, 80: 2048, 86: 1024, 89: 1024, 90: 4096}
 _LANE_GBS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.97, 5: 3.94, 6: 7.56}  # by PCIe generation
 
 
-@dataclass(frozen=True)
-class Ceiling:
+class Ceiling(NamedTuple):
     """The most that the hardware could do. Far under it is worth a warning, but proves nothing."""
 
     rate: float

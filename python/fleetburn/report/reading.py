@@ -1,0 +1,121 @@
+"""Reads and examines a run's records one at a time, in several processes if there are many."""
+
+import gc
+import itertools
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .. import codec
+from ..boot import made_here
+from ..errors import FormatError
+from ..record import Boot, Problem, Record, record_of_problem
+from ..record_file import read_record
+from ..verdict.judge import Examined, examine
+from ..verdict.limits import Limits
+from .page.digest import HostDigest, digest
+
+_RECORDS_A_PROCESS = 20  # fewer are read sooner than it starts
+_MOST_PROCESSES = 4  # more would only wait for this one
+# Not multiprocessing, which an Ansible worker may not use, and which imports a caller's script.
+_BOOT = "import sys; sys.path[0] = sys.argv[1]; from fleetburn.report.reading import serve; serve()"
+_LIBRARY = str(Path(__file__).parents[2])
+_PACKAGE = __name__.removesuffix("report.reading")  # longer inside the collection
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    host: str
+    exact: bool  # otherwise `host` is only a guess, for a record that cannot be read
+
+
+@dataclass(frozen=True)
+class Request:
+    sources: tuple[Source, ...]
+    limits: Limits
+    boot: Boot | None
+    for_page: bool
+
+
+@dataclass(frozen=True)
+class Reading:
+    examined: Examined
+    digest: HostDigest | None
+
+
+def record_from(source: Source, boot: Boot | None) -> Record:
+    """A damaged or missing record becomes one that says so."""
+    try:
+        record = read_record(Path(source.path))
+        if source.exact and record.host != source.host:
+            raise FormatError(f"it is the record of {record.host}")
+    except (OSError, FormatError) as error:
+        return _bad_record(source, error.strerror if isinstance(error, OSError) else error)
+    return record.as_seen_from(boot.id) if boot and made_here(record, boot) else record
+
+
+def _bad_record(source: Source, reason: object) -> Record:
+    where = "/".join(Path(source.path).parts[-2:])
+    return record_of_problem(source.host, Problem("bad_record", f"{where}: {reason}"))
+
+
+def read_all(request: Request) -> Sequence[Reading]:
+    """In the order of its sources."""
+    sources = request.sources
+    count = min(len(sources) // _RECORDS_A_PROCESS, os.cpu_count() or 1, _MOST_PROCESSES)
+    if count < 2:
+        return list(_readings(request))
+    requests = (replace(request, sources=sources[first::count]) for first in range(count))
+    with ThreadPoolExecutor(count) as threads:
+        shares = list(threads.map(_read_elsewhere, requests))
+    return [each for each in itertools.chain(*itertools.zip_longest(*shares)) if each]
+
+
+def _readings(request: Request) -> Iterator[Reading]:
+    for source in request.sources:
+        yield _reading(record_from(source, request.boot), request)
+
+
+def _reading(record: Record, request: Request) -> Reading:
+    limits = request.limits
+    return Reading(examine(record, limits), digest(record, limits) if request.for_page else None)
+
+
+def _read_elsewhere(request: Request) -> list[Reading]:
+    command = [sys.executable, "-c", _BOOT, _LIBRARY]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe) as process:
+        assert process.stdin
+        assert process.stdout
+        try:
+            with process.stdin:
+                process.stdin.write(codec.dumps(request).encode())
+            return [_Unpickler(process.stdout).load() for _ in request.sources]
+        except (EOFError, pickle.UnpicklingError, BrokenPipeError):
+            process.stdout.close()
+            how = f"ended with status {process.wait()}"
+            raise ChildProcessError(f"a process that read the records {how}") from None
+
+
+class _Unpickler(pickle.Unpickler):
+    """For what our own process wrote, which knows the library by its short name."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.startswith("fleetburn."):
+            module = _PACKAGE + module.removeprefix("fleetburn.")
+        return super().find_class(module, name)
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback at Ctrl-C
+    gc.disable()  # records have no cycles
+    for reading in _readings(codec.loads(Request, sys.stdin.buffer.read())):
+        pickle.dump(reading, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
