@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from support.burns import ONE_STAGE, bug_report_script, reading, unpacked
-from support.commands import DATA, alive, fleetburn, read_json, serious, wait_for, write_yaml
+from support.commands import DATA, alive, read_json, serious, wait_for, write_yaml
+from support.forked import fleetburn
 
 RAW_LINE = "[ 88.1] NVRM: Xid (PCI:{gpu}): 48, pid=1, name=x, DBE \x1b[2J"
 

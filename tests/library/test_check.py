@@ -5,8 +5,10 @@ import json
 import pytest
 
 from fleetburn import api
+from support import commands
 from support.burns import ONE_STAGE, message_of, reading, the_host
-from support.commands import ROOT, fleetburn, serious, write_yaml
+from support.commands import ROOT, serious, write_yaml
+from support.forked import fleetburn, fork_workers
 
 
 @pytest.fixture
@@ -20,9 +22,12 @@ def check(tmp_path):
     return run
 
 
-def test_healthy_gpus_of_every_model_are_named_and_nothing_is_burned_or_written(tmp_path):
+def test_healthy_gpus_of_every_model_are_named_and_nothing_is_burned_or_written(
+    tmp_path, monkeypatch
+):
+    fork_workers(monkeypatch)
     path = write_yaml(tmp_path / "host.yml", {"model": ["h100", "a100", "l40s", "t4", "rtx4090"]})
-    done = fleetburn("check", "--simulate", path, cwd=tmp_path)
+    done = commands.fleetburn("check", "--simulate", path, cwd=tmp_path)
     assert (done.status, list(tmp_path.iterdir())) == (0, [path])
     assert "PASS: 5 GPUs checked, driver simulated; nothing was burned (SIMULATED" in done.out
     (host,) = api.check(simulate=path).hosts.values()
@@ -140,6 +145,6 @@ def test_the_real_adapter_answers_through_its_own_process(tmp_path):
         "    SavedNvml().install()\n"
     )
     path = f"{tmp_path}:{ROOT / 'tests'}:{ROOT / 'python'}"
-    done = fleetburn("list", "--json", env={"PYTHONPATH": path})
+    done = commands.fleetburn("list", "--json", env={"PYTHONPATH": path})
     (gpu,) = json.loads(done.out)["gpus"]
     assert (gpu["serial"], gpu["module"], gpu["shutdown_c"]) == ("1650000000001", 1, 95)

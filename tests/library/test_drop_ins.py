@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support import forked
 from support.commands import environment, finish, start, without_gpu, write_yaml
 
 BURNS = ["gpu_burn", "gpu-burn"]
@@ -18,10 +19,10 @@ def installed(command, *arguments, cwd=None):
 
 @pytest.fixture
 def run(tmp_path):
-    def simulated(command, *arguments, faults=(), **host):
+    def simulated(command, *arguments, faults=(), how=forked.command, **host):
         document = {"gpus": 2, "speed": 20, "faults": list(faults), **host}
         path = write_yaml(tmp_path / "host.yml", document)
-        done = installed(command, *arguments, "--simulate", path, cwd=tmp_path)
+        done = how(command, *arguments, "--simulate", path, cwd=tmp_path)
         assert list(tmp_path.iterdir()) == [path]  # like the originals, it saves nothing
         return done
 
@@ -33,7 +34,7 @@ def last_rate(done):
 
 
 def test_gpu_burn_prints_the_originals_lines(run):
-    done = run("gpu_burn")
+    done = run("gpu_burn", how=installed)
     assert done.status == 0
     assert "Run length not specified in the command line. Burning for 10 seconds.\n" in done.out
     work, errors = r"\d+ \(5\d{4} Gflop/s\) ", "errors: 0 - 0 "
@@ -45,7 +46,7 @@ def test_gpu_burn_prints_the_originals_lines(run):
 
 def test_the_fork_adds_heat_power_and_a_mark_for_throttling(run):
     hot = [{"gpu": 1, "kind": "clock_event", "bits": 0x20}]
-    done = run("gpu-burn", "30", faults=hot)
+    done = run("gpu-burn", "30", faults=hot, how=installed)
     work = r"\d+ \(\d+ Gflop/s\)"
     line = rf"^[\d.]+%  proc'd: {work} - {work}  errors: 0 - 0  \d+C \d+W - \d+C \d+W!$"
     assert re.search(line, done.out, re.MULTILINE)
@@ -131,7 +132,7 @@ def test_wrong_usage_is_refused_before_any_load(run, command, arguments, message
 
 
 def test_gpu_fryer_prints_the_originals_lines(run):
-    done = run("gpu-fryer", "40", "--gpus", "1")
+    done = run("gpu-fryer", "40", "--gpus", "1", how=installed)
     assert done.status == 0
     assert re.search(r'Detected GPU #1: "NVIDIA H100 80GB HBM3" \([0-9a-f-]{36}\)\n', done.out)
     assert "Using precision(s):  BF16 \nGPU #1: Using 73728 MB\n" in done.out
@@ -186,9 +187,9 @@ def test_gpu_fryer_refuses_a_format_that_a_card_lacks(run):
 
 
 def test_help_and_version():
-    assert re.search(r"80%", installed("gpu-burn", "-h").out)
-    assert re.search(r"90%", installed("gpu_burn", "-h").out)
-    assert installed("gpu-fryer", "-V").out.startswith("gpu-fryer ")
+    assert re.search(r"80%", forked.command("gpu-burn", "-h").out)
+    assert re.search(r"90%", forked.command("gpu_burn", "-h").out)
+    assert forked.command("gpu-fryer", "-V").out.startswith("gpu-fryer ")
 
 
 @without_gpu

@@ -1,5 +1,7 @@
 """Healthy fleets of 10,000 GPUs. benchmarks/false_alarms.py judges every host of such fleets."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -18,7 +20,8 @@ def failed_hosts(fleet):
     standard = np.maximum(np.sort(fleet, axis=1)[:, GPUS_A_HOST // 2], median)
     near = np.flatnonzero((fleet.min(axis=1) < 0.91 * standard).any(axis=1))
     records = [record(f"host{n}", fleet[n]) for n in near]
-    records += [record(f"rest{n}", [median] * GPUS_A_HOST) for n in range(STAND_INS + len(near))]
+    typical = record("", [median] * GPUS_A_HOST)
+    records += [replace(typical, host=f"rest{n}") for n in range(STAND_INS + len(near))]
     report = judge(records, Limits())
     assert report.totals.incomplete == 0
     return [name for name, host in report.hosts.items() if host.verdict == "fail"]

@@ -9,7 +9,9 @@ from fleetburn.cli.main import main
 from fleetburn.plan.stage_entries import RATE_NAMES
 from fleetburn.selftest.faults import FAULTS
 from fleetburn.simulation.engines import SimulatedPatterns
-from support.commands import fleetburn, write_yaml
+from support import commands
+from support.commands import write_yaml
+from support.forked import fleetburn, fork_workers
 
 
 @pytest.fixture
@@ -25,7 +27,7 @@ def arguments(tmp_path):
 
 
 def test_every_fault_is_located_in_every_stage(arguments):
-    done = fleetburn(*arguments(gpus=2), "--json", "--gpu", "1")
+    done = commands.fleetburn(*arguments(gpus=2), "--json", "--gpu", "1")
     result = json.loads(done.out)
     assert (done.status, result["verdict"], result["simulated"], result["gpu"]) == (
         0,
@@ -59,6 +61,7 @@ def test_stages_that_the_card_cannot_run_are_listed(arguments):
     ],
 )
 def test_a_blunt_check_fails_it(arguments, monkeypatch, capsys, blunt, outcome):
+    fork_workers(monkeypatch)
     sweep = SimulatedPatterns._sweep
     monkeypatch.setattr(SimulatedPatterns, "_sweep", lambda *given: blunt(sweep(*given)))
     assert main(arguments()) == 1

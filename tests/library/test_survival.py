@@ -24,11 +24,11 @@ from support.commands import (
     alive,
     children,
     finish,
-    fleetburn,
     serious,
     start_fleetburn,
     wait_for,
 )
+from support.forked import fleetburn, fork_workers
 
 XID = "NVRM: Xid (PCI:{gpu}): "
 AER = "pcieport {port}: PCIe Bus Error: severity=Corrected, type=Physical Layer, (Receiver ID)"
@@ -127,6 +127,7 @@ def test_the_load_stops_short_of_a_temperature(burn_arguments, tmp_path, core_c,
 
 
 def test_a_worker_that_lingered_does_not_turn_off_the_heat_guard(monkeypatch):
+    fork_workers(monkeypatch)
     start_worker = gpu_run.GpuRun.start_worker
 
     def after_one_lingered(run, *arguments):

@@ -13,12 +13,15 @@ from fleetburn.report.text import summary
 from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits
 from support.commands import ROOT
+from support.forked import fork_workers
 from support.records import findings, gpu, health, host, real_record
 
 
 @pytest.fixture
-def burn(tmp_path):
-    def run(*faults, gpus=3, duration=12, **options):
+def burn(tmp_path, monkeypatch):
+    def run(*faults, gpus=3, duration=12, forked=True, **options):
+        if forked:
+            fork_workers(monkeypatch)
         simulation = {"gpus": gpus, "speed": 100, "faults": list(faults)}
         report = api.burn(duration, output=tmp_path, simulate=simulation, **options)
         (judged,) = report.hosts.values()
@@ -227,7 +230,7 @@ def test_a_slot_that_is_narrow_by_design_only_warns():
 def test_a_stage_that_turns_out_to_be_impossible(burn, tmp_path, monkeypatch, stages, verdict):
     (tmp_path / "sitecustomize.py").write_text(IMPOSSIBLE)  # it reaches the workers
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT / 'python'}")
-    judged = burn(gpus=2, stages=f"{stages},memory")
+    judged = burn(gpus=2, stages=f"{stages},memory", forked=False)
     assert judged.verdict == verdict
     assert {skip.reason for skip in judged.skipped} == (
         {"not here"} if stages == "links" else set()

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from .. import codec
 from ..errors import FormatError
@@ -27,23 +27,27 @@ class Exited:
     how: str
 
 
+def _start(module: str, errors: IO[bytes]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-c", _BOOT.format(module), _LIBRARY],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        # An idle BLAS thread spins, and every worker would start one for each core.
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+        # Ctrl-C reaches only the supervisor. Each system ignores the other's way to say so.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
+
+
 class ChildProcess:
     """Runs a module's `main`. `deliver` gets each message of type `speaks`, and then Exited."""
 
     def __init__(self, module: str, speaks: Any, deliver: Callable[[Any], None]) -> None:
         self._decode, self._deliver = codec.decoder(speaks), deliver
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the reader
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT.format(module), _LIBRARY],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._errors,
-            # An idle BLAS thread spins, and every worker would start one for each core.
-            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-            # Ctrl-C reaches only the supervisor. Each system ignores the other's way to say so.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
+        self._process = _start(module, self._errors)
         self.pid = self._process.pid
         self._disk_use = ""
         self._reader = threading.Thread(target=self._read, daemon=True)
