@@ -1,27 +1,115 @@
-"""The folder on a host where fleetburn keeps its runtime and its jobs."""
+"""The folder on a host where fleetburn keeps its runtime and its jobs.
+
+Code is run from it, often as root, so no other user may be able to change what is in it.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
+import grp
+import os
+import pwd
+import stat
 from pathlib import Path
 from typing import Iterator
 
 DEFAULT_STATE_DIR = "~/.local/state/fleetburn"
 
+_OUR_FOLDERS = {"runtime", "jobs"}
+_NOBODY = 65534  # as NFS and containers show a root that they do not map
+
+
+class UnsafeFolder(OSError):
+    def __init__(self, why: str) -> None:
+        super().__init__(
+            f"{why}, so fleetburn's code could be swapped there; mend that, or set "
+            "burnin_state_dir to a private folder"
+        )
+
+
+def use_own_home() -> None:
+    """Makes `~` this user's home, where `become` has kept the login user's. Call it first."""
+    with contextlib.suppress(KeyError, OSError):
+        if Path.home().stat().st_uid != os.geteuid():
+            os.environ["HOME"] = pwd.getpwuid(os.geteuid()).pw_dir
+
 
 def private_folder(state_dir: Path, *names: str) -> Path:
     """A folder inside the state folder. Whatever is created is for its owner alone."""
-    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = state_dir
-    for name in names:
-        folder /= name
-        folder.mkdir(mode=0o700, exist_ok=True)
+    check_folder(state_dir, *names)
+    if _is_ours_alone(state_dir):
+        state_dir.chmod(0o700)
+    folder = state_dir.joinpath(*names)
+    for step in (*reversed(folder.parents), folder):
+        if not step.is_dir():
+            step.mkdir(mode=0o700, exist_ok=True)
+    check_folder(state_dir, *names)  # another user may have made one of them first
     return folder
 
 
+def check_folder(state_dir: Path, *names: str) -> None:
+    """Raises UnsafeFolder if another user could replace what is, or will be, in the folder."""
+    _check_way(state_dir.parent)
+    _check_step(state_dir, {0})
+    for depth in range(len(names)):
+        _check_step(state_dir.joinpath(*names[: depth + 1]), set(), may_be_shared=False)
+
+
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
+    """Gives whether the lock is held, which it always is after waiting."""
     with (folder / "lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+        held = False
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            held = True
+        yield held
+
+
+def _is_ours_alone(folder: Path) -> bool:
+    """Whether it is open to others, and closing it could be in nobody's way."""
+    if not folder.is_dir() or folder.is_symlink():
+        return False
+    status = folder.stat()
+    return (
+        status.st_uid == os.geteuid()
+        and bool(status.st_mode & 0o077)
+        and not status.st_mode & (stat.S_ISVTX | stat.S_ISGID)  # made to be shared
+        and folder.resolve() != Path.home().resolve()
+        and len(folder.resolve().parents) > 1  # not /opt or /srv
+        and not os.path.ismount(folder)
+        and all(entry.name in _OUR_FOLDERS for entry in folder.iterdir())
+    )
+
+
+def _check_way(folder: Path) -> None:
+    for step in (*reversed(folder.parents), folder):
+        _check_step(step, {0, _NOBODY})
+
+
+def _check_step(path: Path, other_owners: set[int], may_be_shared: bool = True) -> None:
+    try:
+        status = path.stat()  # which also refuses a loop of links
+    except FileNotFoundError:
+        return
+    for owner in (status.st_uid, path.lstat().st_uid):
+        if owner != os.geteuid() and owner not in other_owners:
+            raise UnsafeFolder(f"{path} belongs to another user (uid {owner})")
+    if path.is_symlink():
+        _check_way(path.parent / os.readlink(path))
+    shared_safely = may_be_shared and status.st_mode & stat.S_ISVTX  # as /tmp is
+    if stat.S_ISDIR(status.st_mode) and _others_can_write(status) and not shared_safely:
+        raise UnsafeFolder(f"other users can write to {path} ({stat.filemode(status.st_mode)})")
+
+
+def _others_can_write(status: os.stat_result) -> bool:
+    if status.st_mode & stat.S_IWOTH:
+        return True
+    if not status.st_mode & stat.S_IWGRP:
+        return False
+    # Most distributions give each user a group of their own, and let it write.
+    with contextlib.suppress(KeyError):
+        user, group = pwd.getpwuid(status.st_uid).pw_name, grp.getgrgid(status.st_gid)
+        return {group.gr_name, *group.gr_mem} != {user}
+    return True

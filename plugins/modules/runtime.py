@@ -8,30 +8,42 @@ description:
   - Checks that the driver can run CUDA, stores the library as an archive named by its hash, and
     builds a virtual environment from wheels. A second run changes nothing.
   - Call it without options. Its action plugin sets them all, from the variables of the role
-    C(fleetburn.gpu.burnin_runtime) and the files of this collection.
+    C(fleetburn.gpu.burnin_runtime) and the files of this collection. It sends a file only once
+    the host has said that it needs it.
 author: The fleetburn maintainers
 version_added: 0.1.0
 attributes:
   check_mode:
-    description: Checks the driver and Python, and installs nothing.
+    description: Checks the driver, Python and the wheels, and installs nothing.
     support: full
 options:
   state_dir:
     description: Where the runtime is kept on the host.
     type: path
     default: ~/.local/state/fleetburn
+  run:
+    description: A word that is the same for all the hosts of one C(ansible-playbook).
+    type: str
+    required: true
+  digest:
+    description: The SHA-256 of the library's archive.
+    type: str
+    required: true
   archive:
     description: The library, as a Base64 zip file.
     type: str
-    required: true
   cuda:
     description: The CUDA version that the driver must support. Without it, no driver is needed.
     type: int
   python:
     description: Use this interpreter, and install no packages.
     type: path
+  install_python:
+    description: Whether the package manager may install a Python, if the host's is too old.
+    type: bool
+    default: false
   requirements:
-    description: The lines of a pip requirements file.
+    description: The pinned packages, as lines of a pip requirements file.
     type: list
     elements: str
     default: []
@@ -40,8 +52,23 @@ options:
     type: list
     elements: str
     default: []
-  pip_archive:
-    description: A copy of pip, as a Base64 zip file, for a Python that has no C(ensurepip).
+  offline:
+    description: Install from O(wheels), and not from a package index.
+    type: bool
+    default: false
+  folder:
+    description: The folder on the host that holds O(wheels) and O(pip).
+    type: path
+  uploaded:
+    description: Whether O(folder) is a temporary one, which the action plugin has filled.
+    type: bool
+    default: false
+  wheels:
+    description: The names of the wheels to install.
+    type: list
+    elements: str
+  pip:
+    description: The name of a wheel or zip file of pip, to use instead of C(ensurepip).
     type: str
 """
 
@@ -67,161 +94,234 @@ problem:
 """
 
 import base64
+import contextlib
 import hashlib
 import json
+import os
+import platform
 import shutil
 import subprocess
-import sys
+import uuid
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.state_dir import DEFAULT_STATE_DIR, locked, private_folder
+from ..module_utils.host_python import Python, find_python, install_python
+from ..module_utils.programs import Refusal, last_words, must, run
+from ..module_utils.state_dir import (
+    DEFAULT_STATE_DIR,
+    UnsafeFolder,
+    check_folder,
+    private_folder,
+    use_own_home,
+)
+from ..module_utils.venvs import Venvs
 
-PYTHON_VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14")  # that the pinned wheels exist for
 PROBE_TIMEOUT_S = 20
-ERROR_LINES = 4
+PIP_OPTIONS = ("--no-input", "--no-cache-dir", "--only-binary=:all:", "--disable-pip-version-check")
 
 
-class Refusal(Exception):
-    def __init__(self, message: str, problem: str = "driver") -> None:
-        super().__init__(message)
-        self.problem = problem
+class Needs(Exception):
+    """The action plugin must call again, and bring something."""
+
+    def __init__(self, what: str, **details: Any) -> None:
+        self.answer = {"needs": what, **details}
 
 
-def short_hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+class Preparation:
+    def __init__(self, module: AnsibleModule) -> None:
+        self.module, self.params = module, module.params
+        self.state_dir = Path(self.params["state_dir"]).absolute()
+        self.changed = False
+
+    def carry_out(self) -> dict[str, str]:
+        check_folder(self.state_dir, "runtime")
+        if self.params["python"]:
+            python = given_python(self.params["python"])
+            library = self.library(python)
+        else:
+            base = find_python() or self.newer_python()
+            library = self.library(base.path)
+            python = self.venv(base) / "bin/python"
+        return {"python": str(python), "library": str(library)}
+
+    def newer_python(self) -> Python:
+        python = install_python(self.params["install_python"], self.module.check_mode)
+        self.changed = True
+        return python
+
+    def library(self, python: Path) -> Path:
+        """Also checks the driver with it, so a host that cannot burn is given nothing."""
+        library = self.state_dir / "runtime" / f"fleetburn-{self.params['digest'][:16]}.zip"
+        if digest_of(library) == self.params["digest"]:
+            self.probe(python, library)
+            return library
+        if not self.params["archive"]:
+            raise Needs("library")
+        archive, trial = base64.b64decode(self.params["archive"]), Path(self.module.tmpdir, "l.zip")
+        trial.write_bytes(archive)
+        self.probe(python, trial)
+        self.changed = True
+        if not self.module.check_mode:
+            private_folder(self.state_dir, "runtime")
+            store(library, archive)
+        return library
+
+    def probe(self, python: Path, library: Path) -> None:
+        cuda, given = self.params["cuda"], self.params["python"]
+        if not (cuda or given):
+            return
+        checks = [f"--cuda={cuda or 0}", *["--packages"] * bool(given)]
+        try:
+            done = run(python, library, "probe", *checks, timeout=PROBE_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            return  # the burn has watchdogs, and can tell which GPU hangs
+        try:
+            problem = json.loads(done.stdout.strip().rpartition("\n")[2])
+        except ValueError:
+            recent = run(python, "-c", "import sys; print(sys.version_info >= (3, 10))").stdout
+            raise Refusal(
+                f"burnin_runtime_python: {given} is not Python 3.10 or newer"
+                if given and recent.strip() != "True"
+                else f"the check broke: {last_words(done)}"
+            ) from None
+        if problem:
+            raise Refusal(problem["detail"], problem["kind"])
+
+    def venv(self, base: Python) -> Path:
+        # Hosts that share the state folder share a venv only if they agree in all of this.
+        libc = " ".join(platform.libc_ver())
+        target = {"python": base.version, "machine": platform.machine(), "libc": libc}
+        kind = json.dumps([target, str(base.path), self.params["requirements"]])
+        name = f"venv-{hashlib.sha256(kind.encode()).hexdigest()[:16]}"
+        folder = self.state_dir / "runtime" / name
+        venvs = Venvs(folder, self.params["run"])
+        ready = venvs.ready()
+        if ready:
+            return ready
+        venvs.refuse_after_failures()
+        needs = self.lacking(base)
+        if not self.module.check_mode:
+            private_folder(self.state_dir, "runtime", name)
+        if needs:
+            ticket = "" if self.module.check_mode else venvs.ticket()
+            raise Needs(needs, target=target, offered=self.offered_wheels(), ticket=ticket)
+        self.changed = True
+        return folder if self.module.check_mode else venvs.provide(lambda v: self.build(base, v))
+
+    def lacking(self, base: Python) -> str | None:
+        if self.params["pip"]:
+            return None
+        if self.params["offline"]:
+            return "wheels"
+        # Debian and Ubuntu keep pip's installer in a package that servers often lack.
+        return "pip" if run(base.path, "-c", "import ensurepip").returncode else None
+
+    def offered_wheels(self) -> list[str]:
+        folder = self.params["folder"]
+        try:
+            return [path.name for path in Path(folder).iterdir()] if folder else []
+        except OSError as error:
+            raise Refusal(
+                f"burnin_runtime_host_wheels: it cannot read {folder}: {error.strerror}"
+            ) from None
+
+    def build(self, base: Python, venv: Path) -> None:
+        params, folder = self.params, Path(self.params["folder"] or "")
+        os.umask(0o077)  # not sooner, or the package manager would have it too
+        without_pip = ["--without-pip"] * bool(params["pip"])
+        must("no virtual environment could be made", base.path, "-m", "venv", *without_pip, venv)
+        pip = [str(folder / params["pip"] / "pip")] if params["pip"] else ["-m", "pip"]
+        if params["offline"]:
+            os.environ["PIP_CONFIG_FILE"] = os.devnull  # it may name files on the network
+            packages = ["--no-index", "--no-deps", *(folder / name for name in params["wheels"])]
+            advice = "delete any wheel that it calls damaged, and run fleetburn.gpu.wheels again"
+        else:
+            packages = params["requirements"]
+            advice = (
+                "with no internet, set burnin_runtime_wheels to wheels from the playbook "
+                "fleetburn.gpu.wheels, or name a mirror in burnin_runtime_pip_args"
+            )
+        install = [*pip, "install", *PIP_OPTIONS, *params["pip_args"], *packages]
+        must(f"pip failed ({advice})", venv / "bin/python", *install)
 
 
-def run(*command: str | Path, timeout: float | None = None) -> subprocess.CompletedProcess[str]:
-    process = subprocess.Popen(
-        [str(part) for part in command],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        encoding="utf-8",
-        errors="replace",
-    )
-    try:
-        out, err = process.communicate(timeout=timeout)
-    finally:
-        process.kill()  # and no wait, unlike subprocess.run: one stuck in the driver never ends
-    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
-
-
-def must(doing: str, *command: str | Path, timeout: float | None = None) -> str:
-    done = run(*command, timeout=timeout)
-    if done.returncode:
-        lines = (done.stderr or done.stdout).strip().splitlines()[-ERROR_LINES:]
-        raise Refusal(f"{doing}: {' '.join(lines)}")
-    return done.stdout
-
-
-def version_of(python: str) -> str:
-    return run(python, "-c", "import sys; print('%d.%d' % sys.version_info[:2])").stdout.strip()
-
-
-def given_python(name: str) -> str:
+def given_python(name: str) -> Path:
     python = shutil.which(name)
     if not python:
         raise Refusal(f"burnin_runtime_python: {name} is not a program on this host")
-    if run(python, "-c", "import sys; print(sys.version_info >= (3, 10))").stdout.strip() != "True":
-        raise Refusal(f"burnin_runtime_python: {name} is not Python 3.10 or newer")
-    return str(Path(python).absolute())
+    return Path(python).absolute()
 
 
-def base_python() -> str:
-    others = (shutil.which(f"python{version}") for version in PYTHON_VERSIONS)
-    for python in filter(None, (sys.executable, *others)):
-        if version_of(python) in PYTHON_VERSIONS:
-            return python
-    raise Refusal(
-        f"it has Python {version_of(sys.executable)}; "
-        f"install a version from {PYTHON_VERSIONS[0]} to {PYTHON_VERSIONS[-1]} beside it"
-    )
+def digest_of(path: Path) -> str | None:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else None
 
 
-def probe(python: str, library: Path, params: dict[str, Any]) -> None:
-    checks = [f"--cuda={params['cuda'] or 0}", *["--packages"] * bool(params["python"])]
+def store(path: Path, content: bytes) -> None:
+    """Other hosts see all of it or nothing. A sound copy, which a burn may be reading, stays."""
+    partial = path.with_name(f".{uuid.uuid4().hex}")
     try:
-        answer = must("the check broke", python, library, "probe", *checks, timeout=PROBE_TIMEOUT_S)
-    except subprocess.TimeoutExpired:
-        return  # the burn has watchdogs, and can tell which GPU hangs
-    problem = json.loads(answer.splitlines()[-1])
-    if problem:
-        raise Refusal(problem["detail"], problem["kind"])
+        partial.touch(mode=0o600)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.link(partial, path)
+    except FileExistsError:
+        if path.read_bytes() != content:
+            partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
-def is_ready(venv: Path) -> bool:
-    return (venv / "ready").exists() and (venv / "bin/python").exists()
-
-
-def build_venv(venv: Path, base: str, params: dict[str, Any], scratch: Path) -> None:
-    python, requirements = venv / "bin/python", scratch / "requirements.txt"
-    requirements.write_text("\n".join(params["requirements"]))
-    create = [base, "-m", "venv", "--clear", str(venv)]
-    pip = ["-m", "pip"]
-    if params["pip_archive"]:
-        (scratch / "pip.zip").write_bytes(base64.b64decode(params["pip_archive"]))
-        create, pip = [*create, "--without-pip"], [str(scratch / "pip.zip/pip")]
-    elif run(base, "-c", "import ensurepip").returncode:
-        raise Refusal("its Python lacks ensurepip; install the package python3-venv", "needs_pip")
-    must("no virtual environment could be made", *create)
-    options = ["--no-input", "--no-cache-dir", "--only-binary=:all:", "--disable-pip-version-check"]
-    install = [*pip, "install", *options, *params["pip_args"], "--requirement", str(requirements)]
-    must("pip failed; check the host's network, or set burnin_runtime_pip_args", python, *install)
-    (venv / "ready").touch()
-
-
-def carry_out(module: AnsibleModule) -> dict[str, Any]:
-    params, scratch = module.params, Path(module.tmpdir)
-    state_dir = Path(params["state_dir"]).absolute()
-    base = given_python(params["python"]) if params["python"] else base_python()
-    archive = base64.b64decode(params["archive"])
-    (scratch / "library.zip").write_bytes(archive)
-    probe(base, scratch / "library.zip", params)
-
-    library = state_dir / "runtime" / f"fleetburn-{short_hash(archive)}.zip"
-    venv = None
-    if not params["python"]:
-        contents = json.dumps([version_of(base), params["requirements"]]).encode()
-        venv = state_dir / "runtime" / f"venv-{short_hash(contents)}"
-
-    def library_is_there() -> bool:
-        return library.exists() and library.read_bytes() == archive
-
-    changed = not library_is_there() or bool(venv and not is_ready(venv))
-    if changed and not module.check_mode:
-        # Hosts that share a home folder may all be here at once.
-        with locked(private_folder(state_dir, "runtime")):
-            if not library_is_there():
-                library.write_bytes(archive)
-            if venv and not is_ready(venv):
-                build_venv(venv, base, params, scratch)
-    python = str(venv / "bin/python") if venv else base
-    return {"changed": changed, "python": python, "library": str(library)}
+def clear_uploads(folder: Path, this_run: str) -> None:
+    """This one, and any that a killed controller left beside it. Each holds its run's mark."""
+    marks = folder.parent.glob("ansible-tmp-*/fleetburn-upload-*")
+    with contextlib.suppress(OSError):  # with `become`, they may be the login user's to remove
+        for upload in (folder, *(m.parent for m in marks if not m.name.endswith(this_run))):
+            for wheel in upload.glob("*.whl"):
+                wheel.unlink()
 
 
 def main() -> None:
+    use_own_home()
     module = AnsibleModule(
         argument_spec={
             "state_dir": {"type": "path", "default": DEFAULT_STATE_DIR},
-            "archive": {"required": True, "no_log": True},  # not secret, only long
+            "run": {"required": True},
+            "digest": {"required": True},
+            "archive": {"no_log": True},  # not secret, only long
             "cuda": {"type": "int"},
             "python": {"type": "path"},
+            "install_python": {"type": "bool", "default": False},
             "requirements": {"type": "list", "elements": "str", "default": []},
             "pip_args": {"type": "list", "elements": "str", "default": []},
-            "pip_archive": {"no_log": True},
+            "offline": {"type": "bool", "default": False},
+            "folder": {"type": "path"},
+            "uploaded": {"type": "bool", "default": False},
+            "wheels": {"type": "list", "elements": "str"},
+            "pip": {},
         },
         supports_check_mode=True,
     )
+    preparation = Preparation(module)
+    answer: dict[str, Any]
     try:
-        module.exit_json(**carry_out(module))
+        answer = preparation.carry_out()
+    except Needs as needs:
+        answer = needs.answer
     except Refusal as refusal:
-        module.fail_json(msg=str(refusal), problem=refusal.problem)
+        answer = {"failed": True, "msg": str(refusal), "problem": refusal.problem}
+    except UnsafeFolder as error:
+        answer = {"failed": True, "msg": str(error), "problem": "not_run"}
     except OSError as error:
-        module.fail_json(msg=f"{error}; check burnin_state_dir and its disk", problem="not_run")
+        message = f"{error}; check burnin_state_dir and its disk"
+        answer = {"failed": True, "msg": message, "problem": "not_run"}
+    if module.params["uploaded"]:
+        clear_uploads(Path(module.params["folder"]), module.params["run"])
+    leave = module.fail_json if answer.get("failed") else module.exit_json
+    leave(changed=preparation.changed, **answer)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,16 @@
 """What is shipped to hosts."""
 
-import base64
+import functools
+import hashlib
 import importlib.util
 import io
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
+
+from ansible import constants
+
+from ...python.fleetburn.files import write_atomically
 
 _COLLECTION = Path(__file__).parents[2]
 # `python ARCHIVE job FOLDER` calls fleetburn.host.job.main.
@@ -14,28 +20,55 @@ _MAIN = (
 _CONTROLLER_ONLY = ("bundle", "cli", "drop_ins", "report", "selftest")
 
 
-def library_archive() -> str:
-    files = _files(_COLLECTION / "python/fleetburn")
-    needed = {
-        name: data for name, data in files.items() if name.split("/")[1] not in _CONTROLLER_ONLY
-    }
-    return _archive({"__main__.py": _MAIN, **needed})
+def run_name() -> str:
+    """The same in all the forks of one ansible-playbook, and in no other."""
+    return hashlib.sha256(_run_folder().name.encode()).hexdigest()[:8]
 
 
-def pip_archive() -> str | None:
+def library_archive() -> Path:
+    return _packed("fleetburn.zip", _library_files)
+
+
+def pip_archive() -> Path | None:
     """The controller's own pip, if it has one."""
     spec = importlib.util.find_spec("pip")
-    return _archive(_files(Path(spec.origin).parent)) if spec and spec.origin else None
+    if not (spec and spec.origin):
+        return None
+    return _packed("pip.zip", functools.partial(_files, Path(spec.origin).parent))
 
 
-def requirements(cuda: int | None) -> list[str]:
-    names = ["numpy", *([f"cuda{cuda}"] if cuda else [])]
+def requirements(*names: str) -> list[str]:
+    """The lines of these files in requirements/."""
     lines = (
         line.strip()
         for name in names
         for line in (_COLLECTION / f"requirements/{name}.txt").read_text("utf-8").splitlines()
     )
     return [line for line in lines if line and not line.startswith("#")]
+
+
+def host_requirements(cuda: int | None) -> list[str]:
+    return requirements("numpy", *([f"cuda{cuda}"] if cuda else []))
+
+
+def _run_folder() -> Path:
+    return Path(constants.DEFAULT_LOCAL_TMP)
+
+
+def _library_files() -> dict[str, bytes]:
+    files = _files(_COLLECTION / "python/fleetburn")
+    needed = {
+        name: data for name, data in files.items() if name.split("/")[1] not in _CONTROLLER_ONLY
+    }
+    return {"__main__.py": _MAIN, **needed}
+
+
+def _packed(name: str, files: Callable[[], dict[str, bytes]]) -> Path:
+    """Packed once for the whole fleet."""
+    path = _run_folder() / name
+    if not path.exists():
+        write_atomically(path, _archive(files()))
+    return path
 
 
 def _files(package: Path) -> dict[str, bytes]:
@@ -46,10 +79,10 @@ def _files(package: Path) -> dict[str, bytes]:
     }
 
 
-def _archive(files: dict[str, bytes]) -> str:
+def _archive(files: dict[str, bytes]) -> bytes:
     """The same files always give the same bytes, so a host can tell that it has them."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name in sorted(files):
             archive.writestr(zipfile.ZipInfo(name), files[name], zipfile.ZIP_DEFLATED)
-    return base64.b64encode(content.getvalue()).decode()
+    return content.getvalue()

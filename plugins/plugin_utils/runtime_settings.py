@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ...python.fleetburn.errors import UsageError
@@ -15,6 +16,23 @@ class RuntimeSettings:
     python: str | None = None
     cuda: int = 12
     pip_args: tuple[str, ...] = ()
+    wheels: str | None = None  # a folder on the controller
+    host_wheels: str | None = None
+    install_python: bool = True
+
+    def __post_init__(self) -> None:
+        if self.wheels and self.host_wheels:
+            raise UsageError("set burnin_runtime_wheels or burnin_runtime_host_wheels, not both")
+
+
+def _wheel_folder(value: Any) -> str:
+    folder = Path(paths.path(value)).expanduser().absolute()
+    if not any(folder.glob("*.whl")):
+        raise UsageError(
+            f"the controller has no wheels in {folder}; `ansible-playbook fleetburn.gpu.wheels` "
+            "gathers them, and burnin_runtime_host_wheels names a folder on the hosts"
+        )
+    return str(folder)
 
 
 def _arguments(value: Any) -> tuple[str, ...]:
@@ -30,4 +48,7 @@ RUNTIME_PARSERS: Mapping[str, values.Parser[Any]] = {
     "python": paths.program,
     "cuda": values.integer(12, 13),
     "pip_args": _arguments,
+    "wheels": _wheel_folder,
+    "host_wheels": paths.host_path,
+    "install_python": values.boolean,
 }

@@ -16,3 +16,15 @@ argument_specs:
       burnin_runtime_pip_args:
         description: More arguments for `pip install`, such as a mirror's `--index-url`.
         type: raw
+      burnin_runtime_wheels:
+        description:
+          - Install with no network, from this folder on the controller.
+          - The playbook fleetburn.gpu.wheels fills it. Each host is sent only what it lacks.
+        type: raw
+      burnin_runtime_host_wheels:
+        description: The same, from a folder that the host can read. Nothing is sent.
+        type: raw
+      burnin_runtime_install_python:
+        description: As root, let dnf or zypper install a newer Python where the host's is too old.
+        type: raw
+        default: true

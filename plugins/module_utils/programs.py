@@ -1,0 +1,44 @@
+"""Runs the programs that prepare a host."""
+
+from __future__ import annotations
+
+import subprocess
+from pathlib import Path
+
+_ERROR_LINES = 4
+_ERROR_CHARACTERS = 500
+
+
+class Refusal(Exception):
+    """Why a host cannot be prepared. `problem` is the kind of problem for its record."""
+
+    def __init__(self, message: str, problem: str = "driver") -> None:
+        super().__init__(message)
+        self.problem = problem
+
+
+def run(*command: str | Path, timeout: float | None = None) -> subprocess.CompletedProcess[str]:
+    process = subprocess.Popen(
+        [str(part) for part in command],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+    )
+    try:
+        out, err = process.communicate(timeout=timeout)
+    finally:
+        process.kill()  # and no wait, unlike subprocess.run: one stuck in the driver never ends
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def last_words(done: subprocess.CompletedProcess[str]) -> str:
+    lines = (done.stderr or done.stdout).strip().splitlines()[-_ERROR_LINES:]
+    return " ".join(lines)[-_ERROR_CHARACTERS:]
+
+
+def must(complaint: str, *command: str | Path) -> None:
+    done = run(*command)
+    if done.returncode:
+        raise Refusal(f"{complaint}: {last_words(done)}")
