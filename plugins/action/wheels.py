@@ -4,9 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from ansible.utils.display import Display
-
-from ..plugin_utils.base import Action, Result
+from ..plugin_utils.base import Action, Result, say
 from ..plugin_utils.gathering import gather, read_order
 
 
@@ -20,11 +18,12 @@ class ActionModule(Action):
         before = _contents(folder)
         for whom, target, requirements in order.parts():
             wheels = gather(folder, target, requirements)
-            Display().display(f"fleetburn: for {whom}, {target}: {_amount(wheels)}")
+            say(f"for {whom}, {target}: {_amount(wheels)}")
         after = _contents(folder)
-        Display().display(
-            f"fleetburn: {folder} holds {_amount(after)}. Take it to the site, and name it there "
-            "in burnin_runtime_host_wheels if the hosts can read it, or in burnin_runtime_wheels."
+        say(
+            f"{folder} holds {_amount(after)}. Take it to the site.",
+            "Name it in burnin_runtime_host_wheels if the hosts can read it there, or else in "
+            "burnin_runtime_wheels.",
         )
         return {"changed": after != before, "folder": str(folder)}
 

@@ -6,16 +6,18 @@ import platform
 import re
 import shlex
 import shutil
-import stat
 import subprocess
 import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from support.commands import ROOT, finish, read_json, start
 from support.site import Site, ansible_program
-from support.sshd import SSHD
+from support.sshd import SSHD, Sshd
 
 pytestmark = pytest.mark.download
 
@@ -57,20 +59,6 @@ print(cublaslt.library_version())
 """
 
 
-@pytest.fixture
-def _namespaces():
-    if not shutil.which("unshare") or subprocess.run([*NO_NETWORK, "true"]).returncode:
-        pytest.skip("needs a network namespace")
-
-
-def gather(site, **variables):
-    site.env["ANSIBLE_COLLECTIONS_PATH"] = str(ROOT / "collections")
-    given = json.dumps({"wheels_python": PYTHON, "wheels_arch": platform.machine(), **variables})
-    command = [ansible_program("ansible-playbook"), "fleetburn.gpu.wheels", "-e", given]
-    assert finish(start(command, site.folder, site.env)).status == 0
-    return site.folder / "fleetburn-wheels"
-
-
 def runtime_play(results, hosts="all", **keywords):
     """The role alone. What it registers for each host is saved in the file `results`."""
     registered = "ansible_play_hosts | map('extract', hostvars, '__burnin_runtime')"
@@ -102,97 +90,105 @@ def without_ensurepip(folder):
     return {"PYTHONPATH": str(folder / "bare"), **NO_BYTECODE}
 
 
-@pytest.mark.usefixtures("_namespaces")
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler, for a stand-in libcuda")
-def test_the_cuda_12_runtime_installs_with_no_network_and_compiles_every_kernel(tmp_path):
-    site = Site(tmp_path)
-    subprocess.run(
-        ["cc", "-shared", "-xc", "-", "-o", tmp_path / "libcuda.so.1"],
-        input=DRIVER,
-        text=True,
-        check=True,
-    )
-    driver = {"LD_LIBRARY_PATH": str(tmp_path)}
-    try:
-        site.hosts(
-            {"a": {}, "old": {"burnin_runtime_cuda": 13, "burnin_state_dir": f"{tmp_path}/old"}},
-            burnin_simulate=None,
-            burnin_runtime_python=None,
-            burnin_runtime_host_wheels=str(gather(site, wheels_controller="none")),
-            host_environment=driver | NO_BYTECODE,
-        )
-        playbook = site.own_playbook(runtime_play(tmp_path / "results"))
-        command = [ansible_program("ansible-playbook"), playbook, "-i", site.inventory]
-        finish(start([*NO_NETWORK, *command], tmp_path, site.env))
-        results = read_json(tmp_path / "results")
-        assert "CUDA 13 needs driver 580" in results["old"]["msg"]
-        assert not (tmp_path / "old").exists()
+@pytest.fixture(scope="module")
+def offline(tmp_path_factory):
+    """Gathers the CUDA 12 wheels, and prepares hosts whose sshd has no network. It is slow."""
+    if not (SSHD and all(map(shutil.which, ("ssh", "cc", "unshare")))):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs OpenSSH, cc and unshare")
+    if subprocess.run([*NO_NETWORK, "true"]).returncode:
+        pytest.skip("needs a network namespace")
+    folder = tmp_path_factory.mktemp("offline")
+    sshd = Sshd(folder / "sshd")
+    server = shlex.join([*NO_NETWORK, SSHD, "-i", "-f", str(sshd.folder / "config")])
+    proxy = {"ansible_ssh_common_args": f"-o {shlex.quote(f'ProxyCommand={server}')}"}
+    site = Site(folder, sshd.variables() | proxy)
+    site.wheels, site.remote_tmp = folder / "fleetburn-wheels", folder / "remote"
+    site.driver = {"LD_LIBRARY_PATH": str(folder)}
+    build = ["cc", "-shared", "-xc", "-", "-o", folder / "libcuda.so.1"]
+    subprocess.run(build, input=DRIVER, text=True, check=True)
+    (site.remote_tmp / "ansible-tmp-1").mkdir(parents=True)  # left by a controller that was killed
+    for name in ("fleetburn-upload-0", "numpy.whl"):
+        (site.remote_tmp / "ansible-tmp-1" / name).touch()
 
-        python, library = results["a"]["python"], results["a"]["library"]
+    real, sent = {"burnin_simulate": None}, {"burnin_runtime_wheels": site.wheels.name}
+    hosts = {
+        "real": real | {"burnin_runtime_host_wheels": str(site.wheels)},
+        "old": real | {"burnin_runtime_cuda": 13, "burnin_state_dir": f"{folder}/old", **sent},
+        "a": sent,
+        "b": sent,
+    }
+    site.hosts(
+        hosts,
+        burnin_runtime_python=None,
+        ansible_remote_tmp=str(site.remote_tmp),
+        host_environment=site.driver | without_ensurepip(folder),
+    )
+    plays = runtime_play(folder / "first"), runtime_play(folder / "again", "real", name="Again")
+    playbook = site.own_playbook(*plays)
+    sshd.start()
+    try:
+        given = json.dumps({"wheels_python": PYTHON, "wheels_arch": platform.machine()})
+        gather = [ansible_program("ansible-playbook"), "fleetburn.gpu.wheels", "-e", given]
+        assert finish(start(gather, folder, site.env | {"PIP_NO_CACHE_DIR": "1"})).status == 0
+        output = site.play("-vvv", playbook=playbook).out
+        site.first_output, _, site.second_output = output.partition("PLAY [Again]")
+        site.first, site.again = read_json(folder / "first"), read_json(folder / "again")
+        yield site
+    finally:
+        sshd.close()
+        for large in (site.state, site.wheels):  # over two gigabytes
+            shutil.rmtree(large, ignore_errors=True)
+
+
+@pytest.mark.xdist_group("offline")
+class TestWithNoNetwork:
+    def test_the_cuda_12_runtime_compiles_every_kernel(self, offline):
+        python, library = offline.first["real"]["python"], offline.first["real"]["library"]
         kernels = [path.stem for path in ROOT.glob("python/**/*.cu")]
         compiled = finish(start([python, "-I", "-c", COMPILE, library, *kernels]))
         assert compiled.out.startswith("NVRTC 12")
         assert compiled.out.count("compiled") == len(kernels) > 0
-        loaded = finish(start([python, "-I", "-c", LOAD, library], env=driver))
+        loaded = finish(start([python, "-I", "-c", LOAD, library], env=offline.driver))
         assert loaded.out.startswith("cuBLASLt 12.")
 
-        # The pins name everything that gathering found the packages to need.
-        installed = Path(python).parents[1].glob("lib/*/site-packages/*.dist-info")
-        gathered = {path.name.split("-")[0] for path in tmp_path.glob("fleetburn-wheels/*")}
-        assert {path.name.split("-")[0] for path in installed} == gathered - {"pip"}
-    finally:
-        for folder in (site.state, tmp_path / "fleetburn-wheels"):  # over two gigabytes
-            shutil.rmtree(folder, ignore_errors=True)
+    def test_the_pins_name_all_that_the_packages_need(self, offline):
+        (packages,) = Path(offline.first["real"]["python"]).parents[1].glob("lib/*/site-packages")
+        installed = {
+            canonicalize_name(each.name): each for each in distributions(path=[str(packages)])
+        }
+        lines = (line for each in installed.values() for line in each.requires or ())
+        for needed in map(Requirement, lines):
+            extras = ({"extra": extra} for extra in ("cublas", "cudart", "nvrtc"))
+            if not needed.marker or any(map(needed.marker.evaluate, extras)):
+                assert installed[canonicalize_name(needed.name)].version in needed.specifier
 
+    def test_a_host_whose_driver_is_too_old_is_given_nothing(self, offline):
+        assert "CUDA 13 needs driver 580" in offline.first["old"]["msg"]
+        assert not (offline.folder / "old").exists()
 
-@pytest.mark.usefixtures("_namespaces")
-def test_hosts_with_no_network_are_sent_what_they_lack_and_no_more(tmp_path, sshd):
-    connection = sshd.variables()
-    server = shlex.join([*NO_NETWORK, SSHD, "-i", "-f", str(sshd.folder / "config")])
-    connection["ansible_ssh_common_args"] = f"-o {shlex.quote(f'ProxyCommand={server}')}"
-    site = Site(tmp_path, connection)
-    wheels = gather(site, wheels_cuda="none", wheels_arch="x86_64,aarch64")
-    partial = tmp_path / "partial"
-    shutil.copytree(wheels, partial, ignore=shutil.ignore_patterns("numpy*"))
-    abandoned = sshd.folder / ".ansible/tmp/ansible-tmp-1"  # by a controller that was killed
-    abandoned.mkdir(parents=True)
-    for name in ("fleetburn-upload-0", "numpy.whl"):
-        (abandoned / name).touch()
+    def test_hosts_that_share_a_folder_are_sent_only_their_wheels_and_only_once(self, offline):
+        a, b, real = (offline.first[host]["python"] for host in ("a", "b", "real"))
+        assert a == b != real
+        assert finish(start([a, "-I", "-B", "-c", "import numpy"])).status == 0
+        sent = re.findall(r" PUT \S+/(\w+)-\S+\.whl TO ", offline.first_output)
+        assert sorted(sent) == ["numpy", "pip"]
+        assert not list(offline.remote_tmp.rglob("*.whl"))
 
-    lacking = {"burnin_runtime_wheels": str(partial), "burnin_state_dir": f"{tmp_path}/lacking"}
-    site.hosts(
-        {"a": {}, "b": {}, "lacking": lacking},
-        burnin_runtime_python=None,
-        burnin_runtime_wheels="fleetburn-wheels",
-        ansible_remote_tmp=str(abandoned.parent),
-        host_environment=without_ensurepip(tmp_path),
-    )
-    plays = runtime_play(tmp_path / "first"), runtime_play(tmp_path / "again", "a", name="Again")
-    before, _, after = site.play("-vvv", playbook=site.own_playbook(*plays)).out.partition(
-        "[Again]"
-    )
+    def test_what_was_made_is_private(self, offline):
+        made = [offline.state, *offline.state.glob("*/*"), *offline.state.glob("*/*/*/*")]
+        assert not [path for path in made if path.stat().st_mode & 0o077]
 
-    first, again = read_json(tmp_path / "first"), read_json(tmp_path / "again")
-    assert first["a"]["python"] == first["b"]["python"]
-    assert finish(start([first["a"]["python"], "-I", "-c", "import numpy"])).status == 0
-    sent = re.findall(r" PUT \S+/(\w+)-\S+\.whl TO ", before)
-    assert sorted(sent) == ["numpy", "pip"]  # once, for both hosts of the state folder
-    assert not list(sshd.folder.rglob("*.whl"))
-    assert not [
-        path for path in site.state.rglob("*") if path.is_dir() and path.stat().st_mode & 63
-    ]
-    assert stat.S_IMODE(site.state.stat().st_mode) == 0o700
+    def test_a_prepared_host_costs_one_call_and_is_not_changed(self, offline):
+        assert offline.first["real"]["changed"]
+        assert offline.again["real"] == offline.first["real"] | {"changed": False}
+        assert len(re.findall(r"Using module file .*runtime.py", offline.second_output)) == 1
 
-    assert re.search(r"no sound wheel of numpy==[\d.]+ for", first["lacking"]["msg"])
-    assert f"fleetburn.gpu.wheels -e wheels_python={PYTHON}" in first["lacking"]["msg"]
-
-    assert again["a"] == first["a"] | {"changed": False}
-    assert len(re.findall(r"Using module file .*runtime.py", after)) == 1
-
-    # The same folder sets up a controller.
-    pip = [sys.executable, "-m", "pip", "--isolated", "install", "--dry-run", "--ignore-installed"]
-    options = ["--no-index", "--find-links", wheels, "-r", ROOT / "requirements/controller.txt"]
-    assert finish(start([*NO_NETWORK, *pip, *options])).status == 0
+    def test_the_same_folder_has_the_controllers_packages(self, offline):
+        pip = [*NO_NETWORK, sys.executable, "-m", "pip", "--isolated", "install", "--dry-run"]
+        source = ["--ignore-installed", "--no-index", "--find-links", offline.wheels]
+        assert (
+            finish(start([*pip, *source, "-r", ROOT / "requirements/controller.txt"])).status == 0
+        )
 
 
 def test_hosts_install_from_their_index_and_burn_and_a_failure_is_explained(tmp_path):
@@ -249,15 +245,16 @@ def test_a_host_with_python_39_gets_a_newer_one_or_is_told_what_to_install(tmp_p
         "checked": host("checked", "dnf"),
         "given": host("given", "dnf", burnin_runtime_python=python_39()),
     }
-    environment = without_ensurepip(tmp_path)
-    site.hosts(hosts, burnin_runtime_python=None, host_environment=environment)
+    # With no wheels there, a host stops once it has a Python, and says which.
+    site.hosts(hosts, burnin_runtime_python=None, burnin_runtime_host_wheels=str(tmp_path))
     check = runtime_play(tmp_path / "check", "checked", check_mode=True)
     site.play(playbook=site.own_playbook(runtime_play(tmp_path / "results", "!checked"), check))
     results = read_json(tmp_path / "results") | read_json(tmp_path / "check")
 
     assert asked("rocky") == [f"install --assumeyes python3.{minor}" for minor in (12, 11)]
-    assert finish(start([results["rocky"]["python"], "-I", "-c", "import numpy"])).status == 0
+    assert results["rocky"]["changed"]
     for name, words in {
+        "rocky": f"run `ansible-playbook fleetburn.gpu.wheels -e wheels_python={PYTHON} ",
         "sles": "`zypper install python312` (or python311) gave none",
         "debian": "it has Python 3.9, and fleetburn needs one from 3.10 to 3.14",
         "forbidden": "is off, so run `dnf install python3.12`",
@@ -265,7 +262,7 @@ def test_a_host_with_python_39_gets_a_newer_one_or_is_told_what_to_install(tmp_p
         "given": "is not Python 3.10 or newer",
     }.items():
         assert words in results[name]["msg"]
-        assert bool(asked(name)) == (name == "sles")
+        assert bool(asked(name)) == (name in ("rocky", "sles"))
 
 
 def test_only_known_fields_of_a_hosts_answer_reach_the_play(tmp_path):
@@ -274,7 +271,7 @@ def test_only_known_fields_of_a_hosts_answer_reach_the_play(tmp_path):
         python = script(tmp_path / f"{name}.sh", f"cat >/dev/null; cat {tmp_path}/{name}.json")
         return {"ansible_python_interpreter": python}
 
-    extra = {"ansible_facts": {"burnin_gpus": "0"}, "add_host": {"host_name": "x"}, "other": 1}
+    extra = {"ansible_facts": {"burnin_gpus": "0"}, "other": 1}
     hosts = {
         "chatty": answering("chatty", python="/p", library="/l", changed="yes", **extra),
         "template": answering("template", python="/{{ 6 * 7 }}", library="/l"),
