@@ -2,14 +2,41 @@
 
 from dataclasses import dataclass
 
-from ...record import Record
+from ...plan.fit import stage_name
+from ...record import HostFacts, Record
+from ...verdict.host_speeds import HostSpeeds, host_speeds
 from ...verdict.limits import Limits
+from .history import packed_history
+from .standings import HostRates, host_rates
 
 
 @dataclass(frozen=True)
 class HostDigest:
     profile: str | None
+    duration_s: float | None  # as planned
+    started_at: float | None
+    ended_at: float | None
+    facts: HostFacts | None
+    planned: frozenset[str]  # the names of the plan's stages
+    chose_gpus: bool  # the plan named only some of the host's GPUs
+    has_kernel_log: bool
+    rates: HostRates
+    history: str
 
 
-def digest(record: Record, limits: Limits) -> HostDigest:
-    return HostDigest(record.plan.profile if record.plan else None)
+def digest(record: Record, limits: Limits, speeds: HostSpeeds | None = None) -> HostDigest:
+    """Pass the `speeds` of a record that was examined: they cost as much as all the rest."""
+    plan, facts = record.plan, record.facts
+    capabilities = {gpu.identity.capability or 0 for gpu in record.gpus}
+    return HostDigest(
+        profile=plan.profile if plan else None,
+        duration_s=plan.duration_s if plan else None,
+        started_at=record.started_at,
+        ended_at=record.ended_at or record.saved_at,
+        facts=facts,
+        planned=frozenset(stage_name(s, each) for s in record.stages for each in capabilities),
+        chose_gpus=bool(plan and plan.gpus and facts and len(plan.gpus) < facts.gpu_count),
+        has_kernel_log=record.kernel_log is not None,
+        rates=host_rates(record, speeds or host_speeds(record, limits), limits),
+        history=packed_history(record, limits),
+    )

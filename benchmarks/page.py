@@ -1,0 +1,124 @@
+"""The size of report.html for a fleet's soak, and how soon Chromium has drawn all of it.
+
+    python benchmarks/page.py [--hosts 1 16 1000] [--keep DIR] [--picture docs/report.png]
+
+One simulated host of 8 GPUs burns the soak profile, which takes a few minutes unless DIR has its
+record. That is multiplied into a fleet with a hot rack, a weak slot and faults, and every sensor's
+trace is made as long as a record allows.
+"""
+
+import argparse
+import gc
+import statistics
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from playwright.sync_api import Browser
+
+from fleetburn import api
+from fleetburn.host.series import MAX_POINTS
+from fleetburn.record import GpuRecord, Record, Trace
+from fleetburn.record_file import read_record
+from fleetburn.report.page.digest import digest
+from fleetburn.report.page.render import render
+from fleetburn.verdict.judge import examine, judge_fleet
+from fleetburn.verdict.limits import Limits
+from support.browser import chromium, open_report
+from support.page_fleets import fleet
+
+WINDOW = {"width": 1280, "height": 900}
+LOADS = 5
+PICTURED_HOSTS = 16
+PAINTED = "() => new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+NEXT_HOST = f"""async () => {{
+    const began = performance.now();
+    await hostView.show(hostView.hosts.length - 1);
+    await ({PAINTED})();
+    return performance.now() - began;
+}}"""
+
+
+def soaked(folder: Path) -> Record:
+    if not (folder / "report.json").exists():
+        api.burn(profile="soak", simulate={"gpus": 8, "speed": 400}, output=folder)
+    record = read_record(next(folder.glob("records/*.json")))
+    return replace(record, gpus=tuple(map(with_full_traces, record.gpus)))
+
+
+def with_full_traces(gpu: GpuRecord) -> GpuRecord:
+    def full(trace: Trace) -> Trace:
+        read = [value for value in trace.values if value is not None]
+        # Each value twice would compress too well, so a neighbour's is mixed in.
+        places = (n * (len(read) - 1) / MAX_POINTS for n in range(MAX_POINTS))
+        values = (read[int(at)] + (read[int(at) + 1] - read[int(at)]) * (at % 1) for at in places)
+        step_s = trace.step_s * len(trace.values) / MAX_POINTS
+        return replace(trace, step_s=step_s, values=tuple(map(round, values)))
+
+    traces = {name: full(each) for name, each in vars(gpu.telemetry).items() if type(each) is Trace}
+    return replace(gpu, telemetry=replace(gpu.telemetry, **traces))
+
+
+def write_page(model: Record, hosts: int, path: Path) -> tuple[float, float]:
+    """Returns the CPU time of a typical host's digest, and of the page."""
+    limits, examined, digests, digest_s = Limits(), [], {}, []
+    for record in fleet(model, hosts):
+        examined.append(examine(record, limits))
+        began = time.process_time()
+        digests[record.host] = digest(record, limits, examined[-1].speeds)
+        digest_s.append(time.process_time() - began)
+    report = judge_fleet(examined, limits)
+    began = time.process_time()
+    path.write_text(render(report, digests), "utf-8")
+    return statistics.median(digest_s), time.process_time() - began
+
+
+def load(browser: Browser, path: Path) -> tuple[float, float]:
+    """Seconds from opening the file until all is drawn, and to show another host."""
+    with browser.new_context(viewport=WINDOW) as context:
+        tab = context.new_page()
+        open_report(tab, path)
+        tab.evaluate(PAINTED)
+        return tab.evaluate("performance.now()") / 1000, tab.evaluate(NEXT_HOST) / 1000
+
+
+def take_picture(browser: Browser, path: Path, picture: Path) -> None:
+    tab = browser.new_page(viewport=WINDOW)
+    open_report(tab, path)
+    height = tab.locator("#rates").bounding_box()["y"] - 4
+    area = {"x": 0, "y": 0, "width": WINDOW["width"], "height": height}
+    tab.screenshot(path=picture, full_page=True, clip=area)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--hosts", type=int, nargs="*", default=[1, 16, 100, 1000])
+    parser.add_argument("--keep", type=Path, help="keep the record and the pages here")
+    parser.add_argument("--picture", type=Path, help=f"save one of {PICTURED_HOSTS} hosts")
+    options = parser.parse_args()
+    gc.disable()  # as when reports are written
+    with tempfile.TemporaryDirectory() as temporary, chromium() as browser:
+        folder = (options.keep or Path(temporary)).resolve()
+        model = soaked(folder / "soak")
+        print("HOSTS  DIGEST MS  RENDER S     MB  DRAWN S  SLOWEST S  NEXT HOST S")
+        for hosts in options.hosts:
+            path = folder / f"{hosts}.html"
+            digest_s, render_s = write_page(model, hosts, path)
+            drawn, switched = zip(*(load(browser, path) for _ in range(LOADS)), strict=True)
+            print(
+                f"{hosts:5}{1000 * digest_s:11.1f}{render_s:10.2f}{path.stat().st_size / 1e6:7.2f}"
+                f"{statistics.median(drawn):9.2f}{max(drawn):11.2f}"
+                f"{statistics.median(switched):13.2f}",
+                flush=True,
+            )
+        if options.picture:
+            write_page(model, PICTURED_HOSTS, folder / "pictured.html")
+            take_picture(browser, folder / "pictured.html", options.picture)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+// What all parts of the page use. Text goes in only as text nodes, never as markup.
+
+const SIGNS = { fail: "✕", incomplete: "?", warn: "!", pass: "✓" };
+const COLOURS = {
+  ink: "#1b2430", soft: "#5a6675", grid: "#e9ecf0", band: "#f3f5f8", other: "#aab3bf",
+  own: "#0b5cad", bar: "#7fa6cf", warn: "#e0a020", warnText: "#9a6200", fail: "#b8231b",
+};
+const FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
+
+const byId = (id) => document.getElementById(id);
+
+/** make("td.number", {title: "..."}, "text", child). Null and false children are left out. */
+function make(what, ...children) {
+  const [tag, ...classes] = what.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(" ");
+  if (children[0]?.constructor === Object) Object.assign(element, children.shift());
+  element.append(...children.flat().filter((child) => child != null && child !== false));
+  return element;
+}
+
+const badge = (verdict) => make(`span.badge.${verdict}`, `${SIGNS[verdict]} ${verdict}`);
+const linkTo = (host, gpu) => `#host-${host}${gpu == null ? "" : `-${gpu}`}`;
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const fixed = (value, digits = 0) => (value == null ? "–" : value.toFixed(digits));
+const rateText = (value) => fixed(value, value < 10000 ? 1 : 0);
+const lowest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
+const highest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
+const known = (values) => values.filter((value) => value != null);
+
+function signed(value, digits = 1) {
+  const size = Math.abs(value).toFixed(digits);
+  return Number(size) ? `${value < 0 ? "−" : "+"}${size}` : size;
+}
+
+function median(values) {
+  const sorted = Float64Array.from(values).sort();
+  const middle = (sorted.length - 1) / 2;
+  return sorted.length ? (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2 : null;
+}
+
+function clockTime(seconds) {
+  const whole = Math.round(Math.max(0, seconds));
+  const two = (number) => String(Math.floor(number)).padStart(2, "0");
+  return `${Math.floor(whole / 3600)}:${two((whole / 60) % 60)}:${two(whole % 60)}`;
+}
+
+function grouped(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(item);
+  }
+  return groups;
+}
+
+/** The other half of packing.py. `take(count)` gives the next of its numbers. */
+async function unpack(id) {
+  const text = atob(byId(id).textContent);
+  const packed = new Uint8Array(text.length);
+  for (let n = 0; n < text.length; n++) packed[n] = text.charCodeAt(n);
+  const stream = new Response(packed).body.pipeThrough(new DecompressionStream("deflate"));
+  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  let next = bytes.indexOf(10) + 1;
+  const toHighByte = (bytes.length - next) / 2;
+  const number = () => halfFloat(bytes[next + toHighByte] * 256 + bytes[next++]);
+  return {
+    content: JSON.parse(new TextDecoder().decode(bytes.subarray(0, next))),
+    take: (length) => Array.from({ length }, number),
+  };
+}
+
+function halfFloat(bits) {
+  const unit = bits >> 15 ? -64 : 64;
+  const exponent = (bits >> 10) & 31;
+  const fraction = (bits & 1023) / 1024;
+  if (exponent === 31) return null;
+  return unit * (exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14);
+}
+
+/** The first line is the tip's title. */
+function showTip(event, [title, ...lines]) {
+  const tip = byId("tip");
+  tip.replaceChildren(make("b", title), ...lines.filter(Boolean).map((line) => make("p", line)));
+  tip.hidden = false;
+  tip.style.left = "0";
+  const beside = (at, size, room) => Math.max(0, at + 14 + size > room ? at - 14 - size : at + 14);
+  tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
+  tip.style.left = `${beside(event.clientX, tip.offsetWidth, innerWidth - 16)}px`;
+}
+
+function hideTip() {
+  byId("tip").hidden = true;
+}
+
+/** `linesAt(event)` gives the tip for where the pointer is, or nothing. */
+function addTip(element, linesAt) {
+  element.addEventListener("mouseleave", hideTip);
+  element.addEventListener("mousemove", (event) => {
+    const lines = linesAt(event);
+    lines ? showTip(event, lines) : hideTip();
+  });
+}
+
+/** Draws on a uPlot chart in CSS pixels. `draw` gets the context and the plot area's edges. */
+function onCanvas(chart, draw) {
+  const { ctx, bbox } = chart;
+  const ratio = uPlot.pxRatio;
+  const [left, top] = [bbox.left / ratio, bbox.top / ratio];
+  ctx.save();
+  ctx.scale(ratio, ratio);
+  Object.assign(ctx, { font: FONT, textAlign: "left", textBaseline: "middle", lineWidth: 1 });
+  draw(ctx, {
+    left, top, right: left + bbox.width / ratio, bottom: top + bbox.height / ratio,
+    x: (value) => left + chart.valToPos(value, "x"),
+    y: (value) => top + chart.valToPos(value, "y"),
+  });
+  ctx.restore();
+}
+
+function strokeLine(ctx, colour, dash, [x0, y0], [x1, y1]) {
+  const sharp = (at) => Math.floor(at) + 0.5;
+  ctx.strokeStyle = colour;
+  ctx.setLineDash(dash);
+  ctx.beginPath();
+  ctx.moveTo(sharp(x0), sharp(y0));
+  ctx.lineTo(sharp(x1), sharp(y1));
+  ctx.stroke();
+}

@@ -1,0 +1,81 @@
+// Reads the fleet, draws the page, and follows links to hosts: #host-NUMBER or #host-NUMBER-GPU.
+
+let hostView;
+
+function placeOf(link) {
+  const [, number, slot] = link.match(/^#host-(\d+)(?:-(\d+))?$/) ?? [];
+  return [number, slot].map((part) => part && Number(part));
+}
+
+function goTo(link) {
+  if (location.hash === link) followLink();
+  else location.hash = link;
+}
+
+async function followLink() {
+  const [number, slot] = placeOf(location.hash);
+  if (!hostView.hosts[number]) return;
+  hideTip();
+  await hostView.show(number, slot);
+  byId("host").scrollIntoView();
+}
+
+async function readFleet() {
+  const { content: fleet } = await unpack("fleet");
+  fleet.hosts.forEach((host, number) => {
+    host.number = number;
+    host.findings = host.findings.map(([severity, code, gpu, message, advice]) => (
+      { severity, code, gpu, message, advice }
+    ));
+    for (const gpu of host.gpus) gpu.rates = [];
+  });
+  for (const spread of fleet.spreads) {
+    spread.rates.forEach((rate, n) => {
+      const gpu = fleet.hosts[spread.hosts[n]].gpus.find(({ index }) => index === spread.gpus[n]);
+      gpu.rates.push({ spread, rate });
+    });
+  }
+  return fleet;
+}
+
+function followWidth() {
+  const main = document.querySelector("main");
+  let width;
+  const note = () => main.style.setProperty("--drawn-width", `${(width = main.clientWidth)}px`);
+  note();
+  addEventListener("resize", () => {
+    if (main.clientWidth === width) return;
+    note();
+    hostView.show(hostView.number, hostView.slot);
+  });
+}
+
+async function main() {
+  addEventListener("beforeprint", () => {
+    for (const folded of document.querySelectorAll("details")) folded.open = true;
+  });
+  const fleet = await readFleet();
+  if (!fleet.hosts.length) return;
+  hostView = new HostView(fleet.hosts);
+  const worst = Object.keys(SIGNS).map((verdict) => fleet.hosts.find((h) => h.verdict === verdict));
+  await hostView.show(worst.find(Boolean).number);
+  drawMaps(fleet);
+  drawSpreads(fleet);
+  followWidth();
+  addEventListener("hashchange", followLink);
+  // A link to where the address already points changes nothing that the browser would tell of.
+  addEventListener("click", ({ target, defaultPrevented }) => {
+    if (!defaultPrevented && target.hash && target.hash === location.hash) followLink();
+  });
+  await followLink();
+}
+
+main().then(
+  () => (document.body.dataset.state = "ready"),
+  (error) => {
+    document.body.dataset.state = "broken";
+    byId("trouble").hidden = false;
+    byId("trouble").textContent = `This browser could not draw the charts: ${error}`;
+    throw error;
+  },
+);

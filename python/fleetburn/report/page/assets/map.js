@@ -1,0 +1,178 @@
+// The two maps of hosts by GPU slot.
+
+const NAMED_ROWS = 48; // a larger fleet gets small cells, in blocks side by side
+const MIDDLING_FLEET = 256; // and beyond this, smaller still
+const MAX_SLOTS = 64;
+const BLUES = [[240, 245, 250], [158, 197, 229], [52, 126, 189], [10, 46, 102]];
+const HEAT = [[253, 246, 227], [253, 200, 120], [230, 110, 40], [125, 25, 15]];
+
+/** A measure's `of(gpu)` is drawn light at the first of its `ends(values)` and dark at the last. */
+function rateMeasures(spreads) {
+  const measure = (title, chosen) => {
+    const wanted = new Set(chosen);
+    const fail = highest(chosen.map((spread) => spread.fail));
+    return {
+      title, unit: "%", colours: BLUES, text: (value) => signed(value, value > -9.95 ? 1 : 0),
+      ends: () => [fail / 10, -fail],
+      of(gpu) {
+        const own = gpu.rates.filter(({ spread }) => wanted.has(spread) && spread.median > 0);
+        const sum = own.reduce((total, { spread, rate }) => total + rate / spread.median, 0);
+        return own.length ? 100 * (sum / own.length - 1) : null;
+      },
+    };
+  };
+  const loads = spreads.filter((spread) => !spread.is_copy);
+  const each = [...grouped(spreads, (spread) => spread.name)];
+  return [...(loads.length ? [["Speed in all loads", loads]] : []), ...each].map(([name, chosen]) =>
+    measure(`${name}, from the model's median`, chosen),
+  );
+}
+
+function sensorMeasures() {
+  // A scale spans at least so much, or a healthy fleet's noise would look like a fault.
+  const rising = (span) => (values) => {
+    const low = Math.floor(lowest(values));
+    return [low, Math.max(Math.ceil(highest(values)), low + span)];
+  };
+  const falling = (values) => {
+    const high = Math.ceil(highest(values));
+    return [high, Math.floor(Math.min(lowest(values), 0.85 * high))];
+  };
+  return [
+    ["Peak core temperature", "peak_core_c", " °C", HEAT, rising(15)],
+    ["Peak memory temperature", "peak_memory_c", " °C", HEAT, rising(15)],
+    ["Mean power", "mean_power_w", " W", BLUES, falling],
+    ["Mean SM clock", "mean_sm_clock_mhz", " MHz", BLUES, falling],
+  ].map(([title, field, unit, colours, ends]) => (
+    { title, unit, colours, ends, text: (value) => fixed(value), of: (gpu) => gpu[field] }
+  ));
+}
+
+function shade(colours, share) {
+  const at = Math.min(Math.max(share, 0), 1) * (colours.length - 1);
+  const [from, to] = [colours[Math.floor(at)], colours[Math.ceil(at)]];
+  return `rgb(${from.map((part, n) => Math.round(part + (to[n] - part) * (at % 1)))})`;
+}
+
+/** A GPU that is missing has a finding and no readings. */
+function slotsOf(hosts) {
+  const used = hosts.flatMap((host) => [
+    ...host.gpus.map((gpu) => gpu.index),
+    ...known(host.findings.map((finding) => finding.gpu)),
+  ]);
+  return [...new Set(used)].sort((a, b) => a - b).slice(0, MAX_SLOTS);
+}
+
+function drawMaps({ hosts, spreads }) {
+  if (byId("map").hidden) return;
+  const slots = slotsOf(hosts);
+  const large = hosts.length > NAMED_ROWS;
+  const offered = [rateMeasures(spreads), sensorMeasures()].filter((list) => list.length);
+  const letters = highest(hosts.map(({ name }) => name.length));
+  byId("maps").style.setProperty("--name", `${Math.min(Math.max(letters + 1, 8), 21)}ch`);
+  byId("maps").classList.toggle("large", large);
+  byId("maps").classList.toggle("huge", hosts.length > MIDDLING_FLEET);
+  byId("maps").replaceChildren(...offered.map((list) => oneMap(hosts, slots, large, list)));
+}
+
+function oneMap(hosts, slots, large, measures) {
+  const choice = make("select", { ariaLabel: "What the map shows" },
+    measures.map(({ title }) => make("option", title)));
+  const [scale, body] = [make("span.scale"), make("div")];
+  const measure = () => measures[choice.selectedIndex];
+  choice.onchange = () => {
+    const values = hosts.map((host) => slots.map((slot) => {
+      const gpu = host.gpus.find(({ index }) => index === slot);
+      return gpu ? measure().of(gpu) : null;
+    }));
+    const read = known(values.flat());
+    const ends = measure().ends(read);
+    const painter = { ...measure(), share: (value) => (value - ends[0]) / (ends[1] - ends[0] || 1) };
+    const label = (end) => painter.text(end) + painter.unit;
+    const bar = make("i");
+    bar.style.background = `linear-gradient(90deg, ${painter.colours.map((c) => `rgb(${c})`)})`;
+    scale.replaceChildren(...(read.length ? [label(ends[0]), bar, label(ends[1])] : ["not read"]));
+    body.replaceChildren(...(large ? blockLayout : namedLayout)(hosts, slots, values, painter));
+  };
+  choice.onchange();
+  body.onclick = ({ target }) => target.dataset.link && goTo(target.dataset.link);
+  addTip(body, ({ target }) => target.dataset.link && cellTip(hosts, target, measure()));
+  return make("div.map", make("div.map-head", choice, scale), body);
+}
+
+function namedLayout(hosts, slots, values, painter) {
+  const rows = hosts.map((host) => {
+    const row = hostRow(host, slots, values[host.number], painter, true);
+    row.prepend(make("a.name", { href: linkTo(host.number), title: host.name }, host.name));
+    return row;
+  });
+  const foot = hosts.length > 2 && slotMedians(slots, values, painter);
+  return [make("div.blocks", make("div.block", slotNumbers(slots), rows, foot))];
+}
+
+function blockLayout(hosts, slots, values, painter) {
+  const size = hosts.length > MIDDLING_FLEET ? 32 : hosts.length > 64 ? 16 : 8;
+  const blocks = [...grouped(hosts, (host) => Math.floor(host.number / size)).values()].map((some) =>
+    make("div.block",
+      make("div.name", { title: `${some[0].name} to ${some.at(-1).name}` }, some[0].name),
+      some.map((host) => hostRow(host, slots, values[host.number], painter, false))),
+  );
+  return [
+    make("div.blocks", blocks),
+    make("div.slots.scroll", slotMedians(slots, values, painter), slotNumbers(slots)),
+  ];
+}
+
+function slotNumbers(slots) {
+  return make("div.row", make("span.name"), make("i.mark"),
+    slots.map((slot) => make("i.slot", `GPU ${slot}`)));
+}
+
+function slotMedians(slots, values, painter) {
+  return make("div.row.foot", make("span.name", "Median"), make("i.mark"),
+    slots.map((_, n) => cell(median(known(values.map((row) => row[n]))), painter, true)));
+}
+
+function hostRow(host, slots, values, painter, withText) {
+  const mark = make(`i.mark.${host.verdict}`);
+  mark.dataset.link = linkTo(host.number);
+  const cells = slots.map((slot, n) => {
+    const element = cell(values[n], painter, withText);
+    const verdict = slotVerdict(host, slot);
+    if (verdict && verdict !== "pass") element.classList.add(verdict);
+    element.dataset.link = linkTo(host.number, slot);
+    return element;
+  });
+  return make("div.row", mark, cells);
+}
+
+function slotVerdict(host, slot) {
+  const worst = host.findings.find(({ gpu, severity }) => gpu === slot && severity !== "info");
+  return host.gpus.find(({ index }) => index === slot)?.verdict ?? worst?.severity;
+}
+
+function cell(value, painter, withText) {
+  const element = document.createElement("i");
+  if (value == null) return Object.assign(element, { className: "cell blank" });
+  const share = painter.share(value);
+  element.className = share > 0.7 ? "cell dark" : "cell";
+  element.style.backgroundColor = shade(painter.colours, share);
+  if (withText) element.textContent = painter.text(value);
+  return element;
+}
+
+function cellTip(hosts, target, measure) {
+  const [number, slot] = placeOf(target.dataset.link);
+  const host = hosts[number];
+  const codes = (findings) =>
+    [...new Set(findings.filter((f) => f.severity !== "info").map((f) => f.code))].join(", ");
+  if (slot == null) return [`${host.name}: ${host.verdict}`, codes(host.findings)];
+  const gpu = host.gpus.find(({ index }) => index === slot);
+  const value = gpu && measure.of(gpu);
+  return [
+    `${host.name}, GPU ${slot}: ${slotVerdict(host, slot) ?? "no such GPU in its record"}`,
+    gpu?.name,
+    value != null && `${measure.title}: ${measure.text(value)}${measure.unit}`,
+    codes(host.findings.filter((finding) => finding.gpu === slot || finding.gpu == null)),
+  ];
+}

@@ -1,0 +1,68 @@
+"""What the burn did not cover, so that nobody takes a pass for more than it is."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ...plan.stage_entries import RATE_NAMES, STAGE_KINDS
+from ...verdict.outcome import HostReport, Report
+from .digest import HostDigest
+from .overview import counted, some_of
+
+_TOPICS = {"hidden": "Hidden GPUs", "not_read": "Not read", "not_compared": "Not compared"}
+_LINES_A_TOPIC = 8
+
+
+@dataclass(frozen=True)
+class Gap:
+    what: str
+    where: str
+
+
+def gaps(
+    report: Report, names: Sequence[str], digests: Mapping[str, HostDigest]
+) -> dict[str, list[Gap]]:
+    """By topic. A fleet of like hosts has the same gaps, so each is said once."""
+    topics: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name in names:
+        for topic, what in dict.fromkeys(_of_host(report.hosts[name], digests[name])):
+            topics[topic][what].append(name)
+    return {topic: _lines(lines, len(names)) for topic, lines in topics.items()}
+
+
+def _lines(hosts_by_gap: Mapping[str, list[str]], fleet: int) -> list[Gap]:
+    def where(hosts: list[str]) -> str:
+        return "all hosts" if len(hosts) == fleet > 1 else some_of(hosts)
+
+    common = sorted(hosts_by_gap.items(), key=lambda item: -len(item[1]))
+    lines = [Gap(what, where(hosts)) for what, hosts in common[:_LINES_A_TOPIC]]
+    if rest := common[_LINES_A_TOPIC:]:
+        hosts = list(dict.fromkeys(host for _, each in rest for host in each))
+        lines.append(Gap(f"and {counted(len(rest), 'other')}; see each host", where(hosts)))
+    return lines
+
+
+def _of_host(host: HostReport, digest: HostDigest) -> Iterator[tuple[str, str]]:
+    if not any(gpu.checked for gpu in host.gpus):
+        yield "Not burned", "no GPU finished any checked work"
+    elif any(gpu.verdict == "incomplete" for gpu in host.gpus):
+        yield "Not burned", "the plan was not carried out on every GPU"
+    if digest.chose_gpus:
+        yield "Not burned", "the plan named only some of the GPUs"
+    if host.gpus:
+        yield from (("Not in the plan", what) for what in _left_out(digest.planned))
+        if not digest.has_kernel_log:
+            yield "Not read", "the kernel log"
+    for skip in host.skipped:
+        yield "Skipped stages", f"{skip.stage}: {skip.reason}"
+    for finding in host.findings:
+        if finding.code in _TOPICS:
+            yield _TOPICS[finding.code], finding.message
+
+
+def _left_out(planned: frozenset[str]) -> Iterator[str]:
+    for kind, about in STAGE_KINDS.items():
+        if not any(name.startswith(kind) for name in planned):
+            yield f"{kind}: {about}"
+        elif missing := [n for n in RATE_NAMES if n.startswith(kind) and n not in planned]:
+            yield ", ".join(missing)
