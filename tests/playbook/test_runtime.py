@@ -191,27 +191,23 @@ class TestWithNoNetwork:
         )
 
 
-def test_hosts_install_from_their_index_and_burn_and_a_failure_is_explained(tmp_path):
-    def host(name, variables):
-        setting = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
-        python = script(tmp_path / f"{name}.sh", f'{setting} exec {sys.executable} "$@"')
-        return {"ansible_python_interpreter": python, "burnin_state_dir": f"{site.state}/{name}"}
-
-    site, bare = Site(tmp_path), without_ensurepip(tmp_path)
-    hosts = {
-        "usual": host("usual", NO_BYTECODE),
-        "bare": host("bare", bare),
-        "failing": host("failing", bare) | {"burnin_runtime_pip_args": "--no-such-option"},
-    }
-    site.hosts(hosts, burnin_runtime_python=None)
+def test_a_host_without_ensurepip_installs_and_burns_and_a_failure_is_explained(tmp_path):
+    site = Site(tmp_path)
+    setting = shlex.join(f"{name}={value}" for name, value in without_ensurepip(tmp_path).items())
+    bare = script(tmp_path / "python", f'exec env {setting} {sys.executable} "$@"')
+    failing = {"burnin_runtime_pip_args": "--no-such-option", "burnin_state_dir": f"{tmp_path}/f"}
+    site.hosts(
+        {"bare": {"ansible_python_interpreter": bare}, "failing": failing},
+        burnin_runtime_python=None,
+    )
     assert site.play().status != 0
-    assert site.verdicts() == {"usual": "pass", "bare": "pass", "failing": "incomplete"}
+    assert site.verdicts() == {"bare": "pass", "failing": "incomplete"}
+    assert not list(site.state.glob("runtime/venv-*/*/bin/pip"))
     (finding,) = site.report()["hosts"]["failing"]["findings"]
     assert finding["code"] == "driver"
     assert "no such option" in finding["message"]
     assert "burnin_runtime_wheels" in finding["message"]
-    built = {path.relative_to(site.state).parts[0] for path in site.state.glob("*/runtime/*/*/bin")}
-    assert built == {"usual", "bare"}
+    assert [path.suffix for path in tmp_path.glob("f/runtime/venv-*/*.*")] == [".failed"]
 
 
 def python_39():
