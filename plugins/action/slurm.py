@@ -1,6 +1,5 @@
 """The steps of the role burnin_slurm. Each host leaves a note, and one task acts on them all."""
 
-import functools
 import hashlib
 import tempfile
 from collections import Counter
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
+from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
 from ...python.fleetburn import codec
@@ -130,8 +130,13 @@ class ActionModule(HostAction):
                 f"{first} and {others[0]} differ in burnin_slurm_host or burnin_slurm_scontrol; "
                 "burn one cluster at a time"
             )
-        call = functools.partial(self.call, "slurm_scontrol", _CALL_S)
-        return Cluster(notes[first].settings, call)
+        return Cluster(notes[first].settings, self._scontrol)
+
+    def _scontrol(self, **arguments: Any) -> Result:
+        try:
+            return self.call("slurm_scontrol", _CALL_S, **arguments)
+        except AnsibleError as error:  # such as a missing password for `become`
+            return {"failed": True, "msg": str(error)}
 
 
 def _say(line: str) -> None:

@@ -49,9 +49,6 @@ def wrapped(script):
     return ("sh", "-c", f'{script}; exec scontrol "$@"', "sh")
 
 
-READ_ONLY = wrapped('[ $# = 0 ] && echo "Invalid user id" >&2 && exit 1')
-
-
 def outcome(verdict, code="", text="why", simulated=False, resume_simulated=False):
     result = {
         "verdict": verdict,
@@ -192,13 +189,15 @@ def test_it_waits_for_a_job_with_every_node_drained_and_through_an_outage(slurm_
     assert slurm.out_of_service()[WORKER] == ("drained", MARK)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be a user that Slurm refuses")
 def test_a_refusal_by_slurm_is_never_taken_for_success(slurm_with):
     slurm = slurm_with("a", "b")
-    problems = drain(cluster(*READ_ONLY), "R2", {"a": 0}, print)
-    assert problems["a"].detail == "Slurm did not drain a: Invalid user id"
+    nobody = cluster("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", "scontrol")
+    problems = drain(nobody, "R2", {"a": 0}, print)
+    assert problems["a"].detail == "Slurm did not drain a: slurm_update error: Invalid user id"
     slurm.update("a,b", "DRAIN", MARK)
-    with pytest.raises(SlurmError, match=r"(?s)2 nodes: Invalid user id.*=a State=RESUME.*slow"):
-        settle(cluster(*READ_ONLY), "R2", {"a": PASS, "b": FAIL}, print)
+    with pytest.raises(SlurmError, match=r"(?s)2 nodes: .*Invalid user id.*=a State=RESUME.*slow"):
+        settle(nobody, "R2", {"a": PASS, "b": FAIL}, print)
     with pytest.raises(SlurmError, match=r"(?s)No such file.*that passed: a$"):
         settle(cluster("/absent/scontrol"), "R2", {"a": PASS, "b": FAIL}, print)
 

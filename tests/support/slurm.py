@@ -35,6 +35,7 @@ class Slurm:
         self.env = {"SLURM_CONF": str(folder / "slurm.conf")}
         self.daemons, self.job = [], None
         self.address = socket.gethostbyname(socket.gethostname())
+        folder.chmod(0o755)  # for scontrol as another user
         (folder / "key").touch(0o600)
         (folder / "key").write_bytes(os.urandom(128))
         self._closed = socket.socket()  # a port of our own for the nodes that have no slurmd
