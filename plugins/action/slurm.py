@@ -1,9 +1,8 @@
-"""The steps of the role burnin_slurm. Each host leaves a note, and one task acts on them all."""
+"""The steps of the role burnin_slurm. One task acts on all nodes, where scontrol runs."""
 
 import hashlib
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,24 +15,12 @@ from ...python.fleetburn import codec
 from ...python.fleetburn.record import Problem
 from ..module_utils.slurm_scontrol import TIMEOUT_S
 from ..plugin_utils.base import HostAction, Result
+from ..plugin_utils.jobs import JobState
 from ..plugin_utils.slurm_cluster import Cluster, SlurmError
 from ..plugin_utils.slurm_drain import drain
-from ..plugin_utils.slurm_settings import SlurmSettings
 from ..plugin_utils.slurm_settle import Outcome, settle
 
 _CALL_S = 2 * TIMEOUT_S + 60
-
-
-@dataclass(frozen=True)
-class Note:
-    node: str
-    settings: SlurmSettings
-    outcome: Outcome | None
-
-
-@dataclass(frozen=True)
-class Notes:
-    by_host: dict[str, Note]
 
 
 @dataclass(frozen=True)
@@ -43,100 +30,85 @@ class Admission:
 
 class ActionModule(HostAction):
     def act(self, args: Mapping[str, Any]) -> Result:
-        self._args, self._run_id = args, str(args["run"]["id"])
-        steps: dict[str, Callable[[], Result]] = {
-            "ask": self._ask,
-            "tell": self._tell,
-            "gather": self._gather,
-            "drain": self._drain,
-            "admit": self._admit,
-            "settle": self._settle,
-        }
-        return steps[args["step"]]()
+        if args["step"] == "admit":
+            return self._admit()
+        jobs = self.jobs.of(self.variables["ansible_play_hosts_all"])
+        jobs = [job for job in jobs if job.settings.slurm.drain]
+        if args["step"] in ("before", "drain"):
+            jobs = [job for job in jobs if job.status == "waiting"]
+        if args["step"] == "drain":
+            return self._drain(jobs)
+        if args["step"] == "settle":
+            return self._settle(jobs, Path(args["results_dir"]))
+        return {"host": jobs[0].settings.slurm.host} if jobs else {}
 
-    def _ask(self) -> Result:
-        return self._note(None) if self.starting else {}
-
-    def _tell(self) -> Result:
-        result = self.variables["burnin_result"]
-        return self._note(Outcome.of(result, self.settings.slurm.resume_simulated))
-
-    def _note(self, outcome: Outcome | None) -> Result:
-        slurm = self.settings.slurm
-        note = Note(slurm.node or self.host, slurm, outcome)
-        return {"run": self._run_id, "note": codec.dumps(note)} if slurm.drain else {}
-
-    def _gather(self) -> Result:
-        notes = {
-            host: codec.loads(Note, noted["note"])
-            for host, noted in self.of_every_host(self._args["notes"]).items()
-            if noted.get("run") == self._run_id  # an earlier play may have left one
-        }
-        if not notes:
-            return {}
-        # In files: as one registered result, every host would carry the whole fleet's.
-        folder = Path(tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP))
-        (folder / "notes").write_text(codec.dumps(Notes(notes)))
-        return {"host": next(iter(notes.values())).settings.host, "folder": str(folder)}
-
-    def _drain(self) -> Result:
-        notes, check_mode = self._notes(), bool(self._task.check_mode)
+    def _drain(self, jobs: Sequence[JobState]) -> Result:
         problems = {
             node: Problem("not_run", f"{hosts} hosts have the burnin_slurm_node {node}")
-            for node, hosts in Counter(note.node for note in notes.values()).items()
+            for node, hosts in Counter(map(_node, jobs)).items()
             if hosts > 1
         }
-        timeouts_s = {n.node: n.settings.timeout for n in notes.values() if n.node not in problems}
+        timeouts_s = {_node(j): j.settings.slurm.timeout for j in jobs if _node(j) not in problems}
+        run, check_mode = str(self.this_run["id"]), bool(self._task.check_mode)
         try:
-            problems |= drain(self._cluster(notes), self._run_id, timeouts_s, _say, check_mode)
+            problems |= drain(self._cluster(jobs), run, timeouts_s, _say, check_mode)
         except SlurmError as error:
             problems |= dict.fromkeys(timeouts_s, Problem("not_run", str(error)))
-        for host, note in notes.items():
-            self._admission(host).write_text(codec.dumps(Admission(problems.get(note.node))))
+        for job in jobs:
+            self._admission(job.host).write_text(codec.dumps(Admission(problems.get(_node(job)))))
         return {"changed": not check_mode and any(node not in problems for node in timeouts_s)}
 
     def _admit(self) -> Result:
+        if not (self.starting and self.settings.slurm.drain):
+            return {}
         path = self._admission(self.host)
         if not path.exists():
             return {"failed": True, "msg": "the task that drains Slurm's nodes failed; see above"}
         problem = codec.loads(Admission, path.read_text()).problem
         return {"failed": True, "problem": problem.kind, "msg": problem.detail} if problem else {}
 
-    def _settle(self) -> Result:
+    def _settle(self, jobs: Sequence[JobState], results: Path) -> Result:
         if self._task.check_mode:
             return {}
-        notes = self._notes()
-        outcomes = [(note.node, note.outcome) for note in notes.values() if note.outcome]
+        outcomes = []
+        for job in jobs:
+            result = codec.parse_json((results / _hashed(job.host)).read_bytes())["result"]
+            outcome = Outcome.of(job.run_id, result, job.settings.slurm.resume_simulated)
+            outcomes.append((_node(job), outcome))
         # Of hosts that claim one node, the worst comes last and decides.
         outcomes.sort(key=lambda each: (not each[1].resumable, each[1].failed))
         try:
-            return {"changed": settle(self._cluster(notes), self._run_id, dict(outcomes), _say)}
+            return {"changed": settle(self._cluster(jobs), dict(outcomes), _say)}
         except SlurmError as error:
             Display().display(f"fleetburn: SLURM WAS NOT UPDATED: {error}", constants.COLOR_ERROR)
             return {"failed": True, "msg": "Slurm was not updated; the verdicts stand"}
 
-    def _notes(self) -> dict[str, Note]:
-        path = Path(self._args["gathered"]["folder"], "notes")
-        return codec.loads(Notes, path.read_text()).by_host
-
     def _admission(self, host: str) -> Path:
-        return Path(self._args["gathered"]["folder"], hashlib.sha256(host.encode()).hexdigest())
+        return Path(self.this_run["scratch"], f"slurm-{_hashed(host)}")
 
-    def _cluster(self, notes: Mapping[str, Note]) -> Cluster:
-        ways = {(note.settings.host, note.settings.scontrol): host for host, note in notes.items()}
+    def _cluster(self, jobs: Sequence[JobState]) -> Cluster:
+        ways = {(job.settings.slurm.host, job.settings.slurm.scontrol): job for job in jobs}
         first, *others = ways.values()
         if others:
             raise SlurmError(
-                f"{first} and {others[0]} differ in burnin_slurm_host or burnin_slurm_scontrol; "
-                "burn one cluster at a time"
+                f"{first.host} and {others[0].host} differ in burnin_slurm_host or "
+                "burnin_slurm_scontrol; burn one cluster at a time"
             )
-        return Cluster(notes[first].settings, self._scontrol)
+        return Cluster(first.settings.slurm, self._scontrol)
 
     def _scontrol(self, **arguments: Any) -> Result:
         try:
             return self.call("slurm_scontrol", _CALL_S, **arguments)
         except AnsibleError as error:  # such as a missing password for `become`
             return {"failed": True, "msg": str(error)}
+
+
+def _node(job: JobState) -> str:
+    return job.settings.slurm.node or job.host
+
+
+def _hashed(host: str) -> str:
+    return hashlib.sha256(host.encode()).hexdigest()
 
 
 def _say(line: str) -> None:

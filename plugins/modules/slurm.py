@@ -15,29 +15,21 @@ attributes:
 options:
   step:
     description:
-      - V(ask) and V(tell) note a host's node, before and after its burn.
-      - V(gather) collects these notes, and returns the C(host) on which scontrol runs.
+      - V(before) and V(after) return the C(host) on which scontrol runs, if any node needs it.
       - V(drain) and V(settle) act on all nodes, and are delegated to that host.
       - V(admit) fails a host that must not be burned.
     type: str
-    choices: [ask, tell, gather, drain, settle, admit]
+    choices: [before, drain, admit, after, settle]
     required: true
-  run:
-    description: The result of M(fleetburn.gpu.begin).
-    type: dict
-    required: true
-  notes:
-    description: For V(gather), the name of the variable that holds each host's note.
+  results_dir:
+    description: For V(settle), as returned by M(fleetburn.gpu.report).
     type: str
-  gathered:
-    description: For the steps after V(gather), its result.
-    type: dict
 """
 
 EXAMPLES = r"""
-- name: Ask for the node
+- name: Find where scontrol runs
   fleetburn.gpu.slurm:
-    step: ask
-    run: "{{ run }}"
-  register: note
+    step: before
+  run_once: true
+  register: found
 """

@@ -18,7 +18,6 @@ _OUT_OF_SERVICE = {"DRAIN", "DOWN", "FAIL", "FUTURE"}
 # A reboot that waits for the node to be idle would come in the burn, and fail it.
 _OCCUPIED = {"ALLOCATED", "MIXED", "COMPLETING", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
 _NODES_A_LINE = 50  # some builds of scontrol read 4,096 characters at most
-_NAMES_SHOWN = 5
 
 
 class SlurmError(FleetburnError):
@@ -76,11 +75,6 @@ def by_reason(changes: Changes) -> dict[str | None, list[str]]:
     for name, reason in changes.items():
         groups[reason].append(name)
     return groups
-
-
-def some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(sorted(names)[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
 
 
 def count(names: Sequence[str]) -> str:

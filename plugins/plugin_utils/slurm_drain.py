@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 
 from ...python.fleetburn.record import Problem
 from ...python.fleetburn.report.wording import clock_time
-from .slurm_cluster import Cluster, Node, SlurmError, count, some
-from .slurm_reasons import reason, run_in_progress
+from .live import some_of
+from .slurm_cluster import Cluster, Node, SlurmError, count
+from .slurm_reasons import Reason, run_in_progress
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 2.0, 60.0
 _UNKNOWN = "Slurm has no node named {}; set burnin_slurm_node to its name there"
@@ -25,14 +26,14 @@ def drain(
     }
     taken = [name for name, n in nodes.items() if n.in_service or run_in_progress(n.reason)]
     if held := sorted({*nodes} - {*taken}):
-        say(f"{count(held)} already out of service, and will stay so: {some(held)}")
+        say(f"{count(held)} already out of service, and will stay so: {some_of(held)}")
     if check_mode:
         occupied = [name for name, node in nodes.items() if node.occupied]
         say(f"would drain {count(taken)}, and wait for the jobs on {len(occupied)}")
         return problems
 
     if taken:
-        answer = cluster.update_and_show(dict.fromkeys(taken, reason(run)), nodes)
+        answer = cluster.update_and_show(dict.fromkeys(taken, str(Reason(run))), nodes)
         nodes = answer.nodes
         for name in taken:
             if name in nodes and run_in_progress(nodes[name].reason) != run:
@@ -64,7 +65,8 @@ def _wait(
         if not left_s:
             break
         names, longest_s = list(left_s), max(left_s.values())
-        say(f"waiting up to {clock_time(longest_s)} for the jobs on {count(names)}: {some(names)}")
+        nodes_in_words = f"{count(names)}: {some_of(names)}"
+        say(f"waiting up to {clock_time(longest_s)} for the jobs on {nodes_in_words}")
         time.sleep(min(pause_s, longest_s))
         pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
         try:

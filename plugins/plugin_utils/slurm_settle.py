@@ -5,63 +5,62 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .slurm_cluster import Changes, Cluster, Node, SlurmError, by_reason, count, some
-from .slurm_reasons import is_ours, plain, reason, run_in_progress
+from .live import some_of
+from .slurm_cluster import Changes, Cluster, Node, SlurmError, by_reason, count
+from .slurm_reasons import IN_PROGRESS, Reason, plain, run_in_progress
 
 
 @dataclass(frozen=True)
 class Outcome:
     """What a host's verdict means for its node."""
 
+    run: str
     text: str
     passed: bool
     resumable: bool
     failed: bool
-    unreachable: bool
     simulated: bool
 
     @classmethod
-    def of(cls, result: Mapping[str, Any], resume_simulated: bool) -> "Outcome":
-        """From the fact `burnin_result`."""
+    def of(cls, run: str, result: Mapping[str, Any], resume_simulated: bool) -> "Outcome":
+        """From the fields of the fact `burnin_result`."""
         passed, simulated = result["verdict"] in ("pass", "warn"), bool(result["simulated"])
         # The finding's code comes first, since `sinfo -R` shows 20 characters.
         findings = str(result["reason"]).partition("; ")[2]
         return cls(
-            plain("simulated " * simulated + ("pass" if passed else findings)),
+            run,
+            "simulated " * simulated + ("pass" if passed else findings),
             passed,
             resumable=passed and (resume_simulated or not simulated),
             failed=result["verdict"] == "fail",
-            unreachable=any(finding["code"] == "unreachable" for finding in result["findings"]),
             simulated=simulated,
         )
 
 
-def settle(
-    cluster: Cluster, run: str, outcomes: Mapping[str, Outcome], say: Callable[[str], None]
-) -> bool:
-    """Whether anything changed. What could not be done is a SlurmError that says what to run."""
+def settle(cluster: Cluster, outcomes: Mapping[str, Outcome], say: Callable[[str], None]) -> bool:
+    """Whether anything changed. What could not be done is a SlurmError that says what to do."""
     try:
         nodes = cluster.update_and_show({}, outcomes).nodes
         changes = {
-            name: _new_reason(node, run, outcomes[name])
+            name: _new_reason(node, outcomes[name])
             for name, node in nodes.items()
-            if _is_for_this_run(node, run, outcomes[name])
+            if _may_change(node, outcomes[name])
         }
         answer = cluster.update_and_show(changes, changes) if changes else None
     except SlurmError as error:
         passed = ",".join(name for name, outcome in outcomes.items() if outcome.resumable)
         raise SlurmError(
-            f"{error}\nThe nodes that this run drained may still have the reason '{reason(run)}'."
+            f"{error}\nThe nodes that this run drained may still be drained as '{IN_PROGRESS}'."
             + f"\nResume those of them that passed: {passed}" * bool(passed)
         ) from None
 
     after = answer.nodes if answer else {}
     done = {name: new for name, new in changes.items() if _has(after.get(name), new)}
-    left = {name: n for name, n in nodes.items() if name not in changes and not n.in_service}
-    for line in (*_done(cluster, done, outcomes), *_left(cluster, run, left, outcomes)):
+    left = {name: node for name, node in nodes.items() if name not in changes}
+    for line in (*_done(cluster, done, outcomes), *_left(cluster, left, outcomes)):
         say(line)
     if unknown := [name for name in outcomes if name not in nodes]:
-        say(f"has no node named {some(unknown)}")
+        say(f"has no node named {some_of(unknown)}")
     if answer and (undone := {name: new for name, new in changes.items() if name not in done}):
         commands = [cluster.command(names, new) for new, names in by_reason(undone).items()]
         refusal = f"Slurm did not update {count(list(undone))}: {answer.refusal}. Run:"
@@ -69,23 +68,32 @@ def settle(
     return bool(done)
 
 
-def _is_for_this_run(node: Node, run: str, outcome: Outcome) -> bool:
-    # A host that never answered has missed the drain, and someone may have resumed a failed one.
-    must_be_out = outcome.failed or outcome.unreachable
-    if node.in_service:
-        return must_be_out
-    if marked_by := run_in_progress(node.reason):
-        return marked_by == run or must_be_out
-    # Only a real failure is worth more than the finding of an earlier run.
-    return is_ours(node.reason) and outcome.failed and not outcome.simulated
+def _is_drained_by(run: str, node: Node) -> bool:
+    reason = Reason.parse(node.reason)
+    return reason is not None and reason.run == run and not reason.retest
 
 
-def _new_reason(node: Node, run: str, outcome: Outcome) -> str | None:
+def _may_change(node: Node, outcome: Outcome) -> bool:
+    if node.in_service:  # someone resumed it in the burn, or it missed the drain
+        return outcome.failed
+    if _is_drained_by(outcome.run, node):
+        # A host may be collected twice. Not reaching it then must not erase its finding.
+        return outcome.passed or outcome.failed or bool(run_in_progress(node.reason))
+    # Only a real failure is worth more than what another run wrote.
+    return Reason.parse(node.reason) is not None and outcome.failed and not outcome.simulated
+
+
+def _new_reason(node: Node, outcome: Outcome) -> str | None:
     if not outcome.resumable:
-        return reason(run, outcome.text)
+        return _finding(node, outcome)
     if "DOWN" in node.flags:
-        return reason(run, f"{outcome.text}, but Slurm set it down meanwhile")
+        return str(Reason(outcome.run, f"{outcome.text}, but Slurm set it down meanwhile"))
     return None
+
+
+def _finding(node: Node, outcome: Outcome) -> str:
+    retest = not (node.in_service or _is_drained_by(outcome.run, node))
+    return str(Reason(outcome.run, outcome.text, retest))
 
 
 def _has(node: Node | None, new: str | None) -> bool:
@@ -94,10 +102,10 @@ def _has(node: Node | None, new: str | None) -> bool:
 
 def _done(cluster: Cluster, done: Changes, outcomes: Mapping[str, Outcome]) -> Iterator[str]:
     if resumed := [name for name, new in done.items() if new is None]:
-        yield f"resumed {count(resumed)}: {some(resumed)}"
+        yield f"resumed {count(resumed)}: {some_of(resumed)}"
     drained = [name for name, new in done.items() if new]
     if bad := [name for name in drained if not outcomes[name].passed]:
-        yield f"left {count(bad)} drained, with the finding as the reason: {some(bad)}"
+        yield f"left {count(bad)} drained, with the finding as the reason: {some_of(bad)}"
     if down := [name for name in drained if outcomes[name].resumable]:
         yield _advice(cluster, down, "passed, but Slurm set down. Start slurmd there, and run")
     if rehearsed := [n for n in drained if outcomes[n].passed and not outcomes[n].resumable]:
@@ -105,21 +113,24 @@ def _done(cluster: Cluster, done: Changes, outcomes: Mapping[str, Outcome]) -> I
 
 
 def _left(
-    cluster: Cluster, run: str, left: Mapping[str, Node], outcomes: Mapping[str, Outcome]
+    cluster: Cluster, left: Mapping[str, Node], outcomes: Mapping[str, Outcome]
 ) -> Iterator[str]:
     """The nodes that are not this run's to change."""
+    if untested := [n for n, node in left.items() if node.in_service and not outcomes[n].passed]:
+        yield f"{count(untested)} in service without a pass: {some_of(untested)}"
+    held = {name: node for name, node in left.items() if not node.in_service}
     groups = defaultdict(list)
-    for name, node in left.items():
-        groups[plain(node.reason) or node.state].append(name)
+    for name, node in held.items():
+        groups[plain(node.reason or node.state)].append(name)
     for why, names in groups.items():
-        yield f"left {some(names)} out of service, as found: {why}"
+        yield f"left {some_of(names)} out of service, as found: {why}"
     # Another run may be burning a node that has its mark.
-    free = [name for name, node in left.items() if not run_in_progress(node.reason)]
+    free = [name for name, node in held.items() if not run_in_progress(node.reason)]
     if passed := [name for name in free if outcomes[name].resumable]:
         yield _advice(cluster, passed, "passed. If that reason no longer holds, run")
     for name in free:
-        if outcomes[name].failed and left[name].reason != (new := reason(run, outcomes[name].text)):
-            command = cluster.command([name], new)
+        if outcomes[name].failed:
+            command = cluster.command([name], _finding(held[name], outcomes[name]))
             yield f"{name} FAILED, and its reason does not say so. To replace it, run:\n  {command}"
 
 

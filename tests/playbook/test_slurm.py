@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import sys
 
@@ -53,18 +54,16 @@ def outcome(verdict, code="", text="why", simulated=False, resume_simulated=Fals
     result = {
         "verdict": verdict,
         "simulated": simulated,
-        "findings": [{"code": code}] if code else [],
         "reason": verdict + f"; {code}: {text}" * bool(code),
     }
-    return Outcome.of(result, resume_simulated)
+    return Outcome.of("R2", result, resume_simulated)
 
 
 PASS, FAIL, BUSY = outcome("pass"), outcome("fail", "slow"), outcome("incomplete", "busy")
-UNREACHABLE = outcome("incomplete", "unreachable")
 
 
-def drained(text):
-    return ("drained", f"fleetburn: {text} (run R2)")
+def drained(text, kind="run"):
+    return ("drained", f"fleetburn: {text} ({kind} R2)")
 
 
 def test_only_nodes_in_service_or_left_in_progress_are_taken(slurm_with):
@@ -100,20 +99,22 @@ def test_what_each_verdict_does_to_each_node(slurm_with):
         (ours, outcome("fail", "slow", "why", True, True), drained("simulated slow: why")),
         (("DOWN", MARK), PASS, drained("pass, but Slurm set it down meanwhile")),
         (("DOWN", f"{MARK} : Not responding"), FAIL, drained("slow: why")),
-        *((theirs, verdict, kept) for verdict in (PASS, FAIL, BUSY, UNREACHABLE)),
+        *((theirs, verdict, kept) for verdict in (PASS, FAIL, BUSY)),
         *((("DOWN", "no power"), verdict, kept) for verdict in (PASS, FAIL)),
         *((("DRAIN", f"{MARK} : keep it out"), verdict, kept) for verdict in (PASS, FAIL)),
         (("DRAIN", OLD_FINDING), PASS, kept),
         (("DRAIN", OLD_FINDING), BUSY, kept),
         (("DRAIN", OLD_FINDING), outcome("fail", "slow", simulated=True), kept),
-        (("DRAIN", OLD_FINDING), FAIL, drained("slow: why")),
+        (("DRAIN", OLD_FINDING), FAIL, drained("slow: why", "retest")),
         (("DRAIN", OLD_MARK), PASS, kept),
         (("DRAIN", OLD_MARK), BUSY, kept),
-        (("DRAIN", OLD_MARK), UNREACHABLE, drained("unreachable: why")),
+        (("DRAIN", OLD_MARK), FAIL, drained("slow: why", "retest")),
+        (("DRAIN", "fleetburn: unreachable: why (run R2)"), PASS, None),
+        (("DRAIN", "fleetburn: slow: why (run R2)"), BUSY, kept),
+        (("DRAIN", "fleetburn: host_lost: why (retest R2)"), PASS, kept),
         (None, PASS, None),
         (None, BUSY, None),
         (None, FAIL, drained("slow: why")),
-        (None, UNREACHABLE, drained("unreachable: why")),
     ]
     cases = {f"n{index}": case for index, case in enumerate(cases)}
     slurm = slurm_with(*cases)
@@ -124,21 +125,21 @@ def test_what_each_verdict_does_to_each_node(slurm_with):
     expected = {n: before[n] if end == kept else end for n, (_, _, end) in cases.items() if end}
     outcomes = {name: verdict for name, (_, verdict, _) in cases.items()}
     for _ in range(2):
-        settle(cluster(), "R2", outcomes, print)
+        settle(cluster(), outcomes, print)
         assert slurm.out_of_service() == expected
 
 
 def test_the_commands_that_it_prints_work(slurm_with):
-    slurm, said = slurm_with("good", "bad", "rehearsed"), []
+    slurm, said = slurm_with("bad", "good", "rehearsed"), []
     slurm.update("good,bad", "DRAIN", "new hardware")
     slurm.update("rehearsed", "DRAIN", MARK)
     outcomes = {"good": PASS, "bad": FAIL, "rehearsed": outcome("pass", simulated=True)}
-    settle(cluster(), "R2", outcomes, said.append)
+    settle(cluster(), outcomes, said.append)
     assert "left bad, good out of service, as found: new hardware" in said
     for line in said:
         for command in line.splitlines()[1:]:
             slurm.run(*shlex.split(command))
-    assert slurm.out_of_service() == {"bad": drained("slow: why")}
+    assert slurm.out_of_service() == {"bad": drained("slow: why", "retest")}
 
 
 def test_a_finding_stays_short_text(slurm_with):
@@ -152,7 +153,7 @@ def test_a_finding_stays_short_text(slurm_with):
     }
     outcomes = {f"n{i}": outcome("fail", "slow", text) for i, text in enumerate(texts)}
     slurm = slurm_with("other", *outcomes)
-    settle(cluster(), "R2", outcomes, print)
+    settle(cluster(), outcomes, print)
     assert slurm.out_of_service() == {
         name: drained(f"slow: {text}") for name, text in zip(outcomes, texts.values(), strict=True)
     }
@@ -164,7 +165,7 @@ def test_a_thousand_nodes_take_three_runs_of_scontrol_each_way(slurm_with, tmp_p
     assert drain(counted, "R2", dict.fromkeys(names, 60), print) == {}
     assert slurm.out_of_service() == dict.fromkeys(names, ("drained", MARK))
     failed = {name: outcome("fail", "slow", name) for name in names[::10]}
-    settle(counted, "R2", dict.fromkeys(names, PASS) | failed, print)
+    settle(counted, dict.fromkeys(names, PASS) | failed, print)
     assert slurm.out_of_service() == {name: drained(f"slow: {name}") for name in failed}
     assert (tmp_path / "calls").read_text() == "\n" * 6
 
@@ -197,9 +198,9 @@ def test_a_refusal_by_slurm_is_never_taken_for_success(slurm_with):
     assert problems["a"].detail == "Slurm did not drain a: slurm_update error: Invalid user id"
     slurm.update("a,b", "DRAIN", MARK)
     with pytest.raises(SlurmError, match=r"(?s)2 nodes: .*Invalid user id.*=a State=RESUME.*slow"):
-        settle(nobody, "R2", {"a": PASS, "b": FAIL}, print)
+        settle(nobody, {"a": PASS, "b": FAIL}, print)
     with pytest.raises(SlurmError, match=r"(?s)No such file.*that passed: a$"):
-        settle(cluster("/absent/scontrol"), "R2", {"a": PASS, "b": FAIL}, print)
+        settle(cluster("/absent/scontrol"), {"a": PASS, "b": FAIL}, print)
 
 
 @pytest.mark.parametrize(
@@ -212,23 +213,27 @@ def test_a_wrong_setting_is_refused(name, value):
 
 
 def reasons(slurm):
-    return {node: reason for node, (_, reason) in slurm.out_of_service().items()}
+    """Up to the finding's code."""
+    nodes = slurm.out_of_service().items()
+    return {node: re.match(r"fleetburn: ([\w ]*\w)", why)[1] for node, (_, why) in nodes}
 
 
-def test_a_fleet_is_drained_burned_and_settled_from_another_host(slurm_with, sshd, tmp_path):
-    slurm = slurm_with("N1", "slow", "dead", "twin")
+def test_start_drains_from_another_host_and_collect_settles(slurm_with, sshd, tmp_path):
+    slurm = slurm_with("N1", "slow", "dead")
     slurm.start_job()
     site = Site(tmp_path)
     del site.env["SLURM_CONF"]
+    site.env["ANSIBLE_COLLECTIONS_PATH"] = str(ROOT / "collections")
     slow = {"gpu": 0, "kind": "slow", "factor": 0.5}
+    hosts = {
+        "good": {"burnin_slurm_node": "N1"},
+        "slow": simulated(slow, gpus=1),
+        WORKER: {},
+        "dead": sshd.variables() | {"ansible_port": slurm.refusing_port},
+        "head": sshd.variables(),
+    }
     site.hosts(
-        {
-            "good": {"burnin_slurm_node": "N1"},
-            "slow": simulated(slow, gpus=1),
-            WORKER: {},
-            "dead": sshd.variables() | {"ansible_port": slurm.refusing_port},
-            "head": sshd.variables(),
-        },
+        hosts,
         burnin_slurm_drain="Yes",
         burnin_slurm_host="head",
         # Only the head node's scontrol works.
@@ -240,21 +245,21 @@ def test_a_fleet_is_drained_burned_and_settled_from_another_host(slurm_with, ssh
         burnin_slurm_resume_simulated=True,
         burnin_report_bug_report_timeout=0,
     )
-    done = site.play("--limit", "!head")
-    assert "waiting up to 0:00:01 for the jobs on 1 node: worker" in done.out
-    assert site.verdicts() == {
-        "good": "pass",
-        "slow": "fail",
-        WORKER: "incomplete",
-        "dead": "incomplete",
-    }
-    assert serious(site.report()["hosts"][WORKER]) == {("busy", "incomplete", None)}
+    started = site.play("--limit", "!head", playbook="fleetburn.gpu.start")
+    assert "waiting up to 0:00:01 for the jobs on 1 node: worker" in started.out
+    assert reasons(slurm) == dict.fromkeys(["N1", "slow", WORKER], "in progress")
     assert len(site.jobs()) == 2
-    assert {node: reason.split(": ")[1] for node, reason in reasons(slurm).items()} == {
-        "slow": "simulated slow",
-        WORKER: "simulated busy",
-        "dead": "simulated unreachable",
+
+    site.hosts(hosts | {"good": {}})
+    collected = site.play("--limit", "!head", playbook="fleetburn.gpu.collect")
+    assert "1 node in service without a pass: dead" in collected.out
+    assert {name: serious(host) for name, host in site.report()["hosts"].items()} == {
+        "good": set(),
+        "slow": {("slow", "fail", 0)},
+        WORKER: {("busy", "incomplete", None)},
+        "dead": {("unreachable", "incomplete", None)},
     }
+    assert reasons(slurm) == {"slow": "simulated slow", WORKER: "simulated busy"}
 
 
 def test_check_mode_changes_nothing_and_finds_wrong_names(slurm_with, tmp_path):
@@ -282,4 +287,4 @@ def test_losing_slurm_costs_no_verdict_or_bundle(slurm_with, tmp_path):
     assert done.status != 0
     assert site.verdicts() == {"a": "fail"}
     assert (site.run_dir / "bundles/a.tar.gz").exists()
-    assert reasons(slurm)["a"].startswith("fleetburn: in progress")
+    assert reasons(slurm) == {"a": "in progress"}
