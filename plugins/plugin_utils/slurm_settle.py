@@ -9,6 +9,8 @@ from .live import some_of
 from .slurm_cluster import Changes, Cluster, Node, SlurmError, by_reason, count
 from .slurm_reasons import IN_PROGRESS, Reason, plain, run_in_progress
 
+_NO_ERROR = "it gave no error"
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -63,7 +65,7 @@ def settle(cluster: Cluster, outcomes: Mapping[str, Outcome], say: Callable[[str
         say(f"has no node named {some_of(unknown)}")
     if answer and (undone := {name: new for name, new in changes.items() if name not in done}):
         commands = [cluster.command(names, new) for new, names in by_reason(undone).items()]
-        refusal = f"Slurm did not update {count(list(undone))}: {answer.refusal}. Run:"
+        refusal = f"Slurm did not update {count(list(undone))}: {answer.refusal or _NO_ERROR}. Run:"
         raise SlurmError("\n  ".join([refusal, *commands]))
     return bool(done)
 

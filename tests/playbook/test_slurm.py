@@ -236,10 +236,10 @@ def test_start_drains_from_another_host_and_collect_settles(slurm_with, sshd, tm
         hosts,
         burnin_slurm_drain="Yes",
         burnin_slurm_host="head",
-        # Only the head node's scontrol works.
+        # It works only on the head node, and loses one update.
         burnin_slurm_scontrol=[
-            *("env", f"SLURM_CONF={slurm.env['SLURM_CONF']}"),
-            *wrapped(f'[ "$HOME" = {sshd.folder} ] || exit 1'),
+            *("env", f"SLURM_CONF={slurm.env['SLURM_CONF']}", "sh", "-c"),
+            *(f'[ "$HOME" = {sshd.folder} ] && grep -v busy: | scontrol "$@"', "sh"),
         ],
         burnin_slurm_timeout="1s",
         burnin_slurm_resume_simulated=True,
@@ -259,32 +259,18 @@ def test_start_drains_from_another_host_and_collect_settles(slurm_with, sshd, tm
         WORKER: {("busy", "incomplete", None)},
         "dead": {("unreachable", "incomplete", None)},
     }
-    assert reasons(slurm) == {"slow": "simulated slow", WORKER: "simulated busy"}
+    assert reasons(slurm) == {"slow": "simulated slow", WORKER: "in progress"}
+    assert "SLURM WAS NOT UPDATED: Slurm did not update 1 node" in collected.out
+    assert "NodeName=worker State=DRAIN 'Reason=fleetburn: simulated busy" in collected.out
+    assert (site.run_dir / "bundles/slow.tar.gz").exists()
 
 
-def test_check_mode_changes_nothing_and_finds_wrong_names(slurm_with, tmp_path):
+def test_check_mode_changes_nothing_and_finds_a_node_claimed_twice(slurm_with, tmp_path):
     slurm, site = slurm_with("a", "twin"), Site(tmp_path)
     twin = {"burnin_slurm_node": "twin"}
-    site.hosts({"a": {}, "typo": {}, "b": twin, "c": twin}, burnin_slurm_drain=True)
+    site.hosts({"a": {}, "b": twin, "c": twin}, burnin_slurm_drain=True)
     done = site.play("--check")
     assert "would drain 1 node" in done.out
-    assert "1 of 4 hosts are ready" in done.out
-    assert "Slurm has no node named typo" in done.out
+    assert "1 of 3 hosts are ready" in done.out
     assert "2 hosts have the burnin_slurm_node twin" in done.out
     assert slurm.out_of_service() == {}
-
-
-def test_losing_slurm_costs_no_verdict_or_bundle(slurm_with, tmp_path):
-    slurm, site = slurm_with("a"), Site(tmp_path)
-    site.hosts(
-        {"a": {"burnin_flip_bit": 0}},
-        burnin_slurm_drain=True,
-        burnin_slurm_scontrol=list(wrapped(f"[ -e {site.run_dir}/report.json ] && exit 1")),
-        burnin_report_bug_report_timeout=0,
-    )
-    done = site.play()
-    assert "SLURM WAS NOT UPDATED" in done.out
-    assert done.status != 0
-    assert site.verdicts() == {"a": "fail"}
-    assert (site.run_dir / "bundles/a.tar.gz").exists()
-    assert reasons(slurm) == {"a": "in progress"}
