@@ -17,6 +17,8 @@ Decoder = Callable[[Any], Any]
 
 # No measurement comes near this, and arithmetic on anything below it stays finite.
 _LARGEST_NUMBER = 1e30
+_NUMBERS = frozenset({int, float})
+_PLAIN = _NUMBERS | {str, bool, type(None)}
 
 
 def dumps(value: Any, indent: int | None = None, sort_keys: bool = False) -> str:
@@ -65,14 +67,14 @@ def decoder(kind: Any) -> Decoder:
 
 def is_plain(kind: Any) -> bool:
     """Whether it is a number, text or flag, perhaps optional, which JSON holds as it is."""
-    return _plain_types(kind) <= {int, float, str, bool, type(None)}
+    return _plain_types(kind) <= _PLAIN
 
 
 def checked(kind: Any, values: Sequence[Any]) -> Sequence[Any]:
     """Checks many values of one plain kind, far faster than one at a time."""
     found = set(map(type, values))
     if not found <= _plain_types(kind) or (
-        found & {int, float} and not _size(values) < _LARGEST_NUMBER
+        found & _NUMBERS and not _size(values) < _LARGEST_NUMBER
     ):
         for value in values:
             decoder(kind)(value)
@@ -95,17 +97,25 @@ def _plain_types(kind: Any) -> frozenset[Any]:
 
 
 def _dataclass_decoder(kind: Any) -> Decoder:
-    fields = {name: decoder(hint) for name, hint in typing.get_type_hints(kind).items()}
+    hints = typing.get_type_hints(kind)
+    fields = [(name, _plain_types(hint) & _PLAIN, decoder(hint)) for name, hint in hints.items()]
 
     def decode(data: Any) -> Any:
         values = {}
-        for name, value in expect(data, dict).items():
-            if name not in fields:
-                raise FormatError(f"unknown field {reprlib.repr(name)}")
-            try:
-                values[name] = fields[name](value)
-            except FormatError as error:
-                raise FormatError(f"{name}: {error}") from None
+        expect(data, dict)
+        for name, plain, decode_field in fields:
+            if name not in data:
+                continue
+            values[name] = value = data[name]
+            found = type(value)  # most fields are settled here, without a call
+            if found not in plain or (found in _NUMBERS and not abs(value) < _LARGEST_NUMBER):
+                try:
+                    values[name] = decode_field(value)
+                except FormatError as error:
+                    raise FormatError(f"{name}: {error}") from None
+        if len(values) < len(data):
+            unknown = next(name for name in data if name not in values)
+            raise FormatError(f"unknown field {reprlib.repr(unknown)}")
         try:
             return kind(**values)
         except TypeError as error:

@@ -1,6 +1,5 @@
 """A record's stages, which are most of it, as rows that share their workloads and ballots."""
 
-import itertools
 from dataclasses import replace
 from typing import Any
 
@@ -34,14 +33,14 @@ def unpack(data: dict[str, Any]) -> Record:
         "workload": table_reader(Workload, workloads),
         "ballots": table_reader(tuple[Ballot, ...], ballots),
     }
+    read = column_reader(StageResult, shared)
     try:
-        stages = iter(column_reader(StageResult, shared)([*itertools.chain(*rows)]))
+        gpus = [
+            replace(gpu, stages=tuple(read(own)))
+            for gpu, own in zip(record.gpus, rows, strict=True)
+        ]
     except FormatError as error:
         raise FormatError(f"stages: {error}") from None
-    gpus = (
-        replace(gpu, stages=tuple(itertools.islice(stages, len(own))))
-        for gpu, own in zip(record.gpus, rows, strict=True)
-    )
     return replace(record, gpus=tuple(gpus))
 
 

@@ -48,7 +48,7 @@ def column_reader(kind: Any, special: Mapping[str, Reader]) -> Reader:
         if len(widths) > 1 or not all(required <= width <= len(fields) for width in widths):
             raise FormatError(f"expected rows of {len(fields)} values")
         # Not through __init__, which takes a frozen class over twice as long.
-        values = [object.__new__(kind) for _ in rows]
+        values = list(map(object.__new__, [kind] * len(rows)))
         attributes = [value.__dict__ for value in values]
         for (name, reader), column in zip(readers.items(), zip(*rows, strict=True), strict=False):
             try:
@@ -80,7 +80,10 @@ def _reader(kind: Any) -> Reader:
 
 
 def _tuples(reader: Reader, lists: Sequence[Any]) -> Sequence[Any]:
-    items = iter(reader([*itertools.chain(*codec.checked(list, lists))]))
+    flat = [*itertools.chain(*codec.checked(list, lists))]
+    if (read := reader(flat)) is flat:
+        return list(map(tuple, lists))
+    items = iter(read)
     return [tuple(itertools.islice(items, len(each))) if each else () for each in lists]
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from ..plan.stage_entries import RATE_NAMES
@@ -41,7 +41,7 @@ def gpus_csv(report: Report) -> str:
     writer.writerow({column: _safe(column) for column in columns})
     for name, host in report.hosts.items():
         for row in _rows(name, host, rates):
-            writer.writerow({column: _safe(cell) for column, cell in row.items()})
+            writer.writerow(row | {c: _safe(v) for c, v in row.items() if isinstance(v, str)})
     return text.getvalue()
 
 
@@ -61,19 +61,22 @@ def _rows(name: str, host: HostReport, rates: Mapping[str, str]) -> Iterator[dic
     about_host: dict[str, _Cell] = dict(zip(_HOST_COLUMNS, cells, strict=True))
     if not host.gpus:
         yield about_host | {"verdict": host.verdict}
+    slowest: dict[int, dict[str, float]] = defaultdict(dict)  # of a stage's settings and peers
+    for rate in host.rates:
+        if column := rates.get(rate.stage):
+            own, best = slowest[rate.gpu], rate.best
+            if column not in own or best < own[column]:
+                own[column] = best
     for gpu in host.gpus:
-        yield about_host | _about_gpu(gpu, host, rates)
+        yield about_host | _about_gpu(gpu, host) | slowest[gpu.index]
 
 
-def _about_gpu(gpu: GpuReport, host: HostReport, rates: Mapping[str, str]) -> dict[str, _Cell]:
-    own = [rate for rate in host.rates if rate.gpu == gpu.index and rate.stage in rates]
+def _about_gpu(gpu: GpuReport, host: HostReport) -> dict[str, _Cell]:
     return {
         "gpu": gpu.index,
         "verdict": gpu.verdict,
         "findings": _said(finding for finding in host.findings if finding.gpu == gpu.index),
         **{field: getattr(gpu, field) for field in _GPU_FIELDS},
-        # Of a stage that ran more than once, or to several peers, the slowest is left.
-        **{rates[rate.stage]: rate.best for rate in sorted(own, key=lambda rate: -rate.best)},
     }
 
 
@@ -81,8 +84,6 @@ def _said(findings: Iterable[Finding]) -> str:
     return " | ".join(reasons(finding for finding in findings if finding.severity != "info"))
 
 
-def _safe(cell: _Cell) -> _Cell:
-    if not isinstance(cell, str):
-        return cell
+def _safe(cell: str) -> str:
     text = printable(cell[:_LONGEST_CELL])
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

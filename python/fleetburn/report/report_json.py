@@ -4,7 +4,6 @@ json's own `indent` would turn to its encoder in Python, which is several times 
 """
 
 import json
-from collections.abc import Iterable
 from typing import Any
 
 from ..verdict.outcome import Report
@@ -18,15 +17,13 @@ def report_json(report: Report) -> str:
 
 def _laid_out(value: Any, margin: str) -> str:
     inner = margin + " "
-    if isinstance(value, tuple):
-        return _block("[]", (_encode(vars(item)) for item in value), margin)
+    if isinstance(value, tuple) and value:
+        # In one call. No text can hold what begins an item, since its quotes would be escaped.
+        start = f'{{"{next(iter(vars(value[0])))}": '
+        items = _encode(list(map(vars, value)))[1:-1].replace(f", {start}", f",{inner}{start}")
+        return f"[{inner}{items}{margin}]"
     fields = value if isinstance(value, dict) else getattr(value, "__dict__", None)
-    if fields is None:
+    if not fields:
         return _encode(value)
     lines = (f"{_encode(name)}: {_laid_out(each, inner)}" for name, each in fields.items())
-    return _block("{}", lines, margin)
-
-
-def _block(brackets: str, lines: Iterable[str], margin: str) -> str:
-    content = f",{margin} ".join(lines)
-    return f"{brackets[0]}{margin} {content}{margin}{brackets[1]}" if content else brackets
+    return f"{{{inner}{f',{inner}'.join(lines)}{margin}}}"

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..record import GpuRecord, Record
 from .peers import usual
@@ -12,8 +12,7 @@ BY_DESIGN = "Check that the server is built that way, and declare it if it is."
 _HOSTS_FOR_A_DESIGN = 3  # a slot that is alike in this many hosts was built that way
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     record: Record
     gpu: GpuRecord
     value: int

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..record import GpuRecord, Record
 from .finding import Finding, HostFinding, Severity
@@ -12,8 +12,7 @@ _ADVICE = "Make it like the others, or declare what this host should have."
 _RARE_MODEL = 1 / 8  # fleets mix models on purpose, so only a rare one is worth a warning
 
 
-@dataclass(frozen=True)
-class _Setting:
+class _Setting(NamedTuple):
     host: str
     gpu: int | None
     what: str
