@@ -103,6 +103,7 @@ def test_a_healthy_fleet_of_1024_has_no_failure():
 @given(st.lists(st.integers(0, 5), max_size=9), st.lists(st.integers(0, 5), max_size=9))
 def test_the_median_of_the_others(own, others):
     assert Pool(own + others).median_without(own) == (statistics.median(others) if others else None)
+    assert not others or Pool(own + others).highest_median(len(own)) >= statistics.median(others)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import re
 import shutil
+import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -20,11 +22,12 @@ from fleetburn.report.text import summary
 from fleetburn.report.write import write_reports
 from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits
-from support.commands import DATA, fleetburn, read_json, serious
+from support.commands import DATA, ROOT, finish, fleetburn, read_json, serious, start
 
 PASSED, FLIPPED = DATA / "format-1/h100-pass", DATA / "format-1/h100-flipped-bit"
 EVERY_STAGE = DATA / "format-1/h100-every-stage"
 SEALED = DATA / "format-2/h100-pass"
+PACKED = DATA / "format-3/h100-pass"  # the same burn, saved again
 RECORD = "records/localhost.json"
 
 
@@ -46,8 +49,8 @@ def holds(new, old):
 def test_a_stored_record_opens_whole(path):
     stored, record = read_json(path), parse_record(path.read_bytes())
     stored.pop("checksum", None)  # which a new field changes
-    written = record_text(record) if record.format == FORMAT else codec.dumps(record)
-    assert holds(json.loads(written), stored)
+    if record.format < 3:  # a packed one is held against its source, below
+        assert holds(json.loads(codec.dumps(record)), stored)
     assert parse_record(record_text(record)) == replace(record, format=FORMAT)
 
 
@@ -118,10 +121,11 @@ def test_a_damaged_or_missing_record_is_incomplete_and_spares_the_others(run, da
     assert (report.hosts["other"].verdict, report.exit_status) == ("pass", 3)
 
 
+@pytest.mark.parametrize("stored", [SEALED, PACKED], ids=["sealed", "packed"])
 @given(data=st.data())
 @settings(max_examples=400)
-def test_no_damage_to_a_passing_record_passes(tmp_path_factory, data):
-    whole = (SEALED / RECORD).read_bytes()
+def test_no_damage_to_a_passing_record_passes(tmp_path_factory, stored, data):
+    whole = (stored / RECORD).read_bytes()
     start = data.draw(st.integers(0, len(whole) - 1))
     end = data.draw(st.integers(start + 1, start + 3) | st.integers(start + 1, len(whole)))
     filler = st.sampled_from([b"", b"0", b"7", bytes(end - start), whole[start:end] * 2])
@@ -129,7 +133,7 @@ def test_no_damage_to_a_passing_record_passes(tmp_path_factory, data):
     with contextlib.suppress(ValueError):
         assume(json.loads(damaged) != json.loads(whole))  # a space more or less is no damage
     run = tmp_path_factory.getbasetemp() / "damaged"
-    shutil.copytree(SEALED, run, dirs_exist_ok=True)
+    shutil.copytree(stored, run, dirs_exist_ok=True)
     (run / RECORD).write_bytes(damaged)
     assert serious(json.loads(report_json(api.report(run)))["hosts"]["localhost"]) == {
         ("bad_record", "incomplete", None)
@@ -155,10 +159,24 @@ def test_no_field_of_a_passing_record_can_change_or_go_unnoticed():
         parent[key] = original
 
 
-def test_a_real_h100_with_its_kernel_log_and_counters_gives_no_finding():
-    report = json.loads(report_json(api.report(SEALED)))
+def test_a_packed_record_holds_the_same_and_may_be_renamed():
+    text = (PACKED / RECORD).read_text().replace('"localhost"', '"other"') + "\r\n"
+    sealed = parse_record((SEALED / RECORD).read_bytes())
+    assert parse_record(text) == replace(sealed, host="other", format=3)
+
+
+def test_the_documented_way_to_read_a_packed_record(tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reports.md").read_text(), re.DOTALL)
+    shutil.copy(PACKED / RECORD, tmp_path / "record.json")
+    printed = finish(start([sys.executable, "-c", code], cwd=tmp_path)).out
+    assert printed.splitlines()[0] == "0 gemm-bf16 683.8407 TFLOP/s"
+
+
+@pytest.mark.parametrize("stored", [SEALED, PACKED], ids=["sealed", "packed"])
+def test_a_real_h100_with_its_kernel_log_and_counters_gives_no_finding(stored):
+    report = json.loads(report_json(api.report(stored)))
     assert report["hosts"]["localhost"]["findings"] == []
-    assert holds(report, read_json(SEALED / "report.json"))
+    assert holds(report, read_json(stored / "report.json"))
 
 
 def places(data):

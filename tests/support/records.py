@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fleetburn.record import ClockEvent, Stats
 from fleetburn.record_file import parse_record
+from fleetburn.report.folder import RunFolder
 from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits
 
@@ -38,12 +39,14 @@ def health(**fields):
     return replace(real_record().gpus[0].before, **fields)
 
 
+def in_slot(identity, name, index):
+    address = f"0000:{index:02x}:00.0"
+    return replace(identity, index=index, pci_address=address, uuid=f"GPU-{name}-{index}")
+
+
 def host(name, gpus, facts=None, plan=None, **fields):
     real = real_record()
-    numbered = tuple(
-        replace(g, identity=replace(g.identity, index=n, pci_address=f"0000:{n:02x}:00.0"))
-        for n, g in enumerate(gpus)
-    )
+    numbered = tuple(replace(g, identity=in_slot(g.identity, name, n)) for n, g in enumerate(gpus))
     return replace(
         real,
         host=name,
@@ -52,6 +55,13 @@ def host(name, gpus, facts=None, plan=None, **fields):
         plan=replace(real.plan, **(plan or {})),
         **fields,
     )
+
+
+def saved_run(path, *records):
+    folder = RunFolder.begin(path, [record.host for record in records], Limits())
+    for record in records:
+        folder.save(record)
+    return folder
 
 
 def findings(*records, **limits):

@@ -81,7 +81,10 @@ def read_all(request: Request) -> Sequence[Reading]:
 
 def _readings(request: Request) -> Iterator[Reading]:
     for source in request.sources:
-        yield _reading(record_from(source, request.boot), request)
+        try:
+            yield _reading(record_from(source, request.boot), request)
+        except (ArithmeticError, LookupError, ValueError) as error:  # for numbers beyond all sense
+            yield _reading(_bad_record(source, f"it cannot be judged ({error!r})"), request)
 
 
 def _reading(record: Record, request: Request) -> Reading:
