@@ -9,6 +9,7 @@ import pytest
 from fleetburn.record import KernelLog, Problem, record_of_problem
 from fleetburn.record_file import read_record
 from fleetburn.report.page.digest import digest
+from fleetburn.report.page.gaps import Gap, gaps
 from fleetburn.report.page.render import render
 from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits
@@ -244,19 +245,32 @@ def test_mixed_hosts_keep_their_models_apart_and_name_what_was_not_read(tab, sho
     ]
     assert re.search("on 1 of these hosts.*1 host of an earlier run", text(tab, "#verdict"))
     assert texts(tab, "#choice option") == ["a (warn)", "b (warn)"]
-    gaps = texts(tab, "#gaps dd")
-    assert any(re.match(r"the kernel log cannot be read \(permission.* a$", gap) for gap in gaps)
-    assert any(gap.endswith("memory temperature, power a") for gap in gaps)
-    assert "the kernel log b" in gaps
+    lines = texts(tab, "#gaps dd")
+    assert any(re.match(r"the kernel log cannot be read \(permission.* a$", gap) for gap in lines)
+    assert any(gap.endswith("memory temperature, power a") for gap in lines)
+    assert "the kernel log b" in lines
     assert text(tab, "#details").count("Not measured on GPU 0") == 2
 
 
 def test_numbers_that_no_gpu_gives_spoil_nothing_else(tab, show):
     sound = gpu()
     trace = replace(sound.telemetry.power_w, values=(1e30, None, -5, 300), step_s=1e9)
-    odd = gpu(1e12, telemetry=replace(sound.telemetry, power_w=trace))
-    show(host("odd", [odd, gpu(0)], started_at=1e15, ended_at=-1))
+    odd = gpu(1e12, identity={"capability": -1}, telemetry=replace(sound.telemetry, power_w=trace))
+    plan = {"stages": real_host().plan.stages[:1]}  # which leaves the precision to the card
+    show(host("odd", [odd, gpu(0)], plan=plan, started_at=1e15, ended_at=-1))
     assert tab.evaluate(CHARTS)[3][-2:] in (
         [[-5, 300], pytest.approx(sound.telemetry.power_w.values, rel=5e-4)],
         [pytest.approx(sound.telemetry.power_w.values, rel=5e-4), [-5, 300]],
     )
+
+
+def test_gpus_that_were_left_out_or_cut_short_are_not_covered():
+    chosen = host("chosen", [gpu()], facts={"gpu_count": 8}, plan={"gpus": (0,)})
+    short = host("short", [gpu(), gpu(stage={"finished": False})])
+    records = {each.host: each for each in (chosen, short, host("whole", [gpu()]))}
+    digests = {name: digest(record, Limits()) for name, record in records.items()}
+    found = gaps(judge([*records.values()], Limits()), [*records], digests)
+    assert found["Not burned"] == [
+        Gap("the plan named only some of the GPUs", "chosen"),
+        Gap("not every GPU finished the plan", "short"),
+    ]

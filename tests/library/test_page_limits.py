@@ -12,7 +12,7 @@ from fleetburn.report.page.digest import digest
 from fleetburn.report.page.spread import spreads
 from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits
-from support.records import gpu, health, host
+from support.records import RATE, gpu, health, host
 
 PROFILE = {
     "repeat": 2,
@@ -144,3 +144,9 @@ def test_a_card_with_another_power_limit_is_no_peer():
     assert (full.gpus, full.from_peers, full.figure.fail) == ([0, 1], [0, 0], 15)
     assert (low.gpus, low.from_peers, low.figure.fail) == ([2], [None], None)
     assert "400 W" in low.kind.card
+
+
+def test_a_retested_host_is_mapped_against_the_saved_fleet():
+    saved = [host(f"saved{n}", [gpu()]) for n in range(2)]
+    (spread,) = spreads_of([host("retested", [gpu(0.95)])], Limits(), saved)
+    assert (spread.rates, spread.usual, spread.from_peers) == ([0.95 * RATE], RATE, [-500])

@@ -18,6 +18,7 @@ class HostDigest:
     ended_at: float | None
     facts: HostFacts | None
     planned: frozenset[str]  # the names of the plan's stages
+    cut_short: bool  # some GPU did not finish every stage
     chose_gpus: bool  # the plan named only some of the host's GPUs
     has_kernel_log: bool
     rates: HostRates
@@ -27,7 +28,7 @@ class HostDigest:
 def digest(record: Record, limits: Limits, speeds: HostSpeeds | None = None) -> HostDigest:
     """Pass the `speeds` of a record that was examined: they cost as much as all the rest."""
     plan, facts = record.plan, record.facts
-    capabilities = {gpu.identity.capability or 0 for gpu in record.gpus}
+    capabilities = {max(gpu.identity.capability or 0, 0) for gpu in record.gpus}
     return HostDigest(
         profile=plan.profile if plan else None,
         duration_s=plan.duration_s if plan else None,
@@ -35,6 +36,9 @@ def digest(record: Record, limits: Limits, speeds: HostSpeeds | None = None) -> 
         ended_at=record.ended_at or record.saved_at,
         facts=facts,
         planned=frozenset(stage_name(s, each) for s in record.stages for each in capabilities),
+        cut_short=any(
+            sum(stage.finished for stage in gpu.stages) < len(record.stages) for gpu in record.gpus
+        ),
         chose_gpus=bool(plan and plan.gpus and facts and len(plan.gpus) < facts.gpu_count),
         has_kernel_log=record.kernel_log is not None,
         rates=host_rates(record, speeds or host_speeds(record, limits), limits),

@@ -45,8 +45,8 @@ def _lines(hosts_by_gap: Mapping[str, list[str]], fleet: int) -> list[Gap]:
 def _of_host(host: HostReport, digest: HostDigest) -> Iterator[tuple[str, str]]:
     if not any(gpu.checked for gpu in host.gpus):
         yield "Not burned", "no GPU finished any checked work"
-    elif any(gpu.verdict == "incomplete" for gpu in host.gpus):
-        yield "Not burned", "the plan was not carried out on every GPU"
+    elif digest.cut_short:
+        yield "Not burned", "not every GPU finished the plan"
     if digest.chose_gpus:
         yield "Not burned", "the plan named only some of the GPUs"
     if host.gpus:

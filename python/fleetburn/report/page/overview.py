@@ -78,9 +78,8 @@ def run_facts(report: Report, digests: Mapping[str, HostDigest]) -> Iterator[tup
         some_of([f"{n:,} \u00d7 {name}" for name, n in Counter(models).most_common()]) or "none",
     )
     yield "Driver", _tally(host.driver for host in report.hosts.values())
-    gpus = [gpu for host in report.hosts.values() for gpu in host.gpus]
-    checked, wrong = sum(gpu.checked for gpu in gpus), sum(gpu.wrong for gpu in gpus)
-    yield "Results", f"{checked:,} checked, {wrong:,} wrong"
+    checked = sum(gpu.checked for host in report.hosts.values() for gpu in host.gpus)
+    yield "Results checked", f"{checked:,}"
     if report.saved_peers:
         yield "Also compared with", f"{counted(report.saved_peers, 'host')} of an earlier run"
 

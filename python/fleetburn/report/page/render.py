@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import pkgutil
-import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -83,7 +82,6 @@ def _fleet(
                 **spread.kind._asdict(),
                 "kind": None,
                 "figure": spread.figure and spread.figure._asdict(),
-                "median": statistics.median(spread.rates),
             }
             for spread in rates
         ],

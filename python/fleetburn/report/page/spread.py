@@ -19,6 +19,7 @@ class Spread:
     warn: float  # percent under its peers
     fail: float
     figure: Figure | None = None
+    usual: float = 0  # the median of `rates` and of the saved hosts' own
     hosts: list[int] = field(default_factory=list)
     gpus: list[int] = field(default_factory=list)
     rates: list[float] = field(default_factory=list)
@@ -43,6 +44,11 @@ def spreads(hosts: Sequence[HostRates], saved: Sequence[HostRates], limits: Limi
             spread.rates.append(rate)
             spread.from_peers.append(_difference(share))
             spread.from_figure.append(_difference(share_of_figure))
+    earlier: dict[Kind, list[float]] = defaultdict(list)
+    for standing in (standing for host in saved for standing in host.standings):
+        earlier[standing.kind].append(standing.rate)
+    for kind, spread in found.items():
+        spread.usual = statistics.median(spread.rates + earlier[kind])
     return list(found.values())
 
 

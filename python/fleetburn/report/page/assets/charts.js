@@ -2,28 +2,39 @@
 
 const SENSORS = [
   { key: "core_c", title: "Core temperature", unit: "°C", kept: "highest", limit: "fails over" },
-  { key: "memory_c", title: "Memory temperature", unit: "°C", kept: "highest", limit: "fails over" },
+  {
+    key: "memory_c",
+    title: "Memory temperature",
+    unit: "°C",
+    kept: "highest",
+    limit: "fails over",
+  },
   { key: "power_w", title: "Power", unit: "W", kept: "mean", limit: "power limit" },
   { key: "sm_clock_mhz", title: "SM clock", unit: "MHz", kept: "lowest" },
 ];
-const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600]
-  .concat([1, 2, 4, 8, 16, 64, 256].map((n) => n * 43200));
+const TIME_STEPS = [
+  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600,
+].concat([1, 2, 4, 8, 16, 64, 256].map((n) => n * 43200));
 
 /** The other half of history.py. A trace becomes points, each in the middle of its step. */
 async function readHistory(number) {
   const { content: history, take } = await unpack(`history-${number}`);
-  const stages = history.stages.map(([position, from, name], n, all) => (
-    { position, from, name, to: all[n + 1]?.[1] ?? Infinity }
-  ));
+  const stages = history.stages.map(([position, from, name], n, all) => ({
+    position,
+    from,
+    name,
+    to: all[n + 1]?.[1] ?? Infinity,
+  }));
   let end = Math.max(history.end, 1, highest(history.events.map((event) => event.at)));
-  const points = ([first, step, count], stage) => take(count).map((value, n) => {
-    const [from, to] = [(first + n) * step, (first + n + 1) * step];
-    // A step may be longer than its stage, and is then shared with the next.
-    const part = [Math.max(from, stage?.from ?? 0), Math.min(to, stage?.to ?? Infinity)];
-    const at = part[0] < part[1] ? (part[0] + part[1]) / 2 : (from + to) / 2;
-    end = Math.max(end, at);
-    return { at, value };
-  });
+  const points = ([first, step, count], stage) =>
+    take(count).map((value, n) => {
+      const [from, to] = [(first + n) * step, (first + n + 1) * step];
+      // A step may be longer than its stage, and is then shared with the next.
+      const part = [Math.max(from, stage?.from ?? 0), Math.min(to, stage?.to ?? Infinity)];
+      const at = part[0] < part[1] ? (part[0] + part[1]) / 2 : (from + to) / 2;
+      end = Math.max(end, at);
+      return { at, value };
+    });
   const stageAt = new Map(stages.map((stage) => [stage.position, stage]));
   const gpus = history.gpus.map(({ index, limits, sensors, rates }) => ({
     index,
@@ -44,10 +55,10 @@ function ratePoints(gpu, reported, only) {
     const spread = reported.rates.find(
       ({ spread }) => spread.name === name && spread.variant === variant,
     )?.spread;
-    if (!spread?.median || !points.length || (only && name !== only)) return [];
+    if (!spread?.usual || !points.length || (only && name !== only)) return [];
     const shown = points.map(({ at, value }) => ({
       at,
-      value: only ? value : (100 * value) / spread.median,
+      value: only ? value : (100 * value) / spread.usual,
       text: `${+value.toPrecision(3)} ${spread.unit}`,
     }));
     // A null ends the line, so that it does not join two stages.
@@ -72,9 +83,12 @@ class Charts {
     const units = new Map(
       this.host.gpus.flatMap((gpu) => gpu.rates.map(({ spread }) => [spread.name, spread.unit])),
     );
-    const choice = make("select", { ariaLabel: "Which rate" },
-      make("option", { value: "" }, "every stage, as a share of the model's median"),
-      [...units].map(([name, unit]) => make("option", { value: name }, `${name}, ${unit}`)));
+    const choice = make(
+      "select",
+      { ariaLabel: "Which rate" },
+      make("option", { value: "" }, "every stage, against the median of like GPUs"),
+      [...units].map(([name, unit]) => make("option", { value: name }, `${name}, ${unit}`)),
+    );
     const box = parent.appendChild(make("div.chart", make("div.chart-head", "Rate", choice)));
     const area = box.appendChild(make("div"));
     let plot;
@@ -94,9 +108,12 @@ class Charts {
   addSensor(parent, { key, title, unit, kept, limit }) {
     const head = make("div.chart-head", `${title}, ${unit}`, make("small", `${kept} in each step`));
     const area = parent.appendChild(make("div.chart", head)).appendChild(make("div"));
-    const lines = this.gpus.map((gpu) => (gpu.sensors[key] ?? []).map(
-      (point) => ({ ...point, text: `${fixed(point.value)} ${unit}` }),
-    ));
+    const lines = this.gpus.map((gpu) =>
+      (gpu.sensors[key] ?? []).map((point) => ({
+        ...point,
+        text: `${fixed(point.value)} ${unit}`,
+      })),
+    );
     const at = this.gpus.at(-1).limits[key];
     const line = at && { at, text: `${limit} ${at} ${unit}`, fails: key !== "power_w" };
     this.plot(area, lines, { height: 150, margin: 0.03, limit: line });
@@ -117,33 +134,47 @@ class Charts {
     });
     const axis = { font: FONT, stroke: COLOURS.soft, ticks: { show: false } };
     const { end } = this.history;
-    const wholeRun = [[0, end], [undefined, undefined]]; // so that all charts share their time axis
-    const plot = new uPlot({
-      width: area.clientWidth,
-      height,
-      padding: [flags ? 36 : 10, 22, 0, 0],
-      legend: { show: false },
-      cursor: { y: false, points: { show: false }, sync: { key: "time" } },
-      scales: {
-        x: { time: false },
-        y: { range: [Math.max(0, low - room), high + room] },
-      },
-      axes: [
-        {
-          ...axis, size: 22, space: 80, incrs: TIME_STEPS, grid: { show: false },
-          values: (_, ticks) => ticks.map(clockTime),
+    const wholeRun = [
+      [0, end],
+      [undefined, undefined],
+    ]; // so that all charts share their time axis
+    const plot = new uPlot(
+      {
+        width: area.clientWidth,
+        height,
+        padding: [flags ? 36 : 10, 22, 0, 0],
+        legend: { show: false },
+        cursor: { y: false, points: { show: false }, sync: { key: "time" } },
+        scales: {
+          x: { time: false },
+          y: { range: [Math.max(0, low - room), high + room] },
         },
-        {
-          ...axis, size: 52, space: 20, grid: { width: 1, stroke: COLOURS.grid },
-          values: (_, ticks) => ticks.map((tick) => `${+tick.toPrecision(6)}${suffix}`),
+        axes: [
+          {
+            ...axis,
+            size: 22,
+            space: 80,
+            incrs: TIME_STEPS,
+            grid: { show: false },
+            values: (_, ticks) => ticks.map(clockTime),
+          },
+          {
+            ...axis,
+            size: 52,
+            space: 20,
+            grid: { width: 1, stroke: COLOURS.grid },
+            values: (_, ticks) => ticks.map((tick) => `${+tick.toPrecision(6)}${suffix}`),
+          },
+        ],
+        series: [{}, ...this.gpus.map(({ index }) => lineStyle(index, index === this.chosen))],
+        hooks: {
+          drawClear: [(chart) => this.drawStages(chart, flags)],
+          draw: [(chart) => this.drawMarks(chart, limit, flags)],
         },
-      ],
-      series: [{}, ...this.gpus.map(({ index }) => lineStyle(index, index === this.chosen))],
-      hooks: {
-        drawClear: [(chart) => this.drawStages(chart, flags)],
-        draw: [(chart) => this.drawMarks(chart, limit, flags)],
       },
-    }, uPlot.join([...tables, wholeRun]).slice(0, -1), area);
+      uPlot.join([...tables, wholeRun]).slice(0, -1),
+      area,
+    );
     addTip(plot.over, () => this.tip(plot, lines));
     this.plots.add(plot);
     return plot;
@@ -152,7 +183,10 @@ class Charts {
   drawStages(chart, named) {
     onCanvas(chart, (ctx, { x, left, right, top, bottom }) => {
       const band = (from, to, colour) => {
-        const [a, b] = [Math.max(x(from), left), Math.min(x(Math.min(to, this.history.end)), right)];
+        const [a, b] = [
+          Math.max(x(from), left),
+          Math.min(x(Math.min(to, this.history.end)), right),
+        ];
         ctx.fillStyle = colour;
         if (b > a) ctx.fillRect(a, top, b - a, bottom - top);
         return [a, b];
@@ -164,7 +198,8 @@ class Charts {
         ctx.fillStyle = COLOURS.soft;
         if (text) ctx.fillText(text, a + 2, top - 7);
       });
-      for (const { at, until } of this.events) if (until) band(at, until, "rgba(224, 160, 32, .16)");
+      for (const { at, until } of this.events)
+        if (until) band(at, until, "rgba(224, 160, 32, .16)");
     });
   }
 
@@ -198,7 +233,9 @@ class Charts {
     const reach = (pixels) => plot.posToVal(left + pixels, "x") - at;
     const stage = this.history.stages.findLast(({ from }) => from <= at);
     const readings = lines.map((line, n) => {
-      const near = line.filter((point) => point.value != null && Math.abs(point.at - at) < reach(12));
+      const near = line.filter(
+        (point) => point.value != null && Math.abs(point.at - at) < reach(12),
+      );
       near.sort((a, b) => Math.abs(a.at - at) - Math.abs(b.at - at));
       return near[0] && `GPU ${this.gpus[n].index}: ${near[0].text}`;
     });
@@ -225,7 +262,8 @@ function lineStyle(index, chosen) {
 /** A stage that is shorter than a step has one value, which no line would show. */
 function lonePoints(chart, series) {
   const own = chart.data[series].flatMap((value, n) => (value === undefined ? [] : { value, n }));
-  const lone = own.filter(({ value }, k) =>
-    value != null && own[k - 1]?.value == null && own[k + 1]?.value == null);
+  const lone = own.filter(
+    ({ value }, k) => value != null && own[k - 1]?.value == null && own[k + 1]?.value == null,
+  );
   return lone.map(({ n }) => n);
 }

@@ -2,8 +2,16 @@
 
 const SIGNS = { fail: "✕", incomplete: "?", warn: "!", pass: "✓" };
 const COLOURS = {
-  ink: "#1b2430", soft: "#5a6675", grid: "#e9ecf0", band: "#f3f5f8", other: "#aab3bf",
-  own: "#0b5cad", bar: "#7fa6cf", warn: "#e0a020", warnText: "#9a6200", fail: "#b8231b",
+  ink: "#1b2430",
+  soft: "#5a6675",
+  grid: "#e9ecf0",
+  band: "#f3f5f8",
+  other: "#aab3bf",
+  own: "#0b5cad",
+  bar: "#7fa6cf",
+  warn: "#e0a020",
+  warnText: "#9a6200",
+  fail: "#b8231b",
 };
 const FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
 
@@ -112,7 +120,10 @@ function onCanvas(chart, draw) {
   ctx.scale(ratio, ratio);
   Object.assign(ctx, { font: FONT, textAlign: "left", textBaseline: "middle", lineWidth: 1 });
   draw(ctx, {
-    left, top, right: left + bbox.width / ratio, bottom: top + bbox.height / ratio,
+    left,
+    top,
+    right: left + bbox.width / ratio,
+    bottom: top + bbox.height / ratio,
     x: (value) => left + chart.valToPos(value, "x"),
     y: (value) => top + chart.valToPos(value, "y"),
   });

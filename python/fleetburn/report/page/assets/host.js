@@ -3,7 +3,8 @@
 class HostView {
   constructor(hosts) {
     this.hosts = hosts;
-    const label = (host) => (host.verdict === "pass" ? host.name : `${host.name} (${host.verdict})`);
+    const label = (host) =>
+      host.verdict === "pass" ? host.name : `${host.name} (${host.verdict})`;
     const choice = byId("choice");
     choice.append(...hosts.map((host) => make("option", label(host))));
     choice.onchange = () => this.show(choice.selectedIndex);
@@ -22,20 +23,35 @@ class HostView {
     byId("next").disabled = number === this.hosts.length - 1;
     const history = await readHistory(number);
     if (turn !== this.turn) return; // another host was asked for meanwhile
-    const blamed = host.findings.filter(({ severity }) => severity !== "info").map(({ gpu }) => gpu);
+    const blamed = host.findings
+      .filter(({ severity }) => severity !== "info")
+      .map(({ gpu }) => gpu);
     const present = host.gpus.map(({ index }) => index);
     const chosen = [slot, ...blamed, ...present].find((index) => present.includes(index));
     const charts = make("div");
     this.charts?.destroy();
-    byId("details").replaceChildren(make("div",
-      make("h3", host.name, " ", badge(host.verdict), " ", host.simulated && make("span.tag", "simulated")),
-      make("dl.facts", host.facts.map(([name, value]) => make("div", make("dt", name), make("dd", value)))),
-      present.length ? this.gpuTable(host, chosen) : make("p", "Its record holds no GPU."),
-      findingList(host),
-      present.length ? chartHeading(chosen, present.length, history) : null,
-      charts,
-      eventList(history, chosen),
-    ));
+    byId("details").replaceChildren(
+      make(
+        "div",
+        make(
+          "h3",
+          host.name,
+          " ",
+          badge(host.verdict),
+          " ",
+          host.simulated && make("span.tag", "simulated"),
+        ),
+        make(
+          "dl.facts",
+          host.facts.map(([name, value]) => make("div", make("dt", name), make("dd", value))),
+        ),
+        present.length ? this.gpuTable(host, chosen) : make("p", "Its record holds no GPU."),
+        findingList(host),
+        present.length ? chartHeading(chosen, present.length, history) : null,
+        charts,
+        eventList(history, chosen),
+      ),
+    );
     this.charts = present.length ? new Charts(charts, host, history, chosen) : null;
   }
 
@@ -55,8 +71,10 @@ class HostView {
       ["Mean MHz", ".number", (gpu) => fixed(gpu.mean_sm_clock_mhz)],
     ];
     const rows = host.gpus.map((gpu) => {
-      const row = make(gpu.index === chosen ? "tr.chosen" : "tr",
-        columns.map(([, style, of]) => make(`td${style}`, of(gpu))));
+      const row = make(
+        gpu.index === chosen ? "tr.chosen" : "tr",
+        columns.map(([, style, of]) => make(`td${style}`, of(gpu))),
+      );
       row.dataset.link = linkTo(host.number, gpu.index);
       row.onclick = (event) => {
         event.preventDefault();
@@ -64,24 +82,37 @@ class HostView {
       };
       return row;
     });
-    const head = make("tr", columns.map(([title, style]) => make(`th${style}`, title)));
+    const head = make(
+      "tr",
+      columns.map(([title, style]) => make(`th${style}`, title)),
+    );
     return make("div.scroll", make("table.gpus", make("thead", head), make("tbody", rows)));
   }
 }
 
 /** The same words about several GPUs are said once. */
 function findingList({ findings, skipped }) {
-  const skips = skipped.map(([gpu, stage, reason]) => (
-    { severity: "info", code: "skipped", gpu, message: `${stage}: ${reason}` }
-  ));
-  const alike = grouped([...findings, ...skips], (f) => `${f.severity} ${f.code} ${f.message}`);
-  return make("ul.findings", [...alike.values()].map((same, n, all) => {
-    const { severity, code, message, advice } = same[0];
-    const gpus = known(same.map(({ gpu }) => gpu));
-    const who = gpus.length ? `GPU${gpus.length > 1 ? "s" : ""} ${gpus.join(", ")}: ` : "";
-    return make("li", make(`code.${severity}`, `${SIGNS[severity] ?? "·"} ${code}`), ` ${who}${message}`,
-      advice && advice !== all[n + 1]?.[0].advice && make("p.advice", `→ ${advice}`));
+  const skips = skipped.map(([gpu, stage, reason]) => ({
+    severity: "info",
+    code: "skipped",
+    gpu,
+    message: `${stage}: ${reason}`,
   }));
+  const alike = grouped([...findings, ...skips], (f) => `${f.severity} ${f.code} ${f.message}`);
+  return make(
+    "ul.findings",
+    [...alike.values()].map((same, n, all) => {
+      const { severity, code, message, advice } = same[0];
+      const gpus = known(same.map(({ gpu }) => gpu));
+      const who = gpus.length ? `GPU${gpus.length > 1 ? "s" : ""} ${gpus.join(", ")}: ` : "";
+      return make(
+        "li",
+        make(`code.${severity}`, `${SIGNS[severity] ?? "·"} ${code}`),
+        ` ${who}${message}`,
+        advice && advice !== all[n + 1]?.[0].advice && make("p.advice", `→ ${advice}`),
+      );
+    }),
+  );
 }
 
 function chartHeading(chosen, gpus, history) {
@@ -92,21 +123,34 @@ function chartHeading(chosen, gpus, history) {
   };
   return [
     make("h3", gpus > 1 ? `GPU ${chosen} beside its neighbours` : `GPU ${chosen}`),
-    make("p.key",
+    make(
+      "p.key",
       line(COLOURS.own, "solid", `GPU ${chosen}`),
       gpus > 1 && line(COLOURS.other, "solid", "the host's other GPUs"),
       history.events.length > 0 && line(COLOURS.ink, "dotted", "an event, numbered as below"),
-      make("span", "Bands are stages. Time counts from the host's start. " +
-        "Drag to zoom, double-click to undo.")),
+      make(
+        "span",
+        "Bands are stages. Time counts from the host's start. " +
+          "Drag to zoom, double-click to undo.",
+      ),
+    ),
   ];
 }
 
 function eventList({ events, moreEvents }, chosen) {
-  const rows = events.map(({ at, gpu, where, what, lines }, n) => make("tr",
-    make("td", make(gpu == null || gpu === chosen ? "b.flag.own" : "b.flag", String(n + 1))),
-    make("td.number", clockTime(at)),
-    make("td", where),
-    make("td", what, lines.map((text) => make("samp", text)))));
+  const rows = events.map(({ at, gpu, where, what, lines }, n) =>
+    make(
+      "tr",
+      make("td", make(gpu == null || gpu === chosen ? "b.flag.own" : "b.flag", String(n + 1))),
+      make("td.number", clockTime(at)),
+      make("td", where),
+      make(
+        "td",
+        what,
+        lines.map((text) => make("samp", text)),
+      ),
+    ),
+  );
   return [
     make("h3", "Events"),
     rows.length ? make("table.events", make("tbody", rows)) : make("p", "None was recorded."),

@@ -24,9 +24,13 @@ async function readFleet() {
   const { content: fleet } = await unpack("fleet");
   fleet.hosts.forEach((host, number) => {
     host.number = number;
-    host.findings = host.findings.map(([severity, code, gpu, message, advice]) => (
-      { severity, code, gpu, message, advice }
-    ));
+    host.findings = host.findings.map(([severity, code, gpu, message, advice]) => ({
+      severity,
+      code,
+      gpu,
+      message,
+      advice,
+    }));
     for (const gpu of host.gpus) gpu.rates = [];
   });
   for (const spread of fleet.spreads) {
@@ -40,12 +44,10 @@ async function readFleet() {
 
 function followWidth() {
   const main = document.querySelector("main");
-  let width;
-  const note = () => main.style.setProperty("--drawn-width", `${(width = main.clientWidth)}px`);
-  note();
+  let width = main.clientWidth;
   addEventListener("resize", () => {
     if (main.clientWidth === width) return;
-    note();
+    width = main.clientWidth;
     hostView.show(hostView.number, hostView.slot);
   });
 }

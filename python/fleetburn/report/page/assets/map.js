@@ -3,8 +3,18 @@
 const NAMED_ROWS = 48; // a larger fleet gets small cells, in blocks side by side
 const MIDDLING_FLEET = 256; // and beyond this, smaller still
 const MAX_SLOTS = 64;
-const BLUES = [[240, 245, 250], [158, 197, 229], [52, 126, 189], [10, 46, 102]];
-const HEAT = [[253, 246, 227], [253, 200, 120], [230, 110, 40], [125, 25, 15]];
+const BLUES = [
+  [240, 245, 250],
+  [158, 197, 229],
+  [52, 126, 189],
+  [10, 46, 102],
+];
+const HEAT = [
+  [253, 246, 227],
+  [253, 200, 120],
+  [230, 110, 40],
+  [125, 25, 15],
+];
 
 /** A measure's `of(gpu)` is drawn light at the first of its `ends(values)` and dark at the last. */
 function rateMeasures(spreads) {
@@ -12,11 +22,14 @@ function rateMeasures(spreads) {
     const wanted = new Set(chosen);
     const fail = highest(chosen.map((spread) => spread.fail));
     return {
-      title, unit: "%", colours: BLUES, text: (value) => signed(value, value > -9.95 ? 1 : 0),
+      title,
+      unit: "%",
+      colours: BLUES,
+      text: (value) => signed(value, value > -9.95 ? 1 : 0),
       ends: () => [fail / 10, -fail],
       of(gpu) {
-        const own = gpu.rates.filter(({ spread }) => wanted.has(spread) && spread.median > 0);
-        const sum = own.reduce((total, { spread, rate }) => total + rate / spread.median, 0);
+        const own = gpu.rates.filter(({ spread }) => wanted.has(spread) && spread.usual > 0);
+        const sum = own.reduce((total, { spread, rate }) => total + rate / spread.usual, 0);
         return own.length ? 100 * (sum / own.length - 1) : null;
       },
     };
@@ -24,7 +37,7 @@ function rateMeasures(spreads) {
   const loads = spreads.filter((spread) => !spread.is_copy);
   const each = [...grouped(spreads, (spread) => spread.name)];
   return [...(loads.length ? [["Speed in all loads", loads]] : []), ...each].map(([name, chosen]) =>
-    measure(`${name}, from the model's median`, chosen),
+    measure(`${name}, against like GPUs`, chosen),
   );
 }
 
@@ -43,9 +56,14 @@ function sensorMeasures() {
     ["Peak memory temperature", "peak_memory_c", " °C", HEAT, rising(15)],
     ["Mean power", "mean_power_w", " W", BLUES, falling],
     ["Mean SM clock", "mean_sm_clock_mhz", " MHz", BLUES, falling],
-  ].map(([title, field, unit, colours, ends]) => (
-    { title, unit, colours, ends, text: (value) => fixed(value), of: (gpu) => gpu[field] }
-  ));
+  ].map(([title, field, unit, colours, ends]) => ({
+    title,
+    unit,
+    colours,
+    ends,
+    text: (value) => fixed(value),
+    of: (gpu) => gpu[field],
+  }));
 }
 
 function shade(colours, share) {
@@ -76,18 +94,26 @@ function drawMaps({ hosts, spreads }) {
 }
 
 function oneMap(hosts, slots, large, measures) {
-  const choice = make("select", { ariaLabel: "What the map shows" },
-    measures.map(({ title }) => make("option", title)));
+  const choice = make(
+    "select",
+    { ariaLabel: "What the map shows" },
+    measures.map(({ title }) => make("option", title)),
+  );
   const [scale, body] = [make("span.scale"), make("div")];
   const measure = () => measures[choice.selectedIndex];
   choice.onchange = () => {
-    const values = hosts.map((host) => slots.map((slot) => {
-      const gpu = host.gpus.find(({ index }) => index === slot);
-      return gpu ? measure().of(gpu) : null;
-    }));
+    const values = hosts.map((host) =>
+      slots.map((slot) => {
+        const gpu = host.gpus.find(({ index }) => index === slot);
+        return gpu ? measure().of(gpu) : null;
+      }),
+    );
     const read = known(values.flat());
     const ends = measure().ends(read);
-    const painter = { ...measure(), share: (value) => (value - ends[0]) / (ends[1] - ends[0] || 1) };
+    const painter = {
+      ...measure(),
+      share: (value) => (value - ends[0]) / (ends[1] - ends[0] || 1),
+    };
     const label = (end) => painter.text(end) + painter.unit;
     const bar = make("i");
     bar.style.background = `linear-gradient(90deg, ${painter.colours.map((c) => `rgb(${c})`)})`;
@@ -112,10 +138,13 @@ function namedLayout(hosts, slots, values, painter) {
 
 function blockLayout(hosts, slots, values, painter) {
   const size = hosts.length > MIDDLING_FLEET ? 32 : hosts.length > 64 ? 16 : 8;
-  const blocks = [...grouped(hosts, (host) => Math.floor(host.number / size)).values()].map((some) =>
-    make("div.block",
-      make("div.name", { title: `${some[0].name} to ${some.at(-1).name}` }, some[0].name),
-      some.map((host) => hostRow(host, slots, values[host.number], painter, false))),
+  const blocks = [...grouped(hosts, (host) => Math.floor(host.number / size)).values()].map(
+    (some) =>
+      make(
+        "div.block",
+        make("div.name", { title: `${some[0].name} to ${some.at(-1).name}` }, some[0].name),
+        some.map((host) => hostRow(host, slots, values[host.number], painter, false)),
+      ),
   );
   return [
     make("div.blocks", blocks),
@@ -124,13 +153,21 @@ function blockLayout(hosts, slots, values, painter) {
 }
 
 function slotNumbers(slots) {
-  return make("div.row", make("span.name"), make("i.mark"),
-    slots.map((slot) => make("i.slot", `GPU ${slot}`)));
+  return make(
+    "div.row",
+    make("span.name"),
+    make("i.mark"),
+    slots.map((slot) => make("i.slot", `GPU ${slot}`)),
+  );
 }
 
 function slotMedians(slots, values, painter) {
-  return make("div.row.foot", make("span.name", "Median"), make("i.mark"),
-    slots.map((_, n) => cell(median(known(values.map((row) => row[n]))), painter, true)));
+  return make(
+    "div.row.foot",
+    make("span.name", "Median"),
+    make("i.mark"),
+    slots.map((_, n) => cell(median(known(values.map((row) => row[n]))), painter, true)),
+  );
 }
 
 function hostRow(host, slots, values, painter, withText) {

@@ -6,15 +6,27 @@ const BARS = { width: 300, height: 54 };
 function drawSpreads({ hosts, spreads }) {
   const parts = [...grouped(spreads, (spread) => spread.card)].flatMap(([card, rows]) => {
     const gpus = highest(rows.map((spread) => spread.rates.length));
-    const head = make("tr",
-      make("th", "Rate"), gpus > 1 && make("th.slowest", "Slowest GPU"),
+    const head = make(
+      "tr",
+      make("th", "Rate"),
+      gpus > 1 && make("th.slowest", "Slowest GPU"),
       (gpus > 1 ? ["Slowest", "Median", "Fastest"] : ["Mean"]).map((t) => make("th.number", t)),
       make("th.unit"),
-      ["From its peers' median", "From a fixed figure"].map((title) => make("th.bars", title)));
+      ["From its peers' median", "From a fixed figure"].map((title) => make("th.bars", title)),
+    );
     return [
       make("h3", card, " ", make("small", counted(gpus, "GPU"))),
-      make("div.scroll", make("table.spread", make("thead", head),
-        make("tbody", rows.map((spread) => spreadRow(spread, hosts, gpus > 1))))),
+      make(
+        "div.scroll",
+        make(
+          "table.spread",
+          make("thead", head),
+          make(
+            "tbody",
+            rows.map((spread) => spreadRow(spread, hosts, gpus > 1)),
+          ),
+        ),
+      ),
     ];
   });
   byId("spreads").replaceChildren(...(parts.length ? parts : ["No rate was measured."]));
@@ -34,15 +46,24 @@ function spreadRow(spread, hosts, several) {
     return make("td.bars", histogram(points, limits, nameOf, linkOf));
   };
   const slowest = rates.indexOf(lowest(rates));
-  const numbers = several ? [rates[slowest], spread.median, highest(rates)] : [spread.median];
-  return make("tr",
+  const numbers = several ? [rates[slowest], median(rates), highest(rates)] : rates;
+  return make(
+    "tr",
     make("td", make("b", spread.name), make("small", spread.variant)),
-    several && make("td.slowest", make("a", { href: linkOf(slowest) },
-      hosts.length > 1 ? nameOf(slowest) : `GPU ${spread.gpus[slowest]}`)),
+    several &&
+      make(
+        "td.slowest",
+        make(
+          "a",
+          { href: linkOf(slowest) },
+          hosts.length > 1 ? nameOf(slowest) : `GPU ${spread.gpus[slowest]}`,
+        ),
+      ),
     numbers.map((r) => make("td.number", rateText(r))),
     make("td.unit", make("small", spread.unit)),
     bars(spread.from_peers, { ...spread, name: "peers" }, "no peer"),
-    bars(spread.from_figure, figure, "none is known or declared"));
+    bars(spread.from_figure, figure, "none is known or declared"),
+  );
 }
 
 /** `limits` has the `name` of zero, and the percentages under it that `warn` and `fail`. */
@@ -52,38 +73,58 @@ function histogram(points, limits, nameOf, linkOf) {
   const width = (10 - low) / BINS;
   // The bins at the ends also take what lies beyond them.
   const binOf = (at) => Math.min(Math.max(Math.ceil((at - low) / width) - 1, 0), BINS - 1);
-  const verdictOf = ({ at }) => (fail && at <= -fail ? "fail" : warn && at <= -warn ? "warn" : "bar");
+  const verdictOf = ({ at }) =>
+    fail && at <= -fail ? "fail" : warn && at <= -warn ? "warn" : "bar";
   const bins = grouped(points, ({ at }) => binOf(at));
   const middles = Array.from({ length: BINS }, (_, bin) => low + (bin + 0.5) * width);
   const height = (count) => (count ? Math.log2(1 + count) : null);
   const kinds = ["bar", "warn", "fail"];
   const heights = kinds.map((kind) =>
-    middles.map((_, bin) => height(bins.get(bin)?.filter((p) => verdictOf(p) === kind).length)));
-  const lines = [["fail", fail], ["warn", warn]].filter(([, percent]) => percent);
-  const chart = new uPlot({
-    ...BARS,
-    padding: [13, 18, 0, 18],
-    legend: { show: false },
-    cursor: { x: false, y: false, points: { show: false }, drag: { x: false } },
-    scales: {
-      x: { time: false, range: [low, 10] },
-      y: { range: [0, highest(known(heights.flat()))] },
-    },
-    axes: [
-      {
-        size: 16, gap: 1, font: FONT, stroke: COLOURS.soft, space: 40, incrs: [5, 10, 20, 50],
-        grid: { show: false }, ticks: { size: 3, width: 1, stroke: COLOURS.other },
-        border: { show: true, width: 1, stroke: COLOURS.other },
-        values: (_, ticks) => ticks.map((tick) => `${signed(tick, 0)}%`),
+    middles.map((_, bin) => height(bins.get(bin)?.filter((p) => verdictOf(p) === kind).length)),
+  );
+  const lines = [
+    ["fail", fail],
+    ["warn", warn],
+  ].filter(([, percent]) => percent);
+  const chart = new uPlot(
+    {
+      ...BARS,
+      padding: [13, 18, 0, 18],
+      legend: { show: false },
+      cursor: { x: false, y: false, points: { show: false }, drag: { x: false } },
+      scales: {
+        x: { time: false, range: [low, 10] },
+        y: { range: [0, highest(known(heights.flat()))] },
       },
-      { show: false },
-    ],
-    series: [{}, ...kinds.map((kind) => ({
-      label: kind, fill: COLOURS[kind], width: 0, points: { show: false },
-      paths: uPlot.paths.bars({ size: [1, Infinity, 3] }),
-    }))],
-    hooks: { draw: [(drawn) => drawLimits(drawn, limits.name, lines)] },
-  }, [middles, ...heights]);
+      axes: [
+        {
+          size: 16,
+          gap: 1,
+          font: FONT,
+          stroke: COLOURS.soft,
+          space: 40,
+          incrs: [5, 10, 20, 50],
+          grid: { show: false },
+          ticks: { size: 3, width: 1, stroke: COLOURS.other },
+          border: { show: true, width: 1, stroke: COLOURS.other },
+          values: (_, ticks) => ticks.map((tick) => `${signed(tick, 0)}%`),
+        },
+        { show: false },
+      ],
+      series: [
+        {},
+        ...kinds.map((kind) => ({
+          label: kind,
+          fill: COLOURS[kind],
+          width: 0,
+          points: { show: false },
+          paths: uPlot.paths.bars({ size: [1, Infinity, 3] }),
+        })),
+      ],
+      hooks: { draw: [(drawn) => drawLimits(drawn, limits.name, lines)] },
+    },
+    [middles, ...heights],
+  );
 
   const pointed = () => bins.get(chart.cursor.idx)?.sort((a, b) => a.at - b.at);
   addTip(chart.over, () => {
@@ -93,7 +134,9 @@ function histogram(points, limits, nameOf, linkOf) {
   });
   chart.over.onclick = () => pointed() && goTo(linkOf(pointed()[0].n));
   const past = (kind) => points.filter((point) => verdictOf(point) === kind).length;
-  const said = lines.map(([kind, percent]) => `${percent}% under ${kind}s: ${counted(past(kind), "GPU")}`);
+  const said = lines.map(
+    ([kind, percent]) => `${percent}% under ${kind}s: ${counted(past(kind), "GPU")}`,
+  );
   chart.root.role = "img";
   chart.root.ariaLabel = [limits.name, ...said].join("; ");
   return chart.root;
