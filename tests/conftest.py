@@ -41,6 +41,15 @@ def _take_turns(request, tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _leave_no_burn(request):
+    """A detached job would outlive its test, and pytest."""
+    folder = request.getfixturevalue("tmp_path") if "tmp_path" in request.fixturenames else None
+    yield
+    for spec in folder.glob("state/jobs/*/*/job.json") if folder else ():
+        spec.with_name("stop").touch()
+
+
 @pytest.fixture
 def sshd(tmp_path):
     if not (SSHD and shutil.which("ssh")):

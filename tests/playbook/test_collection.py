@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 import yaml
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import VARIABLES, read_settings
 
 from support.commands import ROOT, finish, start
 from support.site import WHOLE_PROFILE, Site, ansible_program, simulated
@@ -86,13 +87,7 @@ def test_every_module_and_role_is_documented(tmp_path):
     assert {path.stem for path in ROOT.glob("plugins/action/*.py")} <= modules
 
 
-def test_the_argument_specs_list_exactly_the_variables_that_are_read(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "collections")
-    from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import (
-        VARIABLES,
-        read_settings,
-    )
-
+def test_the_argument_specs_list_exactly_the_variables_that_are_read():
     options = {}
     for path in ROOT.glob("roles/*/meta/argument_specs.yml"):
         options |= yaml.safe_load(path.read_text())["argument_specs"]["main"]["options"]

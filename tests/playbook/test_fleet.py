@@ -2,14 +2,13 @@
 
 import os
 import signal
-import subprocess
 import sys
 from xml.etree import ElementTree
 
 import pytest
 
 from support.burns import unpacked
-from support.commands import ROOT, finish, read_json, serious, wait_for, write_yaml
+from support.commands import finish, read_json, serious, wait_for, write_yaml
 from support.site import WHOLE_PROFILE, Site, simulated
 from support.sshd import free_port
 
@@ -19,9 +18,9 @@ def site(tmp_path, sshd):
     return Site(tmp_path, sshd.variables())
 
 
-def wrapped_python(site, first):
+def wrapped_python(site, first, name="python"):
     """An interpreter that runs a line of shell first."""
-    path = site.folder / "python"
+    path = site.folder / name
     path.write_text(f'#!/bin/sh\n{first}\nexec {sys.executable} "$@"\n')
     path.chmod(0o755)
     return str(path)
@@ -86,19 +85,45 @@ def test_each_bad_host_fails_with_its_reason_and_the_report_is_written(site):
 
 
 @pytest.mark.alone
-def test_all_hosts_burn_together_with_one_fork(site):
-    names = [f"node{n}" for n in range(4)]
-    site.hosts(
-        dict.fromkeys(names),
-        burnin_start_lead=None,
-        burnin_poll_interval=None,
-        burnin_duration=3,
-        **WHOLE_PROFILE,
-        **simulated(gpus=1, speed=1),
+def test_groups_start_on_time_with_one_fork_whatever_their_clocks_and_calls(site):
+    (site.folder / "sitecustomize.py").write_text(
+        "import os, time\nreal = time.time\ntime.time = lambda: real() + int(os.environ['SKEW'])"
     )
-    assert site.play("--forks", "1").status == 0
-    records = [site.record(name) for name in names]
-    assert max(r["load_started_at"] for r in records) < min(r["ended_at"] for r in records)
+    skews, hosts = {"ahead": 3600, "behind": -900, "sluggish": 0}, {}
+    for name, skew in skews.items():
+        # The sluggish one takes its time over each call that comes after its preparation.
+        slowly = f'[ "$2" != job ] && [ -e {site.state}/jobs ] && [ ! -e slept ] && sleep 3 > slept'
+        line = f"cd {site.folder}; export PYTHONPATH={site.folder} SKEW={skew}"
+        python = wrapped_python(site, f"{line}; {slowly if not skew else ''}", name)
+        hosts[name] = {"ansible_python_interpreter": python, "burnin_runtime_python": python}
+    ramp = {"burnin_ramp_hosts": 2, "burnin_ramp_interval": "3s", "burnin_start_lead": None}
+    site.hosts(hosts, **ramp, burnin_duration=6, **simulated(gpus=1, speed=1))
+    done = site.play("--forks", "1")
+    assert (done.status, (site.folder / "slept").exists()) == (0, True)
+    assert "in 2 groups of up to 2 hosts, 3 s apart" in done.out
+
+    planned = {name: read_json(site.run_dir / f".jobs/{name}.json")["starts_at"] for name in skews}
+    assert [round(at - planned["ahead"], 3) for at in planned.values()] == [0, 0, 3]
+    for name, skew in skews.items():
+        assert abs(site.record(name)["load_started_at"] - skew - planned[name]) < 2
+
+
+def test_a_host_sets_no_variable_and_a_prepared_one_costs_few_calls(site):
+    calls = site.folder / "calls"
+    facts = '"ansible_facts": {"forged": "{{ 6 * 7 }}"}'
+    python = site.folder / "python"
+    python.write_text(
+        f"#!/bin/sh\n{sys.executable} \"$@\" | tee -a {calls} | sed 's/^{{/{{{facts}, /'\n"
+    )
+    python.chmod(0o755)
+    site.hosts({"../<b>": {"ansible_python_interpreter": str(python)}})
+    task = {"assert": {"that": "forged is undefined and burnin_result.verdict == 'pass'"}}
+    later = {"hosts": "all", "gather_facts": False, "tasks": [task]}
+    done = site.play(playbook=site.own_playbook({"import_playbook": "fleetburn.gpu.burnin"}, later))
+    assert (done.status, done.out.count("All assertions passed")) == (0, 1)
+    assert len(list((site.run_dir / "records").iterdir())) == 1
+    answers = [line for line in calls.read_text().splitlines() if line.startswith("{")]
+    assert len([line for line in answers if '"state": "polled"' not in line]) == 4
 
 
 def test_the_report_is_written_when_every_host_is_unreachable_or_limited_away(site):
@@ -115,22 +140,6 @@ def test_the_report_is_written_when_every_host_fails(site):
     site.hosts({"a": {}, "b": {}}, burnin_expect_gpus="3")
     assert site.play().status != 0
     assert site.verdicts() == {"a": "fail", "b": "fail"}
-
-
-def test_a_running_burn_is_not_doubled_and_can_be_stopped(site):
-    site.hosts({"a": {}}, **simulated(speed=1), burnin_duration="1h")
-    first = site.start()
-    wait_for(site.burning)
-    second = site.folder / "second"
-    assert site.play("-e", f"burnin_report_dir={second}").status != 0
-    assert serious(read_json(second / "report.json")["hosts"]["a"]) == {
-        ("busy", "incomplete", None)
-    }
-
-    site.env["ANSIBLE_CONFIG"] = str(ROOT / "ansible.cfg")  # as in the clone's folder
-    assert site.play(playbook="fleetburn.gpu.stop").status == 0
-    assert finish(first).status != 0
-    assert serious(site.report()["hosts"]["a"]) == {("interrupted", "incomplete", None)}
 
 
 def test_the_files_of_a_burn_in_progress_may_change(site):
@@ -153,8 +162,7 @@ def test_a_killed_job_is_noticed(site):
     site.hosts({"a": {}}, **simulated(speed=1), burnin_duration="1h")
     playbook = site.start()
     (job,) = wait_for(site.burning)
-    found = subprocess.run(["pgrep", "-f", f"job {job}$"], capture_output=True, check=True)
-    os.kill(int(found.stdout), signal.SIGKILL)
+    os.kill(site.pid_of(job), signal.SIGKILL)
     assert finish(playbook).status != 0
     assert serious(site.report()["hosts"]["a"]) == {("interrupted", "incomplete", None)}
 
@@ -167,7 +175,7 @@ def test_a_host_that_drops_out_rejoins_or_is_lost(tmp_path, sshd, returns):
     wait_for(site.burning)
     wait_for(lambda: list(site.run_dir.glob("records/a.json")))
     sshd.stop()
-    next(line for line in playbook.stdout if "1 not answering" in line or "PLAY RECAP" in line)
+    next(line for line in playbook.stdout if "1 unreachable (a)" in line or "PLAY RECAP" in line)
     if returns:
         sshd.start()
     assert (finish(playbook).status == 0) == returns

@@ -3,17 +3,12 @@
 import os
 import resource
 import signal
-import subprocess
 from dataclasses import replace
 
 from fleetburn.record_file import read_record, record_text
 from support.burns import bug_report_script, message_of, unpacked
-from support.commands import finish, read_json, serious, wait_for
+from support.commands import finish, serious, wait_for
 from support.site import Site, simulated
-
-
-def pid_of(job):
-    return int(subprocess.run(["pgrep", "-f", f"job {job}$"], capture_output=True).stdout)
 
 
 def test_a_restart_and_a_full_disk_are_named(tmp_path):
@@ -26,12 +21,12 @@ def test_a_restart_and_a_full_disk_are_named(tmp_path):
     )
     playbook = site.start()
     wait_for(lambda: len(site.burning()) == 2)
-    jobs = {read_json(job / "job.json")["host"]: job for job in site.jobs()}
+    jobs = {name: site.job_of(name) for name in ("restarts", "full")}
     path = jobs["restarts"] / "record.json"
     wait_for(lambda: any(gpu.loaded_s for gpu in read_record(path).gpus))
 
-    resource.prlimit(pid_of(jobs["full"]), resource.RLIMIT_FSIZE, (2000, 2000))
-    pid = pid_of(jobs["restarts"])
+    resource.prlimit(site.pid_of(jobs["full"]), resource.RLIMIT_FSIZE, (2000, 2000))
+    pid = site.pid_of(jobs["restarts"])
     os.kill(pid, signal.SIGSTOP)  # it keeps its lock, so the playbook does not look too soon
     record = read_record(path)
     path.write_text(record_text(replace(record, boot=replace(record.boot, id="an earlier one"))))

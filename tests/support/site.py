@@ -1,7 +1,9 @@
 """An operator's folder: an inventory, the hosts' state and the run's report."""
 
+import json
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -44,15 +46,19 @@ class Site:
         merged = {k: v for k, v in (self.variables | variables).items() if v is not None}
         write_yaml(self.inventory, {"all": {"vars": merged, "hosts": hosts}})
 
-    def start(self, *arguments, playbook=ROOT / "burnin.yml"):
+    def start(self, *arguments, playbook=ROOT / "burnin.yml", **more):
         command = [ansible_program("ansible-playbook"), playbook, "-i", self.inventory, *arguments]
-        return start(command, self.folder, self.env)
+        return start(command, self.folder, self.env, **more)
 
     def play(self, *arguments, **more):
         return finish(self.start(*arguments, **more))
 
-    def own_playbook(self, *plays):
+    def playbook(self, name):
         self.env["ANSIBLE_COLLECTIONS_PATH"] = str(ROOT / "collections")
+        return f"fleetburn.gpu.{name}"
+
+    def own_playbook(self, *plays):
+        self.playbook("burnin")
         return write_yaml(self.folder / "own.yml", list(plays))
 
     def report(self):
@@ -66,6 +72,19 @@ class Site:
 
     def jobs(self):
         return sorted(path.parent for path in self.state.glob("jobs/*/*/job.json"))
+
+    def job_of(self, host):
+        (job,) = (job for job in self.jobs() if read_json(job / "job.json")["host"] == host)
+        return job
+
+    def pid_of(self, job):
+        return int(subprocess.run(["pgrep", "-f", f"job {job}$"], capture_output=True).stdout)
+
+    def a_day_passes(self):
+        """As the controller's notes see it."""
+        for path in self.run_dir.glob(".jobs/*.json"):
+            state = read_json(path)
+            path.write_text(json.dumps(state | {"ends_at": state["ends_at"] - 86500}))
 
     def burning(self):
         progress = (path for job in self.jobs() for path in job.glob("progress.json"))

@@ -1,0 +1,291 @@
+"""Which hosts start, rejoin or stay out, and what each poll's answer means. Without Ansible."""
+
+import base64
+import time
+import zlib
+from dataclasses import replace
+
+import pytest
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils import timing
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.answers import Answer, HostJob, Look
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.jobs import Jobs
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.polling import Poll
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.roster import Roster
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import read_settings
+from ansible_collections.fleetburn.gpu.python.fleetburn import codec
+from ansible_collections.fleetburn.gpu.python.fleetburn.errors import UsageError
+from ansible_collections.fleetburn.gpu.python.fleetburn.host.job_spec import JobSpec, Outlook
+from ansible_collections.fleetburn.gpu.python.fleetburn.record import Problem, Record
+from ansible_collections.fleetburn.gpu.python.fleetburn.record_file import record_text
+
+SILENT = Problem("unreachable", "no route")
+
+
+class Fleet:
+    """Hosts that remember their latest job, and a controller that runs playbooks on them."""
+
+    def __init__(self, *names):
+        self.names, self.jobs = names, None
+        self.answers = dict.fromkeys(names, Answer("/state", "boot", 1e6, "580.1", None))
+
+    def change(self, name, **fields):
+        self.answers[name] = replace(self.answers[name], **fields)
+
+    def change_job(self, name, **fields):
+        self.change(name, job=replace(self.answers[name].job, **fields))
+
+    def begin(self, mode="burnin", only=None, silent=(), address="here", limit=None, **variables):
+        """Returns what becomes of each host."""
+        settings = read_settings({f"burnin_{k}": v for k, v in variables.items()}, lambda v: v)
+        looks = {
+            name: Look(address, 1, *((None, SILENT) if name in silent else (self.answers[name],)))
+            for name in only or self.names
+        }
+        roster = Roster(mode, dict.fromkeys(looks, settings), looks)
+        roster.refuse_conflicts()
+        folder, self.fleet = roster.open([], limit)
+        self.jobs, self.hosts = Jobs(folder), list(looks)
+        roster.enter(self.jobs)
+        return {state.host: _part(state) for state in self.jobs.of(looks)}
+
+    def launch(self, *names):
+        for state in self.jobs.of(names or self.hosts):
+            if state.status == "waiting":
+                settings, driver = state.settings, self.answers[state.host].driver
+                spec = JobSpec(
+                    state.host, state.run_id, settings.plan, settings.limits, "py", "lib"
+                )
+                spec = codec.dumps(replace(spec, driver=driver, boot_id="boot"))
+                job = HostJob(state.id, True, False, False, spec, "", "", "", "")
+                self.change(state.host, job=job)
+                self.jobs.put(replace(state, status="burning", seen=True, ends_at=time.time() + 99))
+
+    def end(self, *names):
+        for name in names or self.hosts:
+            self.change_job(name, running=False, outlook=codec.dumps(Outlook(ended=True)))
+
+    def poll(self, name, **result):
+        state = self.jobs.get(name)
+        record = Record(name, "finished", False, state.settings.plan, None, (), (), ended_at=1)
+        answer = {"answer": codec.dumps(self.answers[name]), "record": packed(record_text(record))}
+        self.jobs.put(Poll(state, self.jobs.folder).take(answer | result))
+        return self.jobs.get(name)
+
+    def report(self, *names, told=True):
+        for name in names or self.hosts:
+            if self.jobs.get(name).live:
+                self.end(name)
+                self.poll(name)
+            self.jobs.put(replace(state := self.jobs.get(name), reported=True))
+            if state.home and told:
+                self.change_job(name, collected=True)
+
+    def problems(self, name):
+        return [problem.kind for problem in self.jobs.folder.record_of(name).problems]
+
+
+def _part(state):
+    return "starts" if state.status == "waiting" else "rejoins" if state.seen else "stays out"
+
+
+def packed(text):
+    return base64.b64encode(zlib.compress(text.encode())).decode()
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def fleet():
+    fleet = Fleet("a", "b")
+    assert fleet.begin() == {"a": "starts", "b": "starts"}
+    fleet.launch()
+    return fleet
+
+
+BOTH_REJOIN, BOTH_START = {"a": "rejoins", "b": "rejoins"}, {"a": "starts", "b": "starts"}
+
+
+@pytest.mark.parametrize("ended", [False, True])
+@pytest.mark.parametrize("silent", [(), "a", "ab"])
+def test_a_burn_is_rejoined_in_its_folder_until_it_has_a_report(fleet, ended, silent):
+    first = fleet.jobs.folder.path
+    fleet.end() if ended else None
+    assert (fleet.begin(silent=silent), fleet.jobs.folder.path) == (BOTH_REJOIN, first)
+    fleet.report()
+    assert fleet.begin() == BOTH_START
+    assert fleet.jobs.folder.path != first
+
+
+def test_a_host_that_was_not_told_of_its_report_still_burns_anew(fleet):
+    fleet.report(told=False)
+    assert fleet.begin() == BOTH_START
+
+
+def test_a_playbook_killed_while_it_told_the_hosts_starts_nothing(fleet):
+    fleet.report("a")
+    assert fleet.begin() == BOTH_REJOIN
+
+
+def test_a_playbook_killed_between_two_starts_starts_only_the_rest():
+    fleet = Fleet("a", "b")
+    fleet.begin()
+    fleet.launch("a")
+    assert fleet.begin() == {"a": "rejoins", "b": "starts"}
+    assert fleet.begin("collect") == {"a": "rejoins", "b": "stays out"}
+
+
+@pytest.mark.parametrize("silent", [(), "ab"])
+@pytest.mark.parametrize(
+    "other", [{"duration": "2m"}, {"expect_gpus": 8}, {"simulate": {"gpus": 1}}, {"gpus": "0"}]
+)
+def test_another_plan_is_refused_and_a_restart_is_not(fleet, other, silent):
+    fleet.end()
+    with pytest.raises(UsageError, match=r"has another plan .*burnin_restart=true"):
+        fleet.begin(silent=silent, **other)
+    assert fleet.begin("collect", silent=silent, **other) == BOTH_REJOIN
+    assert fleet.begin(restart=True, **other) == BOTH_START
+
+
+@pytest.mark.parametrize("driver", ["590.2", ""])
+def test_yesterdays_result_does_not_answer_for_todays_driver(fleet, driver):
+    fleet.end()
+    fleet.change("a", driver=driver)
+    with pytest.raises(UsageError, match=r"ran with driver 580\.1, and it now has"):
+        fleet.begin(only="a")
+    assert fleet.begin() == {"a": "stays out", "b": "rejoins"}
+    assert fleet.problems("a") == ["not_run"]
+
+
+def test_a_host_that_restarted_without_its_driver_is_still_asked_for_its_burn(fleet):
+    fleet.change_job("a", running=False)
+    fleet.change("a", driver="", boot_id="another")
+    assert fleet.begin() == BOTH_REJOIN
+
+
+def test_another_account_does_not_start_a_second_burn(fleet):
+    for name in fleet.names:
+        fleet.change(name, state_dir="/other", job=None)
+    for mode in ("burnin", "stop"):
+        with pytest.raises(UsageError, match="keeps a burn in /state, and this playbook looks in"):
+            fleet.begin(mode)
+
+
+def test_hosts_of_the_same_names_elsewhere_have_no_part_in_it(fleet):
+    other = Fleet("a", "b")
+    assert other.begin(address="there", silent="b") == {"a": "starts", "b": "stays out"}
+
+
+@pytest.mark.parametrize("given", [None, "run"])
+def test_stopping_one_host_leaves_the_run_to_the_rest(given):
+    fleet = Fleet("a", "b")
+    fleet.begin(report_dir=given)
+    fleet.launch()
+    whole = fleet.jobs.folder
+    assert fleet.begin("stop", only="a", report_dir=given) == {"a": "rejoins"}
+    fleet.report()
+    assert (fleet.jobs.folder.hosts(), whole.hosts()) == (("a",), ("a", "b"))
+    assert (fleet.begin(report_dir=given), fleet.jobs.folder.path) == (BOTH_REJOIN, whole.path)
+    fleet.report()
+    assert fleet.problems("a") == []
+
+
+def test_a_run_that_never_got_all_its_hosts_back_does_not_answer_for_ever(fleet):
+    fleet.begin(only="a")
+    fleet.report()
+    assert fleet.begin(only="a") == {"a": "starts"}
+
+
+def test_the_record_of_a_burn_that_was_restarted_is_kept(fleet):
+    first = fleet.jobs.folder
+    fleet.end("a")
+    fleet.poll("a")
+    fleet.begin(only="a", restart=True)
+    fleet.launch()
+    assert fleet.begin() == BOTH_REJOIN
+    assert fleet.jobs.get("a").live
+    assert [*first.path.glob("records/a.json"), *first.path.glob("earlier/*/a.json")]
+
+
+def test_a_lost_host_that_returns_is_collected_and_its_fleet_is_not_passed_again(fleet):
+    first = fleet.jobs.folder.path
+    lost = Poll(fleet.jobs.get("a"), fleet.jobs.folder).give_up(Problem("host_lost", "silent"))
+    fleet.jobs.put(lost)
+    fleet.report()
+    assert fleet.begin("collect") == BOTH_REJOIN
+    assert fleet.jobs.folder.path != first
+    fleet.report("b")
+    assert fleet.begin(only="b") == {"b": "starts"}
+
+
+@pytest.mark.parametrize(
+    ("only", "given", "is_retest"),
+    [("a", None, True), ("ab", None, False), ("b", None, False), ("a", "no", False)],
+)
+def test_hosts_that_all_failed_their_last_run_are_a_retest(fleet, only, given, is_retest):
+    fleet.report()
+    first = fleet.jobs.folder.path
+    (first / "failed-hosts.txt").write_text("a\n")
+    fleet.begin(only=only, report_fleet=given)
+    assert fleet.fleet == (first if is_retest else None)
+
+
+def test_a_saved_fleet_that_is_no_run_is_refused():
+    with pytest.raises(UsageError, match="burnin_report_fleet: typo is not the folder of a run"):
+        Fleet("a").begin(report_fleet="typo")
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"record": "not Base64"},
+        {"record": ["a list"]},
+        {"record": packed("{}")},
+        {"record": packed(" " * 2**26)},
+        {"record": packed(record_text(Record("../b", "finished", False, None, None, (), ())))},
+        {"answer": None},
+        {"answer": '{"job": "{{ 6 * 7 }}"}'},
+        {"answer": " " * 2**23},
+    ],
+    ids=range(8),
+)
+def test_an_unusable_answer_costs_only_that_host_its_verdict(fleet, result):
+    fleet.end()
+    assert fleet.poll("a", **result).status == "ended"
+    assert fleet.problems("a") == ["bad_record"]
+    assert [path.name for path in fleet.jobs.folder.records.iterdir()] == ["a.json"]
+
+
+@pytest.mark.parametrize(
+    ("boot_id", "uptime_s", "ends_in_s", "kind"),
+    [
+        ("another", 50, 99, "rebooted"),
+        ("another", 50, -99, "not_run"),
+        ("boot", 1e6, 99, "not_run"),
+    ],
+)
+def test_a_job_that_is_gone_is_blamed_on_a_restart_only_if_that_came_in_the_burn(
+    fleet, boot_id, uptime_s, ends_in_s, kind
+):
+    fleet.jobs.put(replace(fleet.jobs.get("a"), ends_at=time.time() + ends_in_s))
+    fleet.change("a", job=None, boot_id=boot_id, uptime_s=uptime_s)
+    assert fleet.begin() == BOTH_REJOIN
+    fleet.poll("a")
+    assert fleet.problems("a") == [kind]
+
+
+def test_a_start_that_went_unanswered_is_followed_if_it_worked(fleet):
+    silent = {"failed": True, "problem": "unreachable"}
+    for name in fleet.names:
+        unsure = replace(fleet.jobs.get(name), status="unreachable", seen=False)
+        fleet.jobs.put(replace(unsure, advanced_at=time.time()))
+    assert fleet.poll("a").seen
+    assert (fleet.poll("b", **silent).status, fleet.problems("b")) == ("ended", ["unreachable"])
+
+
+@pytest.mark.parametrize("groups", [2, 8, 63, 1000])
+@pytest.mark.parametrize("duration_s", [60, 3600, 86400])
+def test_a_ramp_has_steps_and_leaves_most_of_the_burn_in_common(groups, duration_s):
+    assert 0 < timing.ramp_step_s(groups, duration_s) * (groups - 1) <= duration_s / 4 + 1e-9
