@@ -6,6 +6,7 @@ It runs `fleetburn burn` and burnin.yml in turn, with this Python as the host's 
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -21,6 +22,7 @@ def timed(*command):
     done = subprocess.run(
         [sys.executable, "-m", *map(str, command)],
         cwd=ROOT,
+        env={**os.environ, "ANSIBLE_DISPLAY_OK_HOSTS": "true"},  # so that each task has its title
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

@@ -41,8 +41,10 @@ class ActionModule(Action):
             say("The burn goes on alone. The playbook fleetburn.gpu.collect gives the verdict")
             return {"done": True}
 
-        hurried = self.mode in ("start", "stop")
-        every_s = min(interval_s(jobs), _HURRIED_S) if hurried else interval_s(jobs)
+        every_s, hurried = interval_s(jobs), self.mode in ("start", "stop")
+        if hurried:
+            until_start_s = max(job.starts_at for job in jobs) - now if self.mode == "start" else 0
+            every_s = min(every_s, max(until_start_s, _HURRIED_S))
         time.sleep(_pause_s(jobs, every_s, memory.woke_at))
         path.write_text(codec.dumps(_Memory(tuple(announced), time.time(), memory.sweeps + 1)))
         expected = 0 if hurried else sweeps_left(jobs, now, every_s)

@@ -24,7 +24,6 @@ Result = dict[str, Any]
 
 # Where the role registers the results of `plan`, `look` and `begin`.
 PLANNED, LOOKED, RUN = "__burnin_planned", "__burnin_looked", "__burnin_run"
-_MOST_WARNINGS = 5
 CHECK_MODE = Problem("not_run", "check mode: it is ready, and nothing was burned")
 
 
@@ -119,8 +118,8 @@ class HostAction(Action):
         except (AnsibleConnectionFailure, _NoAnswer) as error:
             self._connection._shell.tmpdir = None  # or cleaning up would try the host again
             return {"failed": True, "problem": "unreachable", "msg": " ".join(str(error).split())}
-        for warning in list(result.get("warnings") or ())[:_MOST_WARNINGS]:
-            Display().warning(printable(f"{self.host}: {_words_of(warning)}")[:1000])
+        if isinstance(warnings := result.get("warnings"), list):
+            self._passed_on["warnings"] = warnings
         # Or each call would seek it anew. No other fact is taken: a host could set any variable.
         if key := self._discovered_interpreter_key:
             self._passed_on["ansible_facts"] = {key: self._discovered_interpreter}
@@ -131,11 +130,6 @@ class HostAction(Action):
         with contextlib.suppress(AnsibleConnectionFailure, _NoAnswer), _deadline(deadline_s):
             return str(self._low_level_execute_command(command, sudoable=False)["stdout"])
         return ""
-
-
-def _words_of(warning: Any) -> str:
-    """ansible-core 2.19 wraps the text."""
-    return str(warning.event.msg if hasattr(warning, "event") else warning)
 
 
 def say(*lines: str) -> None:
