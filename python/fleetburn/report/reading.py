@@ -88,8 +88,9 @@ def _readings(request: Request) -> Iterator[Reading]:
 
 
 def _reading(record: Record, request: Request) -> Reading:
-    limits = request.limits
-    return Reading(examine(record, limits), digest(record, limits) if request.for_page else None)
+    examined = examine(record, request.limits)
+    for_page = digest(record, request.limits, examined.speeds) if request.for_page else None
+    return Reading(examined, for_page)
 
 
 def _read_elsewhere(request: Request) -> list[Reading]:
