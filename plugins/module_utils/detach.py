@@ -88,7 +88,7 @@ def _leave_login(systemd: _Systemd, folder: Path) -> None:
         if not _lingers():
             (folder / _MARK).touch()
             systemd.set_lingering("enable")
-        systemd.wait(systemd.user_bus.exists, "the user's D-Bus (dbus-user-session) did not start")
+        systemd.wait_for_user_manager()
     systemd.enter_scope(folder)
 
 
@@ -109,7 +109,7 @@ class _Systemd:
     def __init__(self) -> None:
         self._deadline = time.monotonic() + PATIENCE_S
         self._manager = "--user" if os.geteuid() else "--system"
-        self.user_bus = Path(f"/run/user/{os.geteuid()}/bus")
+        self._user_bus = Path(f"/run/user/{os.geteuid()}/bus")
 
     def kills_at_logout(self, user: str) -> bool:
         answer = self._run(
@@ -124,6 +124,13 @@ class _Systemd:
 
     def set_lingering(self, verb: str) -> None:
         self._run(f"loginctl --no-ask-password {verb}-linger {os.geteuid()}")
+
+    def wait_for_user_manager(self) -> None:
+        """It may be starting, or still stopping after the last burn."""
+        unit = f"user@{os.geteuid()}.service"
+        self._wait(lambda: not self._run("systemctl list-jobs --no-legend", unit), unit)
+        if not self._user_bus.exists():
+            raise _SystemdError("the user has no D-Bus; the package dbus-user-session brings one")
 
     def enter_scope(self, folder: Path) -> None:
         scope = f"fleetburn-{uuid.uuid4().hex[:12]}.scope"
@@ -140,27 +147,27 @@ class _Systemd:
             *[word for each in properties for word in each],
             "0",
         )
-        self.wait(lambda: scope in _CGROUPS.read_text(), f"systemd did not start {scope}")
+        self._wait(lambda: scope in _CGROUPS.read_text(), scope)
 
     def burn_folders(self) -> list[Path]:
         """Of the user's burns that are running."""
-        if not self.user_bus.exists():
+        if not self._user_bus.exists():
             return []
         answer = self._run("systemctl --user show --property=Description --value fleetburn-*.scope")
         return [Path(line) for line in answer.splitlines() if line.startswith("/")]
 
-    def wait(self, condition: Callable[[], bool], complaint: str) -> None:
-        while not condition():
+    def _wait(self, started: Callable[[], bool], unit: str) -> None:
+        while not started():
             if time.monotonic() > self._deadline:
-                raise _SystemdError(f"{complaint} in {PATIENCE_S:g} s")
-            time.sleep(0.02)
+                raise _SystemdError(f"systemd did not start {unit} in {PATIENCE_S:g} s")
+            time.sleep(0.05)
 
     def _run(self, words: str, *more: str) -> str:
         command = [*words.split(), *more]
         # `become` leaves these unset, or as the other user had them.
         own = {
-            "XDG_RUNTIME_DIR": str(self.user_bus.parent),
-            "DBUS_SESSION_BUS_ADDRESS": f"unix:path={self.user_bus}",
+            "XDG_RUNTIME_DIR": str(self._user_bus.parent),
+            "DBUS_SESSION_BUS_ADDRESS": f"unix:path={self._user_bus}",
         }
         try:
             done = subprocess.run(

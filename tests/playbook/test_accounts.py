@@ -20,7 +20,8 @@ def test_each_account_burns_in_a_private_folder_of_its_own(tmp_path):
             ansible_become_method="su",
             ansible_common_remote_group="users",  # how Ansible hands its files to dan
         )
-        assert site.play().status == 0
+        done = site.play()
+        assert (done.status, "a logout may" in done.text) == (0, False)
         assert site.verdicts() == dict.fromkeys(hosts, "pass")
 
         states = {
@@ -31,3 +32,4 @@ def test_each_account_burns_in_a_private_folder_of_its_own(tmp_path):
             assert stat.S_IMODE(state.stat().st_mode) == 0o700
             assert {path.lstat().st_uid for path in [state, *state.rglob("*")]} == {USERS[user]}
             assert len(list(state.rglob("record.json"))) == 1
+        assert not list(host.path("/var/lib/systemd/linger").iterdir())

@@ -27,8 +27,8 @@ def host(tmp_path_factory):
 class Job:
     """Started by a login that has ended."""
 
-    def __init__(self, host, login, become=None, patience_s=60):
-        self.host, self.login, self.become = host, login, become
+    def __init__(self, host, login, become=None, patience_s=60, under=""):
+        self.host, self.login, self.become, self.under = host, login, become, under
         self.folder = f"/tmp/a job's $HOME 100%u é {next(_NUMBERS)}"
         self.warning = self._call("start", patience_s)
         wait_for(self.path("pid").exists)
@@ -65,7 +65,7 @@ class Job:
         code = shlex.join(["env", "INHERITED=yes", *_PROGRAM, verb, self.folder, str(patience_s)])
         if self.become:
             code = shlex.join(["su", self.become, "-c", code])
-        return self.host.login(self.login, code)
+        return self.host.login(self.login, f"{self.under} {code}")
 
 
 def lingering(host):
@@ -121,6 +121,21 @@ def test_nothing_is_changed_where_a_logout_ends_nothing(host, become):
     host.console("loginctl", "terminate-user", "dan")
 
 
+@pytest.mark.parametrize(
+    ("only", "under", "lingers"),
+    [
+        ("", "", set()),
+        ("cat ann", "", {"ann"}),
+        ("", "systemd-run --quiet --user --scope", {"ann"}),  # as a desktop starts a terminal
+    ],
+)
+def test_where_logind_spares_users_by_default(tmp_path, only, under, lingers):
+    with systemd_host(tmp_path, "KillUserProcesses=no", f"KillOnlyUsers={only}") as host:
+        job = Job(host, "ann", under=under)
+        assert (job.warning, lingering(host)) == ("", lingers)
+        assert job.survives() if lingers else "/session-" in job.cgroup()
+
+
 def test_lingering_lasts_until_the_last_burn_that_needs_it_is_released(host):
     first, second = Job(host, "ann"), Job(host, "ann")
     first.end()
@@ -129,6 +144,18 @@ def test_lingering_lasts_until_the_last_burn_that_needs_it_is_released(host):
     assert (second.release(), lingering(host)) == ("", set())
     with changed(host, "loginctl enable-linger ann", "loginctl disable-linger ann"):
         assert (first.release(), second.release(), lingering(host)) == ("", "", {"ann"})
+
+
+def test_a_burn_may_begin_while_the_last_ones_manager_is_still_stopping(host):
+    first = Job(host, "ann", "bob")
+    stop = 'ExecStop=sh -c "until [ -e /var/lib/systemd/linger/bob ]; do sleep .1; done; sleep 1"'
+    host.login("bob", f"systemd-run --user -p RemainAfterExit=yes -p '{stop}' true")
+    first.end()
+    assert first.release() == ""
+    second = Job(host, "ann", "bob")
+    assert (second.warning, second.survives()) == ("", True)
+    second.end()
+    assert (second.release(), lingering(host)) == ("", set())
 
 
 def test_a_user_who_may_not_linger_is_warned_and_the_advice_works(host):

@@ -13,10 +13,10 @@ import signal
 import socket
 import sys
 
+import fleetburn
 from fleetburn.host import child_process
 
-_IMPORTED = ["cli.main", "cli.selftest", "drop_ins.gpu_burn", "drop_ins.gpu_fryer", "host.worker"]
-_IMPORTED += ["simulation.device", "simulation.kernel_lines", "simulation.machine"]
+_NOT_IMPORTED = ("fleetburn.__main__", "fleetburn.gpu")  # one runs, and the other needs CUDA
 
 
 class Process:
@@ -83,8 +83,9 @@ def _watch(pid, answers):
 
 def main():
     listener = socket.socket(fileno=int(sys.argv[1]))
-    for name in _IMPORTED:
-        pkgutil.resolve_name(f"fleetburn.{name}")
+    for module in pkgutil.walk_packages(fleetburn.__path__, "fleetburn."):
+        if not module.name.startswith(_NOT_IMPORTED):
+            pkgutil.resolve_name(module.name)
     child_process._start = child_starter(listener.getsockname())
     gc.freeze()  # or each fork's first collection would copy all of its memory
     with _next_connection(listener) as connection, connection.makefile("rw") as lines:
