@@ -133,7 +133,8 @@ def test_where_logind_spares_users_by_default(tmp_path, only, under, lingers):
     with systemd_host(tmp_path, "KillUserProcesses=no", f"KillOnlyUsers={only}") as host:
         job = Job(host, "ann", under=under)
         assert (job.warning, lingering(host)) == ("", lingers)
-        assert job.survives() if lingers else "/session-" in job.cgroup()
+        wait_for(lambda: "State=active" not in host.console("loginctl", "show-user", "ann"))
+        assert (job.holds("alive"), "/session-" in job.cgroup()) == (True, not lingers)
 
 
 def test_lingering_lasts_until_the_last_burn_that_needs_it_is_released(host):
