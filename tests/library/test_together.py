@@ -81,10 +81,12 @@ def test_pairs_with_a_gpu_that_has_crashed_are_skipped(burn):
     }
 
 
-def test_stages_after_the_peer_copies_run_too(burn):
+def test_stages_after_the_peer_copies_run_too(burn, tmp_path):
     stages = [{"kind": "links", "duration": 2}, {"kind": "memory", "duration": 3}]
     judged = burn(gpus=2, profile={"stages": stages, "repeat": 2})
-    assert (judged.verdict, len(judged.rates)) == ("pass", 2 * 2 * 7)
+    record = parse_record(next(tmp_path.glob("records/*")).read_bytes())
+    measured = [stage for each in record.gpus for stage in each.stages if stage.rate]
+    assert (judged.verdict, len(measured), len(judged.rates)) == ("pass", 2 * 2 * 7, 2 * 7)
 
 
 def test_a_gpu_that_loses_its_peer_in_a_copy_is_not_blamed():
