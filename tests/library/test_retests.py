@@ -57,6 +57,12 @@ def test_what_passes_alone_is_found_against_the_saved_fleet(tmp_path, fleet, rec
     assert codes(api.report(kept)) == {"bad": {code}}
 
 
+def test_a_host_that_fails_only_against_the_fleet_gets_its_bundle(tmp_path, fleet):
+    run = saved_run(tmp_path / "run", like("bad", 0.88))
+    fleetburn("bundle", run.path, "--fleet", fleet, "--bug-report-timeout", "0")
+    assert list(run.path.glob("bundles/*")) == [run.bundle_path("bad")]
+
+
 def test_saved_hosts_are_only_peers_even_if_they_failed_or_are_damaged(tmp_path, fleet):
     (fleet / "records/c.json").write_text("{")
     report = api.report(retest(tmp_path / "run", fleet, like("a")))

@@ -65,7 +65,7 @@ def parser() -> argparse.ArgumentParser:
 
     for testing in (burn, check):
         _add_host_options(testing)
-    for retest in (burn, report):
+    for retest in (burn, report, bundle):
         retest.add_argument(
             "--fleet",
             metavar="DIR",

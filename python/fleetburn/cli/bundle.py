@@ -22,8 +22,9 @@ def bundle_hosts(
     output: Path | None,
     timeout_s: float,
     limit_changes: Mapping[str, Any],
+    fleet: Path | None,
 ) -> int:
-    report = folder.judge(limit_changes)
+    report = folder.judge(limit_changes, fleet)
     for name in hosts or ():
         if name not in report.hosts:
             hint = suggestion(name, list(report.hosts))[:300]

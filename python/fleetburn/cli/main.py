@@ -68,7 +68,8 @@ def _bundle(options: argparse.Namespace) -> int:
     given = options.bug_report_timeout or BUG_REPORT_TIMEOUT_S
     timeout_s = values.named("--bug-report-timeout", values.duration_or_zero, given)
     folder = RunFolder(options.folder) if options.folder else RunFolder.latest()
-    return bundle_hosts(folder, options.host, options.output, timeout_s, _limit_changes(options))
+    changes = _limit_changes(options)
+    return bundle_hosts(folder, options.host, options.output, timeout_s, changes, options.fleet)
 
 
 def _list(options: argparse.Namespace) -> int:

@@ -20,6 +20,7 @@ from ..record_file import MAX_RECORD_BYTES, record_text
 from ..verdict.judge import judge_fleet
 from ..verdict.limits import Limits
 from ..verdict.outcome import Report
+from ..verdict.retest import saved_peers
 from .collector import without_gc
 from .page.digest import HostDigest
 from .reading import Reading, Request, Source, read_all, record_from
@@ -161,10 +162,12 @@ class RunFolder:
                 raise UsageError(
                     f"{source.path} is a second record of {reading.examined.host}; keep one"
                 )
-        peers = {reading.examined.host: reading for reading in readings[len(own) :]}
-        examined, others = ([r.examined for r in each.values()] for each in (hosts, peers))
-        digests = {name: r.digest for name, r in (peers | hosts).items() if r.digest}
-        return Judged(judge_fleet(examined, limits, others), digests)
+        examined = [reading.examined for reading in hosts.values()]
+        others = {reading.examined.host: reading for reading in readings[len(own) :]}
+        peers = saved_peers(examined, [reading.examined for reading in others.values()])
+        used = {peer.host: others[peer.host] for peer in peers} | hosts
+        digests = {name: reading.digest for name, reading in used.items() if reading.digest}
+        return Judged(judge_fleet(examined, limits, peers), digests)
 
     def records_of(self, hosts: Collection[str]) -> Iterator[Record]:
         """One at a time, with those that were copied into the folder."""

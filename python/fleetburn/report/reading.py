@@ -18,7 +18,8 @@ from ..boot import made_here
 from ..errors import FormatError
 from ..record import Boot, Problem, Record, record_of_problem
 from ..record_file import read_record
-from ..verdict.judge import Examined, examine
+from ..verdict.examined import Examined
+from ..verdict.judge import examine
 from ..verdict.limits import Limits
 from .page.digest import HostDigest, digest
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..record import GpuRecord, Health, Record
 from . import (
@@ -21,9 +21,10 @@ from . import (
     thermal,
     vote,
 )
+from .examined import Examined
 from .finding import VERDICTS, Finding, HostFinding
 from .host_report import host_figures, with_findings
-from .host_speeds import HostSpeeds, host_speeds
+from .host_speeds import host_speeds
 from .limits import Limits
 from .outcome import HostReport, Report, Totals
 from .outline import outline
@@ -69,25 +70,10 @@ _FLEET_RULES = (
 )
 
 
-@dataclass(frozen=True)
-class Examined:
-    """All that is kept of a record once the rules that need no other have seen it."""
-
-    outline: Record
-    findings: tuple[Finding, ...]
-    figures: HostReport
-    speeds: HostSpeeds
-    votes: vote.Votes
-
-    @property
-    def host(self) -> str:
-        return self.outline.host
-
-
 def judge(records: Sequence[Record], limits: Limits, saved: Sequence[Record] = ()) -> Report:
     """`records` holds one for each host. Those in `saved` are other hosts, and only peers."""
-    hosts, peers = ([examine(record, limits) for record in each] for each in (records, saved))
-    return judge_fleet(hosts, limits, peers)
+    hosts, others = ([examine(record, limits) for record in each] for each in (records, saved))
+    return judge_fleet(hosts, limits, saved_peers(hosts, others))
 
 
 def judge_check(record: Record, limits: Limits) -> Report:
@@ -118,11 +104,9 @@ def examine(
 
 
 def judge_fleet(
-    examined: Sequence[Examined], limits: Limits, saved: Sequence[Examined] = ()
+    examined: Sequence[Examined], limits: Limits, peers: Sequence[Examined] = ()
 ) -> Report:
     """`limits` are those by which the hosts were examined."""
-    wanted = saved_peers([each.outline for each in examined], [each.outline for each in saved])
-    peers = [each for each in saved if each.host in wanted]
     findings = {each.host: list(each.findings) for each in examined}
     for host, finding in _fleet_findings([*examined, *peers], limits):
         if host in findings:

@@ -3,23 +3,23 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ..record import Record
+from .examined import Examined
 
 
-def saved_peers(retested: Sequence[Record], saved: Sequence[Record]) -> set[str]:
+def saved_peers(retested: Sequence[Examined], saved: Sequence[Examined]) -> list[Examined]:
     """A host's own earlier burn must not vouch for it, under any name."""
-    names = {record.host for record in retested}
-    kinds = {record.simulated for record in retested}
-    uuids = {uuid for record in retested for uuid in _uuids(record)}
-    holders = Counter(uuid for record in saved for uuid in _uuids(record))
-    own = {uuid for uuid in uuids if holders[uuid] == 1}  # one that many have names no card
-    return {
-        record.host
-        for record in saved
-        if record.gpus and record.simulated in kinds
-        if record.host not in names and not _uuids(record) & own
-    }
+    names = {each.host for each in retested}
+    kinds = {each.outline.simulated for each in retested}
+    holders = Counter(uuid for each in saved for uuid in _uuids(each))
+    # A UUID that several hosts have names no card.
+    own = {uuid for each in retested for uuid in _uuids(each) if holders[uuid] == 1}
+    return [
+        each
+        for each in saved
+        if each.outline.gpus and each.outline.simulated in kinds
+        if each.host not in names and not _uuids(each) & own
+    ]
 
 
-def _uuids(record: Record) -> set[str]:
-    return {gpu.identity.uuid for gpu in record.gpus}
+def _uuids(host: Examined) -> set[str]:
+    return {gpu.identity.uuid for gpu in host.outline.gpus}

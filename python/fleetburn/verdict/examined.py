@@ -1,0 +1,22 @@
+"""All that is kept of a record once the rules that need no other have seen it."""
+
+from dataclasses import dataclass
+
+from ..record import Record
+from .finding import Finding
+from .host_speeds import HostSpeeds
+from .outcome import HostReport
+from .vote import Votes
+
+
+@dataclass(frozen=True)
+class Examined:
+    outline: Record
+    findings: tuple[Finding, ...]
+    figures: HostReport
+    speeds: HostSpeeds
+    votes: Votes
+
+    @property
+    def host(self) -> str:
+        return self.outline.host
