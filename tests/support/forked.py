@@ -6,8 +6,8 @@ A test about how processes start or end, or one that changes what they import, u
 
 import atexit
 import functools
-import importlib.metadata
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -16,7 +16,7 @@ import tempfile
 import threading
 
 from . import fork_server
-from .commands import environment, finish
+from .commands import ROOT, environment, finish
 
 
 def command(name, *arguments, cwd=None, env=None):
@@ -39,7 +39,7 @@ class _Command(fork_server.Process):
         self._outputs = [tempfile.TemporaryFile("w+") for _ in range(2)]  # noqa: SIM115
         with open(os.devnull) as nothing:  # noqa: PTH123
             files, argv = [nothing, *self._outputs], [name, *arguments]
-            super().__init__(_address(), _entry_points()[name].value, files, argv, cwd, env)
+            super().__init__(_address(), _entry_point(name), files, argv, cwd, env)
 
     def communicate(self, timeout):
         watchdog = threading.Timer(timeout, self.kill)
@@ -53,9 +53,8 @@ class _Command(fork_server.Process):
             return out.read(), err.read()
 
 
-@functools.cache
-def _entry_points():
-    return importlib.metadata.entry_points(group="console_scripts")
+def _entry_point(name):
+    return re.search(rf'^{name} = "(.*:.*)"$', (ROOT / "pyproject.toml").read_text(), re.M)[1]
 
 
 @functools.cache
