@@ -11,7 +11,7 @@ from ..plugin_utils.gathering import gather, read_order
 class ActionModule(Action):
     def act(self, args: Mapping[str, Any]) -> Result:
         order = read_order(self.variables, self._templar.template)
-        folder = Path(order.dir).expanduser().absolute()
+        folder = Path(order.dir).expanduser().resolve()
         if self._task.check_mode:
             return {"skipped": True, "msg": "check mode: nothing was downloaded"}
         folder.mkdir(parents=True, exist_ok=True)

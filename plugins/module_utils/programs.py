@@ -34,8 +34,9 @@ def run(*command: str | Path, timeout: float | None = None) -> subprocess.Comple
 
 
 def last_words(done: subprocess.CompletedProcess[str]) -> str:
-    lines = (done.stderr or done.stdout).strip().splitlines()[-_ERROR_LINES:]
-    return " ".join(lines)[-_ERROR_CHARACTERS:]
+    lines = (done.stderr or done.stdout).strip().splitlines()
+    errors = [line for line in lines if not line.startswith("WARNING")]  # pip's are many and long
+    return " ".join((errors or lines)[-_ERROR_LINES:])[-_ERROR_CHARACTERS:]
 
 
 def must(complaint: str, *command: str | Path) -> None:

@@ -31,8 +31,10 @@ class UnsafeFolder(OSError):
 def use_own_home() -> None:
     """Makes `~` this user's home, where `become` has kept the login user's. Call it first."""
     with contextlib.suppress(KeyError, OSError):
-        if Path.home().stat().st_uid != os.geteuid():
-            os.environ["HOME"] = pwd.getpwuid(os.geteuid()).pw_dir
+        if Path(os.environ["HOME"]).stat().st_uid == os.geteuid():
+            return
+    with contextlib.suppress(KeyError):  # a container's user may have no entry
+        os.environ["HOME"] = pwd.getpwuid(os.geteuid()).pw_dir
 
 
 def private_folder(state_dir: Path, *names: str) -> Path:

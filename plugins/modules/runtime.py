@@ -142,6 +142,7 @@ class Preparation:
             library = self.library(python)
         else:
             base = find_python() or self.newer_python()
+            os.umask(0o077)  # not sooner, or the package manager would have it too
             library = self.library(base.path)
             python = self.venv(base) / "bin/python"
         return {"python": str(python), "library": str(library)}
@@ -229,7 +230,6 @@ class Preparation:
 
     def build(self, base: Python, venv: Path) -> None:
         params, folder = self.params, Path(self.params["folder"] or "")
-        os.umask(0o077)  # not sooner, or the package manager would have it too
         without_pip = ["--without-pip"] * bool(params["pip"])
         must("no virtual environment could be made", base.path, "-m", "venv", *without_pip, venv)
         pip = [str(folder / params["pip"] / "pip")] if params["pip"] else ["-m", "pip"]

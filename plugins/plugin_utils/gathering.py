@@ -11,7 +11,7 @@ import platform
 import subprocess
 import sys
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -89,13 +89,17 @@ def gather(folder: Path, target: Target, lines: list[str]) -> set[Path]:
     for path in folder.glob("*.whl"):
         if not zipfile.is_zipfile(path):  # cut short
             path.unlink()
-    wheels, seen, wanted = set(), set(), target.wanted(lines)
+    wheels: set[Path] = set()
+    seen, wanted = set(), target.wanted(lines)
     while wanted:
         seen |= set(map(str, wanted))
-        _download(folder, target, [each for each in wanted if not _find(folder, target, each)])
+        missing = [each for each in wanted if not _find(folder.iterdir(), target, each)]
+        _download(folder, target, missing)
         further = []
         for requirement in wanted:
-            wheel = _find(folder, target, requirement)
+            # A pin that was met comes before a newer version that other machines need.
+            wheel = _find(wheels, target, requirement)
+            wheel = wheel or _find(folder.iterdir(), target, requirement)
             if not wheel:
                 raise UsageError(f"pip gave no wheel of {requirement} for {target}")
             wheels.add(wheel)
@@ -105,10 +109,11 @@ def gather(folder: Path, target: Target, lines: list[str]) -> set[Path]:
     return wheels
 
 
-def _find(folder: Path, target: Target, requirement: Requirement) -> Path | None:
-    for name in target.suitable(requirement, (path.name for path in folder.iterdir())):
-        if target.python in SpecifierSet(_metadata(folder / name).get("Requires-Python", "")):
-            return folder / name
+def _find(files: Iterable[Path], target: Target, requirement: Requirement) -> Path | None:
+    by_name = {path.name: path for path in files}
+    for name in target.suitable(requirement, by_name):
+        if target.python in SpecifierSet(_metadata(by_name[name]).get("Requires-Python", "")):
+            return by_name[name]
     return None
 
 

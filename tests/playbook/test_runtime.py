@@ -175,8 +175,8 @@ class TestWithNoNetwork:
         assert not list(offline.remote_tmp.rglob("*.whl"))
 
     def test_what_was_made_is_private(self, offline):
-        made = [offline.state, *offline.state.glob("*/*"), *offline.state.glob("*/*/*/*")]
-        assert not [path for path in made if path.stat().st_mode & 0o077]
+        made = [offline.state, *offline.state.rglob("*")]
+        assert not [path for path in made if not path.is_symlink() and path.stat().st_mode & 0o066]
 
     def test_a_prepared_host_costs_one_call_and_is_not_changed(self, offline):
         assert offline.first["real"]["changed"]

@@ -106,9 +106,11 @@ def test_a_strangers_link_is_refused_and_a_users_own_group_may_write(tmp_path):
 
 @as_root
 def test_the_login_users_home_is_not_the_become_users(tmp_path, monkeypatch):
+    own = Path(pwd.getpwuid(0).pw_dir)
     for home, expected in (
         (tmp_path, tmp_path),
-        (folder(tmp_path / "login", 0o755, STRANGER), Path(pwd.getpwuid(0).pw_dir)),
+        (folder(tmp_path / "login", 0o755, STRANGER), own),
+        (tmp_path / "out/of/sight", own),
     ):
         monkeypatch.setenv("HOME", str(home))
         state_dir.use_own_home()
