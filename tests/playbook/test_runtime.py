@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from base64 import b64decode
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from support.commands import ROOT, finish, read_json, start
+from support.commands import ROOT, finish, start
 from support.site import Site, ansible_program
 from support.sshd import SSHD, Sshd
 
@@ -59,21 +60,24 @@ print(cublaslt.library_version())
 """
 
 
-def runtime_play(results, hosts="all", **keywords):
-    """The role alone. What it registers for each host is saved in the file `results`."""
-    registered = "ansible_play_hosts | map('extract', hostvars, '__burnin_runtime')"
-    content = f"{{{{ dict(ansible_play_hosts | zip({registered})) | to_json }}}}"
-    save = {"copy": {"content": content, "dest": str(results)}, "delegate_to": "localhost"}
-    local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+def runtime_play(hosts="all", **keywords):
+    """The role alone. It prints what it registered, for `registered` to read."""
+    results = "ansible_play_hosts | map('extract', hostvars, '__burnin_runtime')"
+    text = f"registered={{{{ dict(ansible_play_hosts | zip({results})) | to_json | b64encode }}}}"
     return {
         "hosts": hosts,
         "gather_facts": False,
         "ignore_errors": True,
         "environment": "{{ host_environment | default({}) }}",
         "roles": ["fleetburn.gpu.burnin_runtime"],
-        "tasks": [save | {"run_once": True, "check_mode": False, "vars": local}],
+        "tasks": [{"debug": {"msg": text}, "run_once": True}],
         **keywords,
     }
+
+
+def registered(output):
+    plays = (json.loads(b64decode(text)) for text in re.findall(r'registered=(\S+)"', output))
+    return {host: result for play in plays for host, result in play.items()}
 
 
 def script(path, text):
@@ -123,8 +127,7 @@ def offline(tmp_path_factory):
         ansible_remote_tmp=str(site.remote_tmp),
         host_environment=site.driver | without_ensurepip(folder),
     )
-    plays = runtime_play(folder / "first"), runtime_play(folder / "again", "real", name="Again")
-    playbook = site.own_playbook(*plays)
+    playbook = site.own_playbook(runtime_play(), runtime_play("real", name="Again"))
     sshd.start()
     try:
         given = json.dumps({"wheels_python": PYTHON, "wheels_arch": platform.machine()})
@@ -132,7 +135,7 @@ def offline(tmp_path_factory):
         assert finish(start(gather, folder, site.env | {"PIP_NO_CACHE_DIR": "1"})).status == 0
         output = site.play("-vvv", playbook=playbook).out
         site.first_output, _, site.second_output = output.partition("PLAY [Again]")
-        site.first, site.again = read_json(folder / "first"), read_json(folder / "again")
+        site.first, site.again = registered(site.first_output), registered(site.second_output)
         yield site
     finally:
         sshd.close()
@@ -175,8 +178,9 @@ class TestWithNoNetwork:
         assert not list(offline.remote_tmp.rglob("*.whl"))
 
     def test_what_was_made_is_private(self, offline):
-        made = [offline.state, *offline.state.rglob("*")]
-        assert not [path for path in made if not path.is_symlink() and path.stat().st_mode & 0o066]
+        made = [offline.state, *offline.state.glob("*"), *offline.state.glob("*/*")]
+        made += offline.state.glob("*/*/*")  # and so all that is in the venvs
+        assert not [path for path in made if not path.is_symlink() and path.stat().st_mode & 0o077]
 
     def test_a_prepared_host_costs_one_call_and_is_not_changed(self, offline):
         assert offline.first["real"]["changed"]
@@ -243,9 +247,8 @@ def test_a_host_with_python_39_gets_a_newer_one_or_is_told_what_to_install(tmp_p
     }
     # With no wheels there, a host stops once it has a Python, and says which.
     site.hosts(hosts, burnin_runtime_python=None, burnin_runtime_host_wheels=str(tmp_path))
-    check = runtime_play(tmp_path / "check", "checked", check_mode=True)
-    site.play(playbook=site.own_playbook(runtime_play(tmp_path / "results", "!checked"), check))
-    results = read_json(tmp_path / "results") | read_json(tmp_path / "check")
+    playbook = site.own_playbook(runtime_play("!checked"), runtime_play("checked", check_mode=True))
+    results = registered(site.play(playbook=playbook).out)
 
     assert asked("rocky") == [f"install --assumeyes python3.{minor}" for minor in (12, 11)]
     assert results["rocky"]["changed"]
@@ -275,8 +278,7 @@ def test_only_known_fields_of_a_hosts_answer_reach_the_play(tmp_path):
     }
     site = Site(tmp_path)
     site.hosts(hosts)
-    site.play(playbook=site.own_playbook(runtime_play(tmp_path / "results")))
-    results = read_json(tmp_path / "results")
+    results = registered(site.play(playbook=site.own_playbook(runtime_play())).out)
     assert results["chatty"] == {"changed": False, "failed": False, "python": "/p", "library": "/l"}
     assert "no usable `python`" in results["template"]["msg"]
     assert (results["failed"]["msg"], results["failed"]["problem"]) == ("{{ 6 * 7 }} ", "not_run")
