@@ -10,6 +10,11 @@ from ..plugin_utils.job_action import JobAction
 from ..plugin_utils.live import failure_lines
 from ..plugin_utils.polling import Poll
 
+_ALREADY_OVER = (
+    "nothing was started, since its last burn has ended and awaits its report: run the playbook "
+    "fleetburn.gpu.collect, or add -e burnin_restart=true"
+)
+
 
 class ActionModule(JobAction):
     def act(self, args: Mapping[str, Any]) -> Result:
@@ -57,5 +62,7 @@ class ActionModule(JobAction):
         state = self.job
         if self._task.check_mode:
             state = replace(state, failures=self.beyond_check_mode(state.failures))
-        silent = ["it does not answer"] * (state.status == "unreachable")
-        return "; ".join([*silent, *failure_lines(self.host, state.failures)])
+        complaints = ["it does not answer"] * (state.status == "unreachable")
+        if state.home and self.host not in self.starting_hosts:
+            complaints.append(_ALREADY_OVER)
+        return "; ".join([*complaints, *failure_lines(self.host, state.failures)])

@@ -7,14 +7,16 @@ from typing import Any
 
 from ansible import constants
 
+from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
 from ...python.fleetburn.record import Problem, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder
 from ...python.fleetburn.report.wording import utc
-from ..plugin_utils.base import CHECK_MODE, Action, Result, say
+from ..plugin_utils.base import CHECK_MODE, IDS_NAME, Action, Result, say
 from ..plugin_utils.jobs import Jobs
 from ..plugin_utils.live import hosts_in_words, some_of
-from ..plugin_utils.roster import STARTING_MODES, Roster, left_out, roster_of
+from ..plugin_utils.opening import Opened, enter, open_folder
+from ..plugin_utils.roster import Roster, left_out, roster_of
 
 _DROPPED = Problem("not_run", "it failed, or was unreachable, before the burn began")
 
@@ -23,7 +25,7 @@ class ActionModule(Action):
     def act(self, args: Mapping[str, Any]) -> Result:
         roster = roster_of(self)
         roster.refuse_conflicts()
-        idle = self.mode not in STARTING_MODES and not roster.rejoined
+        idle = not roster.starts and not roster.rejoined
         if idle and self.mode == "collect":
             raise UsageError("no host that answered has a burn that awaits its report")
         in_play = {*self.variables["ansible_play_hosts"]}
@@ -32,29 +34,33 @@ class ActionModule(Action):
         if self._task.check_mode or idle:
             folder = RunFolder.begin(scratch, [*roster.places, *dropped], self.planned.limits)
             for host, place in roster.places.items():
-                if place.state.seen or place.state.live:
+                if place.state.status != "waiting" and not place.problem:
                     silent = roster.looks[host].problem
                     roster.places[host] = left_out(place.state, silent or CHECK_MODE)
         else:
-            folder, fleet = roster.open(dropped, self.variables.get("ansible_limit"))
-            _announce(roster, folder, fleet)
+            opened = open_folder(roster, dropped, self.variables.get("ansible_limit"))
+            folder = opened.folder
+            _announce(roster, opened)
         jobs = Jobs(folder)
-        roster.enter(jobs)
+        enter(roster, jobs)
         for host in dropped:
             if not jobs.get(host):
                 folder.save(record_of_problem(host, _DROPPED))
         states = [place.state for place in roster.places.values()]
+        (scratch / IDS_NAME).write_text(codec.dumps({state.host: state.id for state in states}))
         return {
             "id": roster.run_id,
             "folder": str(folder.path),
             "scratch": str(scratch),
             "idle": idle,
             "starting": [state.host for state in states if state.status == "waiting"],
+            "bystanders": roster.bystanders,
+            "out_of_reach": roster.out_of_reach,
             "slurm": not idle and any(state.settings.slurm.drain for state in states),
         }
 
 
-def _announce(roster: Roster, folder: RunFolder, fleet: Path | None) -> None:
+def _announce(roster: Roster, opened: Opened) -> None:
     states = [place.state for place in roster.places.values()]
     if roster.rejoined:
         hosts = [state.host for state in states if state.seen or state.live]
@@ -62,6 +68,8 @@ def _announce(roster: Roster, folder: RunFolder, fleet: Path | None) -> None:
         say(f"Attaching to the burn of {began} on {hosts_in_words(len(hosts))}: {some_of(hosts)}")
         if starting := [state.host for state in states if state.status == "waiting"]:
             say(f"Starting on {hosts_in_words(len(starting))} with no burn: {some_of(starting)}")
-    if fleet:
-        say(f"A retest: the other hosts of {fleet} count as peers")
-    say(f"This run's folder is {folder.path}")
+    if others := roster.bystanders:
+        say(f"Not in this retest: {hosts_in_words(len(others))}: {some_of(others)}")
+    if opened.fleet:
+        say(f"The other hosts of {opened.fleet} count as peers")
+    say(f"This run's folder is {opened.folder.path}")

@@ -11,18 +11,22 @@ from ansible import constants
 from ansible.utils.display import Display
 
 from ...python.fleetburn import codec
+from ...python.fleetburn.errors import UsageError
 from ...python.fleetburn.report.folder import BUNDLES_NAME, FAILED_NAME, HTML_NAME, RunFolder
 from ...python.fleetburn.report.text import summary
 from ...python.fleetburn.report.wording import printable, reasons
 from ...python.fleetburn.report.write import write_reports
 from ...python.fleetburn.verdict.outcome import HostReport, Report
-from ..plugin_utils.base import Action, Result
-from ..plugin_utils.roster import NO_BURN
+from ..plugin_utils.base import TAKEN_OVER, Action, Result
 
 
 class ActionModule(Action):
     def act(self, args: Mapping[str, Any]) -> Result:
         folder, idle = self.jobs.folder, self.this_run["idle"]
+        hosts = list(map(str, self.variables["ansible_play_batch"]))
+        if len(self.jobs.of(hosts)) < len(hosts):
+            raise UsageError(TAKEN_OVER)
+        self._out_of_reach = set(map(str, self.this_run["out_of_reach"]))
         if self._task.check_mode:
             report = folder.judge({})
             ready = sum(self._is_ready(host) for host in report.hosts.values())
@@ -59,8 +63,8 @@ class ActionModule(Action):
 
     def _is_bad(self, name: str, host: HostReport) -> bool:
         if self.mode == "stop" and host.verdict == "incomplete":  # as it was asked to be
-            state, messages = self.jobs.get(name), [finding.message for finding in host.findings]
-            if (state and state.home) or messages == [NO_BURN.detail]:
+            state = self.jobs.get(name)
+            if state and (state.home or not (state.seen or name in self._out_of_reach)):
                 return False
         return host.verdict in ("fail", "incomplete") and not self._is_ready(host)
 

@@ -20,6 +20,7 @@ class ActionModule(Action):
     def act(self, args: Mapping[str, Any]) -> Result:
         roster = roster_of(self)
         idle = [host for host, place in roster.places.items() if place.problem == NO_BURN]
+        idle += roster.bystanders
         jobs = [
             _as_it_stands(place.state, roster.looks[host])
             for host, place in roster.places.items()

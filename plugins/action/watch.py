@@ -37,7 +37,8 @@ class ActionModule(Action):
             announced.update(_key(job, finding) for finding in new)
             lines += failure_lines(job.host, new)
         say(*lines, progress_line(jobs, now))
-        if self.mode == "start" and not any(_is_starting(job, now) for job in jobs):
+        # Only after a sweep, which tells a burn that runs from one that is over.
+        if self.mode == "start" and memory.sweeps and not any(_is_starting(j, now) for j in jobs):
             say("The burn goes on alone. The playbook fleetburn.gpu.collect gives the verdict")
             return {"done": True}
 

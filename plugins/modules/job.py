@@ -135,6 +135,16 @@ def driver() -> str:
     return version[0] if version else ""
 
 
+def jobs_folder(state_dir: Path, name: str) -> Path:
+    """With the machine's own name, since hosts that share a home may all be `localhost`."""
+    own = state_dir / "jobs" / folder_name(name, socket.gethostname().split(".")[0])
+    if own.exists():
+        return own
+    # DHCP or cloud-init may have renamed it since the burn began.
+    owners, this = own.parent.glob(f"{own.name.rpartition('-')[0]}-*/owner"), f"{name} {boot_id()}"
+    return next((owner.parent for owner in owners if text(owner) == this), own)
+
+
 def is_running(job: Path) -> bool:
     """The job holds this lock for as long as it lives. Unlike a PID, that cannot go stale."""
     # But for NFS, whose server may hold the locks of a host that has restarted.
@@ -164,6 +174,7 @@ def launch(module: AnsibleModule, job: Path) -> None:
     (job / "job.json").write_text(json.dumps(spec))
     (job / "alive").write_text(boot_id())
     # Before the launch, so that no burn runs that a later look would miss.
+    (job.parent / "owner").write_text(f"{params['name']} {boot_id()}", encoding="utf-8")
     (job.parent / "latest").write_text(params["id"])
     with (job / "alive").open("a") as lock, (job / "log").open("w") as log:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -213,8 +224,7 @@ def describe(job: Path, job_id: str, with_spec: bool) -> dict[str, Any]:
 def carry_out(module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     state, state_dir = params["state"], Path(params["state_dir"]).absolute()
-    # With the machine's own name, since hosts that share a home may all be `localhost`.
-    jobs = state_dir / "jobs" / folder_name(params["name"], socket.gethostname().split(".")[0])
+    jobs = jobs_folder(state_dir, params["name"])
     job_id = params["id"] or text(jobs / "latest")
     job = jobs / folder_name(job_id)
     if state == "started":

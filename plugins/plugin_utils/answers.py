@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from ...python.fleetburn import codec
 from ...python.fleetburn.errors import FormatError
 from ...python.fleetburn.host.job_spec import JobSpec, Outlook
+from ...python.fleetburn.plan.values import MAX_DURATION_S
 from ...python.fleetburn.progress import Progress
 from ...python.fleetburn.record import Problem, Record
 from ...python.fleetburn.record_file import MAX_RECORD_BYTES, parse_record
@@ -17,6 +18,7 @@ from ...python.fleetburn.record_file import MAX_RECORD_BYTES, parse_record
 T = TypeVar("T")
 
 _MAX_ANSWER_CHARACTERS = 4 * 2**20
+_SLOWEST, _LONGEST_S = 0.01, 2 * MAX_DURATION_S  # beyond any plan of ours
 _ID = re.compile(r"[A-Za-z0-9-]{1,64}")
 
 
@@ -34,7 +36,10 @@ class HostJob:
 
     def read_spec(self) -> JobSpec | None:
         spec = _or_none(JobSpec, self.spec)
-        return spec if spec and _ID.fullmatch(spec.run_id) else None
+        if not (spec and _ID.fullmatch(spec.run_id)):
+            return None
+        speed = spec.plan.simulation.speed if spec.plan.simulation else 1
+        return spec if speed >= _SLOWEST and 0 < spec.plan.duration_s < _LONGEST_S else None
 
     def read_progress(self) -> Progress | None:
         return _or_none(Progress, self.progress)

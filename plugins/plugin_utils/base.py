@@ -24,6 +24,8 @@ Result = dict[str, Any]
 
 # Where the role registers the results of `plan`, `look` and `begin`.
 PLANNED, LOOKED, RUN = "__burnin_planned", "__burnin_looked", "__burnin_run"
+IDS_NAME = "ids.json"  # in the playbook's scratch folder: each host's job
+TAKEN_OVER = "another playbook has taken over this run's folder; run this one again to attach"
 CHECK_MODE = Problem("not_run", "check mode: it is ready, and nothing was burned")
 
 
@@ -69,13 +71,14 @@ class Action(ActionBase):  # type: ignore[misc]
 
     @functools.cached_property
     def jobs(self) -> Jobs:
-        return Jobs(RunFolder(Path(self.this_run["folder"])))
+        ids = codec.parse_json(Path(self.this_run["scratch"], IDS_NAME).read_bytes())
+        return Jobs(RunFolder(Path(self.this_run["folder"])), ids)
 
     @property
     def job(self) -> JobState:
         if state := self.jobs.get(self.host):
             return state
-        raise UsageError(f"{self.jobs.folder.jobs} has lost this host; run the playbook again")
+        raise UsageError(TAKEN_OVER)
 
     @functools.cached_property
     def settings(self) -> Settings:

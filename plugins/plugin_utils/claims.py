@@ -4,15 +4,19 @@ The host knows best. Where it is silent, or has lost its files, the controller's
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
+from ...python.fleetburn.host.job_spec import JobSpec
 from ...python.fleetburn.plan.model import Plan
 from ...python.fleetburn.report.folder import RunFolder
 from ...python.fleetburn.report.wording import clock_time, utc
-from .answers import Look
+from .answers import Answer, HostJob, Look
 from .jobs import Jobs, JobState, status_of
 from .settings import Settings, going_on_with
+
+_RESTART = "To end it and burn anew, add -e burnin_restart=true"
+_WAYS_OUT = f"To have that burn's report, run the playbook fleetburn.gpu.collect. {_RESTART}"
 
 
 @dataclass(frozen=True)
@@ -24,12 +28,22 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Conflict:
+    """Why a burn does not answer today's question."""
+
+    reason: str
+    advice: str = _WAYS_OUT
+    can_collect: bool = True
+    can_restart: bool = True
+
+
+@dataclass(frozen=True)
 class Claim:
     state: JobState  # with which to follow it
     is_open: bool  # it runs, or no report has it yet
     note: Note | None  # about this same job
-    conflict: str | None = None  # why it does not answer today's question
-    in_reach: bool = True
+    conflict: Conflict | None = None
+    job: HostJob | None = None  # None: it rests on the note alone
 
 
 def latest_notes(hosts: Sequence[str], folders: Sequence[RunFolder]) -> dict[str, Note]:
@@ -41,74 +55,80 @@ def latest_notes(hosts: Sequence[str], folders: Sequence[RunFolder]) -> dict[str
     return notes
 
 
-def claim_of(host: str, settings: Settings, look: Look, notes: Mapping[str, Note]) -> Claim | None:
-    note, job, answer = notes.get(host), look.job, look.answer
-    if note and job and note.state.id == job.id:
-        return _told_by_the_host(host, settings, look, note)
-    if note and note.state.live and not note.state.reported and note.state.address == look.address:
-        state = _resumed(note.state, settings, look)
-        if answer and answer.state_dir != state.state_dir:
-            where = (
-                f"it keeps a burn in {state.state_dir}, and this playbook looks in "
-                f"{answer.state_dir}; give the same user, --become and burnin_state_dir"
-            )
-            return Claim(state, True, note, where, in_reach=False)
-        if not job:
-            return Claim(state, True, note, _other_plan(state, settings.plan))
-    return _told_by_the_host(host, settings, look, None)
-
-
-def _told_by_the_host(host: str, settings: Settings, look: Look, note: Note | None) -> Claim | None:
-    answer, job, now = look.answer, look.job, time.time()
+def claim_of(host: str, settings: Settings, look: Look, note: Note | None) -> Claim | None:
+    job, answer = look.job, look.answer
+    if note and not (job and note.state.id == job.id):
+        if claim := _from_the_note(note, settings, look):
+            return claim
+        note = None
     if not (answer and job):
         return None
     # A host may have been out of reach just when it was to be told.
     reported = job.collected or bool(note and note.state.reported and note.state.home)
-    is_open = job.running or not reported
-    spec, progress, outlook = job.read_spec(), job.read_progress(), job.read_outlook()
+    is_open, spec = job.running or not reported, job.read_spec()
     state = JobState(host, "unknown", job.id, settings, look.address, state_dir=answer.state_dir)
     if spec is None:
-        return Claim(state, is_open, None, "it has a burn whose job.json is unreadable", False)
+        unreadable = Conflict("it has a burn whose job.json is unreadable", _RESTART, False)
+        return Claim(state, is_open, None, unreadable, job)
     if note:
-        state = _resumed(note.state, settings, look)
+        state = resumed(note.state, settings)
     else:
-        state = replace(
-            state,
-            run_id=spec.run_id,
-            settings=replace(settings, plan=spec.plan),
-            boot_id=spec.boot_id,
-            python=spec.python,
-            library=spec.library,
-            starts_at=spec.start_at,
-        )
+        state = replace(state, run_id=spec.run_id, settings=replace(settings, plan=spec.plan))
     if not state.home:
-        if progress and not job.running:
-            progress = replace(progress, phase="ended")
-        left_s = progress.real_seconds_left if progress else spec.plan.real_duration_s
-        state = replace(
-            state,
-            status=status_of(progress),
-            seen=True,
-            ends_at=now + left_s * job.running,
-            advanced_at=now,
-            progress=progress,
-            failures=outlook.failures,
+        state = _as_the_host_has_it(state, job, spec)
+    conflict = _other_driver(state, answer, job, spec) or _other_plan(state, settings.plan)
+    return Claim(state, is_open, note, conflict, job)
+
+
+def resumed(state: JobState, settings: Settings) -> JobState:
+    return replace(state, settings=going_on_with(state.settings, settings), reported=False)
+
+
+def _from_the_note(note: Note, settings: Settings, look: Look) -> Claim | None:
+    if not note.state.live or note.state.reported or note.state.address != look.address:
+        return None
+    state, answer = resumed(note.state, settings), look.answer
+    if answer and answer.state_dir != state.state_dir:
+        is_over = time.time() > state.ends_at
+        where = Conflict(
+            f"it keeps a burn in {state.state_dir}, and this playbook looks in {answer.state_dir}",
+            "Give the same user, --become and burnin_state_dir" + f". {_RESTART}" * is_over,
+            can_collect=False,
+            can_restart=is_over,
         )
-    conflict = _other_plan(state, settings.plan)
+        return Claim(state, True, note, where)
+    if not answer:
+        state = replace(state, status="unreachable", silent_since=time.time())
+    return None if look.job else Claim(state, True, note, _other_plan(state, settings.plan))
+
+
+def _as_the_host_has_it(state: JobState, job: HostJob, spec: JobSpec) -> JobState:
+    progress, now = job.read_progress(), time.time()
+    if progress and not job.running:
+        progress = replace(progress, phase="ended")
+    return replace(
+        state,
+        status=status_of(progress),
+        seen=True,
+        boot_id=spec.boot_id,
+        python=spec.python,
+        library=spec.library,
+        starts_at=state.starts_at or spec.start_at,
+        ends_at=now + state.seconds_left(progress) * job.running,
+        advanced_at=now,
+        progress=progress,
+        failures=job.read_outlook().failures,
+    )
+
+
+def _other_driver(state: JobState, answer: Answer, job: HostJob, spec: JobSpec) -> Conflict | None:
     # A restart that left the host with no driver at all is the burn's own finding.
-    if answer.driver != spec.driver and (answer.driver or outlook.ended):
-        conflict = (
-            f"its burn of {utc(state.starts_at)} ran with driver {spec.driver or 'none'}, "
-            f"and it now has {answer.driver or 'none'}"
-        )
-    return Claim(state, is_open, note, conflict)
-
-
-def _resumed(state: JobState, settings: Settings, look: Look) -> JobState:
-    state = replace(state, settings=going_on_with(state.settings, settings), reported=False)
-    if state.home or look.answer:
-        return state
-    return replace(state, status="unreachable", silent_since=time.time())
+    if answer.driver == spec.driver or not (answer.driver or job.read_outlook().ended):
+        return None
+    return Conflict(
+        f"its burn of {utc(state.starts_at)} ran with driver {spec.driver or 'none'}, "
+        f"and it now has {answer.driver or 'none'}"
+    )
 
 
 def same_plan(one: Plan, other: Plan) -> bool:
@@ -121,10 +141,10 @@ def _differences(one: Plan, other: Plan) -> list[str]:
     return [name for name in names if getattr(one, name) != getattr(other, name)]
 
 
-def _other_plan(state: JobState, wanted: Plan) -> str | None:
+def _other_plan(state: JobState, wanted: Plan) -> Conflict | None:
     plan = state.settings.plan
     if not (differences := _differences(plan, wanted)):
         return None
     had, asked = (f"{each.profile}, {clock_time(each.duration_s)}" for each in (plan, wanted))
     how = f"{had}, not {asked}" if had != asked else f"it differs in {', '.join(differences)}"
-    return f"its burn of {utc(state.starts_at)} has another plan ({how})"
+    return Conflict(f"its burn of {utc(state.starts_at)} has another plan ({how})")

@@ -2,7 +2,7 @@
 
 import contextlib
 import fcntl
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +17,7 @@ from .settings import Settings
 Status = Literal["waiting", "preparing", "burning", "unreachable", "ended"]
 
 _RECORD_EVERY_S = 600
+_LONGEST_LEAD_S = 86400
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,15 @@ class JobState:
     def live(self) -> bool:
         return self.status not in ("waiting", "ended")
 
+    def seconds_left(self, progress: Progress | None) -> float:
+        """By the host's word, but never so long that a lost host is waited for without end."""
+        duration_s = self.settings.plan.real_duration_s
+        return (
+            min(progress.real_seconds_left, duration_s + _LONGEST_LEAD_S)
+            if progress
+            else duration_s
+        )
+
     def wants_record(self, now: float) -> bool:
         stale = self.record_at is None or now > self.record_at + _RECORD_EVERY_S
         return stale or len(self.failures) > self.failures_in_record
@@ -61,14 +71,16 @@ def status_of(progress: Progress | None) -> Status:
 
 
 class Jobs:
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
+    def __init__(self, folder: RunFolder, ids: Mapping[str, str] | None = None) -> None:
+        """With `ids`, each host's job must be that one: a newer run may take over the folder."""
+        self.folder, self._ids = folder, ids
 
     def get(self, host: str) -> JobState | None:
         try:
-            return codec.loads(JobState, (self.folder.jobs / _name(host)).read_bytes())
+            state = codec.loads(JobState, (self.folder.jobs / _name(host)).read_bytes())
         except (OSError, FormatError):  # the host itself still knows of its job
             return None
+        return state if self._ids is None or self._ids.get(host) == state.id else None
 
     def of(self, hosts: Iterable[str]) -> list[JobState]:
         return [state for host in hosts if (state := self.get(host))]

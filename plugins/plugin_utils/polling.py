@@ -1,5 +1,6 @@
 """What one poll's answer, or its absence, does to a host's state and record."""
 
+import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +10,7 @@ from ...python.fleetburn.errors import FormatError
 from ...python.fleetburn.record import Problem, Record, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder
 from ...python.fleetburn.verdict.completion import power_and_heat
+from ...python.fleetburn.verdict.finding import Finding
 from ...python.fleetburn.verdict.so_far import failures_so_far
 from .answers import Answer, HostJob, answer_in, unpack_record
 from .base import problem_of
@@ -43,10 +45,10 @@ class Poll:
     def _missed(self, problem: Problem) -> JobState:
         """The burn needs no connection, so a host may rejoin until well after its planned end."""
         state = self._state
-        if state.status != "unreachable":
-            return replace(state, status="unreachable", silent_since=self._now)
-        # The wait counts from the first miss too: the controller may have been asleep.
         due_at = state.ends_at if state.seen and not self._stopping else 0
+        # The wait begins with a miss after that end: the controller may have been asleep.
+        if state.status != "unreachable" or state.silent_since < due_at <= self._now:
+            return replace(state, status="unreachable", silent_since=self._now)
         if self._now < max(due_at, state.silent_since) + state.settings.host_timeout:
             return state
         if problem.kind == "unreachable" and state.seen:
@@ -62,8 +64,8 @@ class Poll:
             self._folder.save(record)
             state = replace(state, record_at=now, failures_in_record=len(state.failures))
         if progress and progress != state.progress:
-            left_s = min(progress.real_seconds_left, self._plan.real_duration_s + 86400)
-            return replace(state, ends_at=now + left_s, advanced_at=now, progress=progress)
+            ends_at = now + state.seconds_left(progress)
+            return replace(state, ends_at=ends_at, advanced_at=now, progress=progress)
         if now - state.advanced_at > STUCK_AFTER_S:
             self.is_stuck, self._state = True, state
             detail = f"the burn gave no sign of life for {STUCK_AFTER_S} s"
@@ -116,7 +118,10 @@ class Poll:
 
     def _end(self, record: Record, home: bool) -> JobState:
         self._folder.save(record)
-        failures = failures_so_far(record, self._state.settings.limits)
+        failures: tuple[Finding, ...] = ()
+        # For numbers beyond all sense, which the report will call a bad record.
+        with contextlib.suppress(ArithmeticError, LookupError, ValueError):
+            failures = failures_so_far(record, self._state.settings.limits)
         return replace(self._state, status="ended", home=home, failures=failures, record_at=None)
 
     def _last_seen(self) -> str:

@@ -22,6 +22,7 @@ class Settings:
     limits: Limits
     runtime: RuntimeSettings
     slurm: SlurmSettings
+    given: tuple[str, ...]  # the fields of `limits` and `slurm` that variables set
     state_dir: str | None = None
     restart: bool = False
     ramp_hosts: int = 16
@@ -37,12 +38,16 @@ class Settings:
 
 
 def going_on_with(saved: Settings, given: Settings) -> Settings:
-    """A burn keeps its plan, and its limits and Slurm settings unless others are given."""
+    """A burn keeps its plan, and each limit and Slurm setting that is not given anew."""
+
+    def anew(part: object) -> dict[str, Any]:
+        return {name: value for name, value in vars(part).items() if name in given.given}
+
     return replace(
         given,
         plan=saved.plan,
-        limits=saved.limits if given.limits == Limits() else given.limits,
-        slurm=saved.slurm if given.slurm == SlurmSettings() else given.slurm,
+        limits=replace(saved.limits, **anew(given.limits)),
+        slurm=replace(saved.slurm, **anew(given.slurm)),
     )
 
 
@@ -90,10 +95,12 @@ def read_settings(variables: Mapping[str, Any], template: Callable[[Any], Any]) 
     plan = make_plan({name: value(name) for name in OPTIONS}, lambda name: _PREFIX + name)
     limits, tolerance, tolerate = map(value, _LIMITS)
     changes = limit_changes(limits, tolerance, tolerate, lambda name: f"{_PREFIX}report_{name}")
+    slurm = parsed(SLURM_PARSERS, "slurm_")
     return Settings(
         plan,
         Limits(**changes),
         RuntimeSettings(**parsed(RUNTIME_PARSERS, "runtime_")),
-        SlurmSettings(**parsed(SLURM_PARSERS, "slurm_")),
+        SlurmSettings(**slurm),
+        (*changes, *slurm),
         **parsed(_PARSERS),
     )

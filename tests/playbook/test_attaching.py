@@ -9,12 +9,14 @@ import pytest
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils import timing
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils.answers import Answer, HostJob, Look
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils.jobs import Jobs
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.opening import enter, open_folder
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils.polling import Poll
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils.roster import Roster
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import read_settings
 from ansible_collections.fleetburn.gpu.python.fleetburn import codec
 from ansible_collections.fleetburn.gpu.python.fleetburn.errors import UsageError
 from ansible_collections.fleetburn.gpu.python.fleetburn.host.job_spec import JobSpec, Outlook
+from ansible_collections.fleetburn.gpu.python.fleetburn.progress import Progress
 from ansible_collections.fleetburn.gpu.python.fleetburn.record import Problem, Record
 from ansible_collections.fleetburn.gpu.python.fleetburn.record_file import record_text
 
@@ -43,9 +45,9 @@ class Fleet:
         }
         roster = Roster(mode, dict.fromkeys(looks, settings), looks)
         roster.refuse_conflicts()
-        folder, self.fleet = roster.open([], limit)
-        self.jobs, self.hosts = Jobs(folder), list(looks)
-        roster.enter(self.jobs)
+        opened = open_folder(roster, [], limit)
+        self.jobs, self.hosts, self.fleet = Jobs(opened.folder), list(roster.places), opened.fleet
+        enter(roster, self.jobs)
         return {state.host: _part(state) for state in self.jobs.of(looks)}
 
     def launch(self, *names):
@@ -79,6 +81,13 @@ class Fleet:
             self.jobs.put(replace(state := self.jobs.get(name), reported=True))
             if state.home and told:
                 self.change_job(name, collected=True)
+
+    def lose(self, name):
+        lost = Poll(self.jobs.get(name), self.jobs.folder).give_up(Problem("host_lost", "silent"))
+        self.jobs.put(lost)
+
+    def limit(self, name):
+        return codec.parse_json((self.jobs.folder.path / "run.json").read_text())["limits"][name]
 
     def problems(self, name):
         return [problem.kind for problem in self.jobs.folder.record_of(name).problems]
@@ -168,9 +177,9 @@ def test_a_host_that_restarted_without_its_driver_is_still_asked_for_its_burn(fl
 def test_another_account_does_not_start_a_second_burn(fleet):
     for name in fleet.names:
         fleet.change(name, state_dir="/other", job=None)
-    for mode in ("burnin", "stop"):
+    for mode, restart in (("burnin", False), ("burnin", True), ("stop", False)):
         with pytest.raises(UsageError, match="keeps a burn in /state, and this playbook looks in"):
-            fleet.begin(mode)
+            fleet.begin(mode, restart=restart)
 
 
 def test_hosts_of_the_same_names_elsewhere_have_no_part_in_it(fleet):
@@ -211,8 +220,7 @@ def test_the_record_of_a_burn_that_was_restarted_is_kept(fleet):
 
 def test_a_lost_host_that_returns_is_collected_and_its_fleet_is_not_passed_again(fleet):
     first = fleet.jobs.folder.path
-    lost = Poll(fleet.jobs.get("a"), fleet.jobs.folder).give_up(Problem("host_lost", "silent"))
-    fleet.jobs.put(lost)
+    fleet.lose("a")
     fleet.report()
     assert fleet.begin("collect") == BOTH_REJOIN
     assert fleet.jobs.folder.path != first
@@ -230,6 +238,122 @@ def test_hosts_that_all_failed_their_last_run_are_a_retest(fleet, only, given, i
     (first / "failed-hosts.txt").write_text("a\n")
     fleet.begin(only=only, report_fleet=given)
     assert fleet.fleet == (first if is_retest else None)
+
+
+@pytest.mark.parametrize("silent", ["", "a"])
+def test_a_run_that_another_controller_collected_answers_nothing(fleet, silent):
+    fleet.end()
+    for name in fleet.names:
+        fleet.change_job(name, collected=True)
+    assert fleet.begin(silent=silent) == {"a": "stays out" if silent else "starts", "b": "starts"}
+
+
+def test_a_host_that_another_controller_missed_brings_back_no_old_passes(fleet):
+    fleet.end()
+    fleet.change_job("b", collected=True)
+    assert fleet.begin() == {"a": "rejoins", "b": "starts"}
+
+
+@pytest.mark.parametrize(("boot_id", "part"), [("boot", "rejoins"), ("repaired", "starts")])
+def test_a_lost_host_burns_anew_if_it_has_been_off_and_never_sets_the_limits(boot_id, part):
+    fleet = Fleet("a", "b")
+    fleet.begin(report_tolerance=50)
+    fleet.launch()
+    fleet.lose("a")
+    fleet.report()
+    fleet.end("a")
+    fleet.change("a", boot_id=boot_id)
+    assert (fleet.begin(), fleet.limit("slow_percent")) == ({"a": part, "b": "starts"}, 10)
+
+
+@pytest.mark.parametrize("given", [None, "run"])
+def test_collecting_a_host_that_returned_keeps_what_was_known_of_the_silent(given):
+    fleet = Fleet("a", "b", "c")
+    fleet.begin(report_dir=given)
+    fleet.launch()
+    fleet.lose("a"), fleet.lose("b")
+    fleet.report()
+    fleet.begin("collect", silent="bc", report_dir=given)
+    assert [fleet.problems(name) for name in "bc"] == [["host_lost"], []]
+
+
+@pytest.mark.parametrize(
+    ("variables", "percent"),
+    [({}, 3), ({"report_tolerance": 10}, 10), ({"report_limits": {"retired_pages": 9}}, 3)],
+)
+@pytest.mark.parametrize("mode", ["burnin", "collect"])
+def test_a_burn_keeps_each_limit_that_is_not_given_anew(mode, variables, percent):
+    fleet = Fleet("a")
+    fleet.begin(report_tolerance=3)
+    fleet.launch()
+    fleet.begin(mode, **variables)
+    assert fleet.limit("slow_percent") == percent
+
+
+def test_a_retest_is_collected_without_its_limit_and_rerun_with_it():
+    fleet = Fleet("a", "b")
+    fleet.begin(report_dir="run")
+    fleet.launch()
+    fleet.report()
+    (listed := fleet.jobs.folder.path / "failed-hosts.txt").write_text("a\n")
+    fleet.begin("start", only="a", limit=f"@{listed}", report_dir="run")
+    fleet.launch()
+    assert listed.read_text() == "a\n"
+    assert fleet.begin("collect", report_dir="run") == {"a": "rejoins"}
+    assert [path.name for path in fleet.jobs.folder.peers.iterdir()] == ["b.json"]
+
+
+def test_part_of_a_run_has_the_rest_as_peers(fleet):
+    fleet.end()
+    fleet.poll("b")
+    fleet.begin("collect", only="a")
+    assert [path.name for path in fleet.jobs.folder.peers.iterdir()] == ["b.json"]
+
+
+def test_a_host_that_missed_a_restart_does_not_answer_with_its_old_burn(fleet):
+    assert fleet.begin(restart=True, silent="a") == {"a": "stays out", "b": "starts"}
+    fleet.launch()
+    assert fleet.begin() == {"a": "stays out", "b": "rejoins"}
+    assert fleet.begin("stop")["a"] == "rejoins"
+
+
+@pytest.mark.parametrize("first_has_ended", [False, True])
+def test_racks_that_share_a_folder_keep_their_notes(first_has_ended):
+    fleet = Fleet("a", "b")
+    for rack in fleet.names:
+        fleet.begin("start", only=rack, report_dir="run", report_tolerance=3)
+        fleet.launch()
+        if first_has_ended:
+            fleet.jobs.put(replace(fleet.jobs.get(rack), ends_at=time.time() - 1))
+    assert fleet.begin("collect", silent="ab", report_dir="run") == BOTH_REJOIN
+    assert fleet.limit("slow_percent") == 3
+
+
+def test_a_playbook_does_not_take_a_newer_runs_jobs_for_its_own():
+    fleet = Fleet("a")
+    fleet.begin(report_dir="run")
+    fleet.launch()
+    first = Jobs(fleet.jobs.folder, {"a": fleet.jobs.get("a").id})
+    assert first.get("a")
+    fleet.begin(report_dir="run", restart=True)
+    assert first.get("a") is None
+
+
+def test_a_controller_that_slept_past_the_end_gives_a_silent_host_its_time(fleet):
+    yesterday = time.time() - 86400
+    asleep = {"status": "unreachable", "silent_since": yesterday, "ends_at": yesterday + 3600}
+    fleet.jobs.put(replace(fleet.jobs.get("a"), **asleep))
+    assert fleet.poll("a", failed=True, problem="unreachable").status == "unreachable"
+
+
+def test_an_absurd_job_holds_up_only_its_own_host():
+    fleet = Fleet("a", "b")
+    fleet.begin(simulate={"speed": 7})
+    fleet.launch()
+    fleet.change_job("a", spec=fleet.answers["a"].job.spec.replace('"speed": 7', '"speed": 0'))
+    fleet.change_job("b", progress=codec.dumps(Progress(0, "burning", 0, 1, 1e12, ())))
+    assert fleet.begin("collect") == {"a": "stays out", "b": "rejoins"}
+    assert fleet.jobs.get("b").ends_at < time.time() + 2 * 86400
 
 
 def test_a_saved_fleet_that_is_no_run_is_refused():

@@ -120,7 +120,10 @@ def test_another_controller_collects_a_burn_once_and_a_restart_ends_one(tmp_path
     site = Site(tmp_path)
     site.hosts({"done": {}, "endless": A_DAY})
     assert site.play(playbook=site.playbook("start")).status == 0
+    wait_for(lambda: read_json(site.job_of("done") / "outlook.json")["ended"])
     shutil.rmtree(site.run_dir)
+    (jobs,) = site.state.glob("jobs/done-*")
+    jobs.rename(jobs.with_name("done-00000000"))  # as if the machine had had another name
 
     site.hosts({"done": {}, "endless": {"burnin_restart": "yes"}})
     assert site.play().status == 0
@@ -144,7 +147,8 @@ def test_a_retest_is_judged_against_the_saved_fleet_and_overwrites_nothing(tmp_p
     before = (site.run_dir / "report.json").read_text()
 
     site.hosts(hosts | {"mended": {}})
-    assert site.play("--limit", f"@{site.run_dir}/failed-hosts.txt").status != 0
+    site.play("--limit", f"@{site.run_dir}/failed-hosts.txt", playbook=site.playbook("start"))
+    assert site.play(playbook=site.playbook("collect")).status != 0
     assert site.verdicts() == {"slow1": "fail", "slow2": "fail", "mended": "pass"}
     assert (site.report()["saved_peers"], len(site.jobs())) == (3, 8)
     assert [path.read_text() for path in site.run_dir.glob("earlier/*/report.json")] == [before]

@@ -7,3 +7,7 @@
   register: __burnin_run
   run_once: true  # noqa: run-once[task]
   any_errors_fatal: true
+
+- name: Leave out the hosts that have no part in a retest
+  ansible.builtin.meta: end_host
+  when: inventory_hostname in __burnin_run.bystanders | default([])

@@ -1,4 +1,8 @@
 ---
+- name: Leave out the hosts that have no part in a retest
+  ansible.builtin.meta: end_host
+  when: inventory_hostname in __burnin_run.bystanders | default([])
+
 - name: Judge the fleet
   fleetburn.gpu.report:
   register: __burnin_report
