@@ -99,6 +99,7 @@ def _plain_types(kind: Any) -> frozenset[Any]:
 def _dataclass_decoder(kind: Any) -> Decoder:
     hints = typing.get_type_hints(kind)
     fields = [(name, _plain_types(hint) & _PLAIN, decoder(hint)) for name, hint in hints.items()]
+    only_stores = not hasattr(kind, "__post_init__") and not hasattr(kind, "__slots__")
 
     def decode(data: Any) -> Any:
         values = {}
@@ -113,6 +114,10 @@ def _dataclass_decoder(kind: Any) -> Decoder:
                     values[name] = decode_field(value)
                 except FormatError as error:
                     raise FormatError(f"{name}: {error}") from None
+        if len(values) == len(data) == len(fields) and only_stores:
+            built = object.__new__(kind)  # twice as fast as a frozen class's __init__
+            built.__dict__.update(values)
+            return built
         if len(values) < len(data):
             unknown = next(name for name in data if name not in values)
             raise FormatError(f"unknown field {reprlib.repr(unknown)}")

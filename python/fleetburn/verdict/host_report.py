@@ -1,6 +1,5 @@
 """Makes a host's part of the report from its record and its findings."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
@@ -68,33 +67,54 @@ def host_figures(record: Record) -> HostReport:
     )
 
 
-def _rates(gpu: GpuRecord) -> Iterable[Rate]:
+class _Repeats:
     """A stage that was repeated is given once: its slowest run, with the extremes of all."""
-    repeats: dict[Hashable, list[tuple[StageResult, Stats]]] = defaultdict(list)
+
+    def __init__(self, stage: StageResult, stats: Stats) -> None:
+        self._stage, self._stats, self._best = stage, stats, stage.best_rate or 0
+        self._minimum, self._maximum = stats.minimum, stats.maximum
+        self._worst = stage.worst_sustained_rate
+
+    def add(self, stage: StageResult, stats: Stats) -> None:
+        if (best := stage.best_rate or 0) < self._best:
+            self._stage, self._stats, self._best = stage, stats, best
+        if stats.minimum < self._minimum:
+            self._minimum = stats.minimum
+        if stats.maximum > self._maximum:
+            self._maximum = stats.maximum
+        worst = stage.worst_sustained_rate
+        if worst is not None and (self._worst is None or worst < self._worst):
+            self._worst = worst
+
+    def rate(self, gpu: int) -> Rate:
+        workload, second = self._stage.workload, self._stage.second_rate
+        return Rate(
+            gpu=gpu,
+            stage=workload.name,
+            unit=workload.unit,
+            mean=self._stats.mean,
+            minimum=self._minimum,
+            maximum=self._maximum,
+            deviation=self._stats.deviation,
+            worst_sustained=self._worst,
+            covered_bytes=workload.covered_bytes,
+            free_bytes=workload.free_bytes,
+            second_mean=second.mean if second else None,
+            peer=workload.peer,
+        )
+
+
+def _rates(gpu: GpuRecord) -> list[Rate]:
+    repeats: dict[Hashable, _Repeats] = {}
     for stage in gpu.stages:
         if stage.rate:
             workload = stage.workload
-            repeats[workload.name, workload.settings, workload.peer].append(
-                (stage, stage.rate.stats)
-            )
-    for runs in repeats.values():
-        stage, stats = min(runs, key=lambda run: run[0].best_rate or 0)
-        worsts = [worst for each, _ in runs if (worst := each.worst_sustained_rate) is not None]
-        workload = stage.workload
-        yield Rate(
-            gpu=gpu.identity.index,
-            stage=workload.name,
-            unit=workload.unit,
-            mean=stats.mean,
-            minimum=min([each.minimum for _, each in runs]),
-            maximum=max([each.maximum for _, each in runs]),
-            deviation=stats.deviation,
-            worst_sustained=min(worsts) if worsts else None,
-            covered_bytes=workload.covered_bytes,
-            free_bytes=workload.free_bytes,
-            second_mean=stage.second_rate.mean if stage.second_rate else None,
-            peer=workload.peer,
-        )
+            work = workload.name, workload.settings, workload.peer
+            if work in repeats:
+                repeats[work].add(stage, stage.rate.stats)
+            else:
+                repeats[work] = _Repeats(stage, stage.rate.stats)
+    return [each.rate(gpu.identity.index) for each in repeats.values()]
 
 
 def _gpu_report(gpu: GpuRecord, record: Record) -> GpuReport:
@@ -126,7 +146,7 @@ def _mean(parts: Iterable[Stats | None]) -> float | None:
     read = [stats for stats in parts if stats and stats.count > 0]
     if not read:
         return None
-    return round(sum(s.mean * s.count for s in read) / sum(s.count for s in read), 1)
+    return round(sum([s.mean * s.count for s in read]) / sum([s.count for s in read]), 1)
 
 
 def _worst(severities: Iterable[str]) -> Verdict:

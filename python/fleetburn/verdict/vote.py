@@ -20,14 +20,17 @@ Votes = Mapping[_Paper, list[_Voter]]
 
 def votes_of(record: Record) -> Votes:
     votes: dict[_Paper, list[_Voter]] = defaultdict(list)
+    voters: dict[Hashable, list[_Voter]] = {}
     stages = ((gpu.identity, stage) for gpu in record.gpus for stage in gpu.stages)
     for position, (gpu, stage) in enumerate(stages):
         # A stage with a wrong result fails already, and has no say.
         if stage.ballots and not stage.wrong:
             workload, card = stage.workload, (record.simulated, gpu.name, gpu.pci_id)
             work = (workload.name, workload.settings, workload.library, workload.multiprocessors)
-            paper = (card, work), tuple(map(_ANSWER, stage.ballots))
-            votes[paper].append((position, gpu.index, workload))
+            same = card, work, id(stage.ballots)  # a record's file shares those that are equal
+            if same not in voters:
+                voters[same] = votes[(card, work), tuple(map(_ANSWER, stage.ballots))]
+            voters[same].append((position, gpu.index, workload))
     return votes
 
 
