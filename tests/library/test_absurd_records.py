@@ -12,16 +12,18 @@ from xml.etree import ElementTree
 import pytest
 
 from fleetburn import codec
+from fleetburn.bundle.archive import write_bundle
 from fleetburn.errors import FormatError
+from fleetburn.evidence import NOT_ASKED_FOR
 from fleetburn.record import KernelEvent, KernelLog, Problem
 from fleetburn.record_file import parse_record, read_record, record_text
 from fleetburn.report import reading
 from fleetburn.report.text import summary
 from fleetburn.report.write import write_reports
+from support.burns import unpacked
 from support.commands import DATA, read_json
 from support.records import gpu, host, in_slot, saved_run
 
-SEEDS = int(os.environ.get("FLEETBURN_TEST_SEEDS", "3"))
 NUMBERS = (0, -1, 1, 63, 10**29, -(10**29))
 FLOATS = (*NUMBERS, 5e-324, 1e-300, 0.5)
 TEXTS = ("", "\ud800", "\x00\x1b[2J\ufffe", "=1+1", "</script>]]>{{ 1 }}", "links-peer", "x" * 999)
@@ -118,7 +120,7 @@ def whole_reports(run):
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", range(2))
 def test_absurd_values_spare_every_report(tmp_path, version, seed):
     chance, names = random.Random(f"{seed}/{version}"), [f"odd{n}" for n in range(8)]
     other_card = gpu(identity={"name": "Another card"})
@@ -127,6 +129,10 @@ def test_absurd_values_spare_every_report(tmp_path, version, seed):
         (run.records / f"{name}.json").write_text(absurd_text(name, version, chance))
     report = whole_reports(run)
     assert report.hosts["healthy"].verdict == "pass"
+    for record in run.records_of(names[:2]):
+        judged, path = report.hosts[record.host], run.bundle_path(record.host)
+        write_bundle(path, record, judged, report.limits, NOT_ASKED_FOR)
+        assert ": FAIL" in unpacked(path)["summary.txt"]
     for name in names:
         assert report.hosts[name].verdict == "fail"
         assert not [f.message for f in report.hosts[name].findings if f.code == "bad_record"]

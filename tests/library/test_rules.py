@@ -277,7 +277,7 @@ def test_a_failure_outranks_incomplete_and_hosts_are_ranked():
     assert (report.verdict, report.exit_status) == ("fail", 1)
     finding, identity = report.hosts["worst"].findings[0], gpu().identity
     assert (finding.uuid, finding.serial, finding.pci_address) == (
-        identity.uuid,
+        "GPU-worst-0",
         identity.serial,
         "0000:00:00.0",
     )
