@@ -20,5 +20,6 @@ build_ignore:
   - build
   - collections
   - fleetburn-runs
+  - fleetburn-wheels
   - scripts
   - tests

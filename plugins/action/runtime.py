@@ -16,7 +16,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...python.fleetburn.errors import FleetburnError, UsageError
 from ..plugin_utils import payload
-from ..plugin_utils.base import HostAction, Result, _deadline, _NoAnswer
+from ..plugin_utils.base import HostAction, NoAnswer, Result, deadline
 from ..plugin_utils.runtime_answer import Request, request_of, result_of
 from ..plugin_utils.wheels import choose_wheels
 
@@ -74,7 +74,7 @@ class ActionModule(HostAction):
                 return answer
             try:
                 return self._ask(**names, folder=self._upload(files), uploaded=True)
-            except (AnsibleConnectionFailure, _NoAnswer) as error:
+            except (AnsibleConnectionFailure, NoAnswer) as error:
                 self._connection._shell.tmpdir = None  # or cleaning up would try the host again
                 return {"failed": True, "problem": "unreachable", "msg": error}
             except AnsibleError as error:
@@ -94,7 +94,7 @@ class ActionModule(HostAction):
 
     def _upload(self, files: list[Path]) -> str:
         """Returns the host's temporary folder, which Ansible removes when the task ends."""
-        with _deadline(_DEADLINE_S):
+        with deadline(_DEADLINE_S):
             folder = str(self._connection._shell.tmpdir or self._make_tmp_path()).rstrip("/")
             self._transfer_data(f"{folder}/fleetburn-upload-{payload.run_name()}", "")
             sent = [self._transfer_file(str(file), f"{folder}/{file.name}") for file in files]

@@ -91,7 +91,13 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.detach import detach, release
-from ..module_utils.state_dir import DEFAULT_STATE_DIR, locked, private_folder
+from ..module_utils.state_dir import (
+    DEFAULT_STATE_DIR,
+    check_folder,
+    locked,
+    private_folder,
+    use_own_home,
+)
 
 MAX_RECORD_BYTES = 32 * 2**20 + 1  # one over the controller's limit, so that it can tell
 MAX_FILE_BYTES = 2**20
@@ -183,16 +189,17 @@ def launch(module: AnsibleModule, job: Path) -> None:
         module.warn(warning)
 
 
-def make_way(jobs: Path, stop: bool) -> None:
+def make_way(module: AnsibleModule, jobs: Path) -> None:
     before, deadline = jobs / folder_name(text(jobs / "latest")), time.monotonic() + STOP_WAIT_S
     while is_running(before):
-        if not stop:
+        if not module.params["stop"]:
             raise Busy("another burn has begun here; the playbook fleetburn.gpu.stop ends it")
         if time.monotonic() > deadline:
             raise Busy(f"its last burn did not end within {STOP_WAIT_S} s of being told to")
         (before / "stop").touch()
         time.sleep(0.1)
-    release(before)
+    if warning := release(before):
+        module.warn(warning)
 
 
 def start(module: AnsibleModule, state_dir: Path, job: Path) -> None:
@@ -202,7 +209,7 @@ def start(module: AnsibleModule, state_dir: Path, job: Path) -> None:
     if not module.check_mode:
         with locked(private_folder(state_dir, "jobs", job.parent.name)):
             if not job.exists():
-                make_way(job.parent, module.params["stop"])
+                make_way(module, job.parent)
                 launch(module, job)
 
 
@@ -224,6 +231,7 @@ def describe(job: Path, job_id: str, with_spec: bool) -> dict[str, Any]:
 def carry_out(module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     state, state_dir = params["state"], Path(params["state_dir"]).absolute()
+    check_folder(state_dir, "jobs")
     jobs = jobs_folder(state_dir, params["name"])
     job_id = params["id"] or text(jobs / "latest")
     job = jobs / folder_name(job_id)
@@ -247,6 +255,7 @@ def carry_out(module: AnsibleModule) -> dict[str, Any]:
 
 
 def main() -> None:
+    use_own_home()
     module = AnsibleModule(
         argument_spec={
             "state": {"choices": ["found", "started", "polled", "collected"], "required": True},

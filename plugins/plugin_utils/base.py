@@ -114,11 +114,11 @@ class HostAction(Action):
         """Run one of our modules. A host that does not answer fails, so that it can be rescued."""
         given = {name: value for name, value in arguments.items() if value is not None}
         try:
-            with _deadline(deadline_s):
+            with deadline(deadline_s):
                 result: Result = self._execute_module(
                     f"fleetburn.gpu.{module}", given, task_vars=self.variables
                 )
-        except (AnsibleConnectionFailure, _NoAnswer) as error:
+        except (AnsibleConnectionFailure, NoAnswer) as error:
             self._connection._shell.tmpdir = None  # or cleaning up would try the host again
             return {"failed": True, "problem": "unreachable", "msg": " ".join(str(error).split())}
         if isinstance(warnings := result.get("warnings"), list):
@@ -130,7 +130,7 @@ class HostAction(Action):
 
     def shell(self, command: str, deadline_s: float) -> str:
         """Far quicker than a module. The output is empty if the host does not answer."""
-        with contextlib.suppress(AnsibleConnectionFailure, _NoAnswer), _deadline(deadline_s):
+        with contextlib.suppress(AnsibleConnectionFailure, NoAnswer), deadline(deadline_s):
             return str(self._low_level_execute_command(command, sudoable=False)["stdout"])
         return ""
 
@@ -139,16 +139,16 @@ def say(*lines: str) -> None:
     Display().display("\n".join(f"fleetburn: {printable(line)}" for line in lines))
 
 
-class _NoAnswer(BaseException):
+class NoAnswer(BaseException):
     """Not an Exception, which the connection would catch and try again after."""
 
 
 @contextlib.contextmanager
-def _deadline(seconds: float) -> Iterator[None]:
+def deadline(seconds: float) -> Iterator[None]:
     """A host that freezes leaves its connection open, and would hold up the whole fleet."""
 
     def expire(*_: object) -> None:
-        raise _NoAnswer(f"no answer in {seconds:g} s")
+        raise NoAnswer(f"no answer in {seconds:g} s")
 
     previous = signal.signal(signal.SIGALRM, expire)
     signal.setitimer(signal.ITIMER_REAL, seconds)
