@@ -77,13 +77,18 @@ def write_page(model: Record, hosts: int, path: Path) -> tuple[float, float]:
     return statistics.median(digest_s), time.process_time() - began
 
 
-def load(browser: Browser, path: Path) -> tuple[float, float]:
-    """Seconds from opening the file until all is drawn, and to show another host."""
+def load(browser: Browser, path: Path) -> tuple[float, float, float]:
+    """Seconds from opening the file until all is drawn: by the clock, and of the page's own
+    thread, which a busy machine changes less. Then the seconds to show another host."""
     with browser.new_context(viewport=WINDOW) as context:
         tab = context.new_page()
+        tools = context.new_cdp_session(tab)
+        tools.send("Performance.enable")
         open_report(tab, path)
         tab.evaluate(PAINTED)
-        return tab.evaluate("performance.now()") / 1000, tab.evaluate(NEXT_HOST) / 1000
+        drawn_s = tab.evaluate("performance.now()") / 1000
+        metrics = {m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]}
+        return drawn_s, metrics["ThreadTime"], tab.evaluate(NEXT_HOST) / 1000
 
 
 def take_picture(browser: Browser, path: Path, picture: Path) -> None:
@@ -104,15 +109,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary, chromium() as browser:
         folder = (options.keep or Path(temporary)).resolve()
         model = soaked(folder / "soak")
-        print("HOSTS  DIGEST MS  RENDER S     MB  DRAWN S  SLOWEST S  NEXT HOST S")
+        print("HOSTS  DIGEST MS  RENDER S     MB  DRAWN S  CPU S  NEXT HOST S")
         for hosts in options.hosts:
             path = folder / f"{hosts}.html"
             digest_s, render_s = write_page(model, hosts, path)
-            drawn, switched = zip(*(load(browser, path) for _ in range(LOADS)), strict=True)
+            loads = [load(browser, path) for _ in range(LOADS)]
+            drawn_s, cpu_s, next_s = map(statistics.median, zip(*loads, strict=True))
             print(
                 f"{hosts:5}{1000 * digest_s:11.1f}{render_s:10.2f}{path.stat().st_size / 1e6:7.2f}"
-                f"{statistics.median(drawn):9.2f}{max(drawn):11.2f}"
-                f"{statistics.median(switched):13.2f}",
+                f"{drawn_s:9.2f}{cpu_s:7.2f}{next_s:13.2f}",
                 flush=True,
             )
         if options.picture:

@@ -274,3 +274,11 @@ def test_gpus_that_were_left_out_or_cut_short_are_not_covered():
         Gap("the plan named only some of the GPUs", "chosen"),
         Gap("not every GPU finished the plan", "short"),
     ]
+
+
+def test_a_long_silence_in_a_rate_is_not_drawn_over(tab, show):
+    values = (600, None, 610, None, None, None, None, 620)
+    show(host("node", [gpu(stage={"rate": replace(gpu().stages[0].rate, values=values)})]))
+    tab.get_by_label("Which rate").select_option("gemm-bf16")
+    line = tab.evaluate("[...hostView.charts.plots].at(-1).data[1].filter(v => v !== undefined)")
+    assert line == [600, 610, None, None, 620, None]

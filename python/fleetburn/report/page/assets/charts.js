@@ -43,10 +43,16 @@ async function readHistory(number) {
     rates: rates.map(([position, work, ...trace]) => ({
       name: history.works[work][0],
       variant: history.works[work][1],
-      points: points(trace, stageAt.get(position)).filter(({ value }) => value != null),
+      points: bridged(points(trace, stageAt.get(position))),
     })),
   }));
   return { ...history, stages, gpus, end };
+}
+
+/** A batch of work may outlast a step or two. A longer silence stays a gap in the line. */
+function bridged(points) {
+  const silent = (n) => points[n]?.value === null;
+  return points.filter((_, n) => !silent(n) || (silent(n - 1) && silent(n + 1)));
 }
 
 /** All rates as shares of their medians, or the one that is named in its own unit. */
@@ -58,8 +64,8 @@ function ratePoints(gpu, reported, only) {
     if (!spread?.usual || !points.length || (only && name !== only)) return [];
     const shown = points.map(({ at, value }) => ({
       at,
-      value: only ? value : (100 * value) / spread.usual,
-      text: `${+value.toPrecision(3)} ${spread.unit}`,
+      value: only || value == null ? value : (100 * value) / spread.usual,
+      text: `${+value?.toPrecision(3)} ${spread.unit}`,
     }));
     // A null ends the line, so that it does not join two stages.
     return [...shown, { at: points.at(-1).at + 1e-3, value: null }];
