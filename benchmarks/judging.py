@@ -161,7 +161,7 @@ def measure(folder: Path) -> tuple[float, float, float]:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             note_peaks(process.pid, peaks)
-            time.sleep(0.02)
+            time.sleep(0.05)
     took, after = time.monotonic() - began, os.times()
     cpu_s = (
         after.children_user + after.children_system - before.children_user - before.children_system
