@@ -13,23 +13,24 @@ import pytest
 
 from fleetburn import api
 from fleetburn.plan.stage_entries import RATE_NAMES
+from support import commands
 from support.burns import ONE_STAGE, reading, started, the_host
 from support.commands import (
     alive,
     children,
     environment,
     finish,
-    fleetburn,
     read_json,
     serious,
     start_fleetburn,
     without_gpu,
     write_yaml,
 )
+from support.forked import fleetburn
 
 
 def test_healthy_gpus_of_every_model_pass(burn_arguments, tmp_path):
-    done = fleetburn(
+    done = commands.fleetburn(
         *burn_arguments(model=["h100", "a100", "l40s", "t4", "rtx4090"], gpus=5), "--json"
     )
     report = json.loads(done.out)
