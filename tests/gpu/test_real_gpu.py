@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from fleetburn.plan.stage_entries import RATE_NAMES
+from fleetburn.record_file import read_record
 from support.burns import ONE_STAGE, the_host, the_record
 from support.commands import (
     environment,
@@ -117,8 +118,8 @@ def test_the_playbook_passes_it_and_fails_it_for_one_flipped_bit(tmp_path):
 
     assert site.play("-e", "burnin_flip_bit=0").status != 0
     assert serious(site.report()["hosts"]["here"]) == {("wrong_result", "fail", 0)}
-    (mismatch,) = site.record("here")["gpus"][0]["stages"][0]["mismatches"]
-    assert (mismatch["elements"], mismatch["bits"]) == (1, [0])
+    (mismatch,) = read_record(site.run_dir / "records/here.json").gpus[0].stages[0].mismatches
+    assert (mismatch.elements, mismatch.bits) == (1, (0,))
 
 
 def test_ctrl_c_checks_what_was_computed_and_does_not_pass(tmp_path):

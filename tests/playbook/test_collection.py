@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -95,7 +96,8 @@ def test_the_argument_specs_list_exactly_the_variables_that_are_read():
 
     paths = ("burnin_state_dir", "burnin_report_dir")
     defaults = {name: spec.get("default") for name, spec in options.items() if name not in paths}
-    assert read_settings(defaults, lambda value: value) == read_settings({}, lambda value: value)
+    spelled_out = read_settings(defaults, lambda value: value)
+    assert replace(spelled_out, given=()) == read_settings({}, lambda value: value)
 
 
 def test_the_collection_and_the_library_have_one_version():
