@@ -77,18 +77,19 @@ def write_page(model: Record, hosts: int, path: Path) -> tuple[float, float]:
     return statistics.median(digest_s), time.process_time() - began
 
 
-def load(browser: Browser, path: Path) -> tuple[float, float, float]:
-    """Seconds from opening the file until all is drawn: by the clock, and of the page's own
-    thread, which a busy machine changes less. Then the seconds to show another host."""
+def load(browser: Browser, path: Path) -> tuple[float, ...]:
+    """Seconds from opening the file until the maps and charts are drawn, and until it is all read.
+    Then the CPU time of the page's thread for that, and the seconds to show another host."""
     with browser.new_context(viewport=WINDOW) as context:
         tab = context.new_page()
         tools = context.new_cdp_session(tab)
         tools.send("Performance.enable")
         open_report(tab, path)
         tab.evaluate(PAINTED)
-        drawn_s = tab.evaluate("performance.now()") / 1000
+        drawn_s = tab.evaluate("performance.getEntriesByName('drawn')[0].startTime") / 1000
+        read_s = tab.evaluate("performance.now()") / 1000
         metrics = {m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]}
-        return drawn_s, metrics["ThreadTime"], tab.evaluate(NEXT_HOST) / 1000
+        return drawn_s, read_s, metrics["ThreadTime"], tab.evaluate(NEXT_HOST) / 1000
 
 
 def take_picture(browser: Browser, path: Path, picture: Path) -> None:
@@ -109,15 +110,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary, chromium() as browser:
         folder = (options.keep or Path(temporary)).resolve()
         model = soaked(folder / "soak")
-        print("HOSTS  DIGEST MS  RENDER S     MB  DRAWN S  CPU S  NEXT HOST S")
+        print("HOSTS  DIGEST MS  RENDER S     MB  DRAWN S  READ S  CPU S  NEXT HOST S")
         for hosts in options.hosts:
             path = folder / f"{hosts}.html"
             digest_s, render_s = write_page(model, hosts, path)
             loads = [load(browser, path) for _ in range(LOADS)]
-            drawn_s, cpu_s, next_s = map(statistics.median, zip(*loads, strict=True))
+            drawn_s, read_s, cpu_s, next_s = map(statistics.median, zip(*loads, strict=True))
             print(
                 f"{hosts:5}{1000 * digest_s:11.1f}{render_s:10.2f}{path.stat().st_size / 1e6:7.2f}"
-                f"{drawn_s:9.2f}{cpu_s:7.2f}{next_s:13.2f}",
+                f"{drawn_s:9.2f}{read_s:8.2f}{cpu_s:7.2f}{next_s:13.2f}",
                 flush=True,
             )
         if options.picture:

@@ -188,6 +188,10 @@ def test_a_fleet_shows_its_hot_rack_and_weak_slot_and_leads_to_each_gpu(tab, six
     tab.get_by_label("Next host").click()
     showing(tab, "node6", 0)
 
+    tab.evaluate("location.hash = '#host-15-2'")
+    tab.reload()  # so that it is asked for before the end of the file has been read
+    showing(tab, "node16", 2)
+
     tab.set_viewport_size({"width": 390, "height": 800})
     tab.wait_for_function("() => document.documentElement.scrollWidth <= 390")
 

@@ -65,6 +65,10 @@ function grouped(items, keyOf) {
 
 /** The other half of packing.py. `take(count)` gives the next of its numbers. */
 async function unpack(id) {
+  // An element is whole once another follows it.
+  if (!byId(id)?.nextElementSibling && document.readyState === "loading") {
+    await new Promise((done) => document.addEventListener("DOMContentLoaded", done));
+  }
   const text = atob(byId(id).textContent);
   const packed = new Uint8Array(text.length);
   for (let n = 0; n < text.length; n++) packed[n] = text.charCodeAt(n);

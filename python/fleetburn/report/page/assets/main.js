@@ -64,6 +64,7 @@ async function main() {
   drawMaps(fleet);
   drawSpreads(fleet);
   followWidth();
+  performance.mark("drawn");
   addEventListener("hashchange", followLink);
   // A link to where the address already points changes nothing that the browser would tell of.
   addEventListener("click", ({ target, defaultPrevented }) => {
