@@ -15,6 +15,8 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+# Or Ansible prints a task's title late, or not at all.
+TITLES_FIRST = {"ANSIBLE_DISPLAY_OK_HOSTS": "true", "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true"}
 
 
 def timed(*command):
@@ -22,7 +24,7 @@ def timed(*command):
     done = subprocess.run(
         [sys.executable, "-m", *map(str, command)],
         cwd=ROOT,
-        env={**os.environ, "ANSIBLE_DISPLAY_OK_HOSTS": "true"},  # so that each task has its title
+        env=os.environ | TITLES_FIRST,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
