@@ -32,17 +32,14 @@ class ActionModule(JobAction):
         state, stopping = self.job, self.mode == "stop"
         if not state.live:
             return
-        wanted = state.wants_record(time.time())
-        result = self.call_job(
-            "polled", state.settings, id=state.id, stop=stopping, unfinished_record=wanted
-        )
+        result = self.poll_job(state, state.wants_record(time.time()), stopping)
         with self.jobs.locked(self.host):
             if not ((now := self.job).live and now.id == state.id):
                 return  # another playbook was quicker
             poll = Poll(now, self.jobs.folder, stopping)
             self.jobs.put(poll.take(result))
         if poll.is_stuck:
-            self.call_job("polled", state.settings, id=state.id, stop=True)
+            self.poll_job(state, stop=True)
 
     def _abandon(self, failure: Mapping[str, Any]) -> None:
         with self.jobs.locked(self.host):

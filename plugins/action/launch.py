@@ -71,7 +71,9 @@ class ActionModule(JobAction):
         """A reading is never newer than its arrival, so the highest result is the nearest."""
         results: list[float] = []
         while len(results) < _CLOCK_READINGS and (asked_at := time.time()) < moment:
-            uptime_s = _first_number(self.shell("cat /proc/uptime", LONGEST_CALL_S))
+            uptime_s = _first_number(
+                self.shell(["cat", "/proc/uptime"], LONGEST_CALL_S).get("line")
+            )
             if uptime_s is None:
                 break
             results.append(uptime_s + moment - time.time())
@@ -80,9 +82,8 @@ class ActionModule(JobAction):
         return max(results, default=None)
 
 
-def _first_number(output: str) -> float | None:
-    """Of the last line: a login may print others first."""
+def _first_number(line: str | None) -> float | None:
     with contextlib.suppress(ValueError, IndexError):
-        number = float(output.strip().splitlines()[-1].split()[0])
+        number = float((line or "").split()[0])
         return number if math.isfinite(number) else None
     return None

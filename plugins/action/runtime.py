@@ -75,8 +75,7 @@ class ActionModule(HostAction):
             try:
                 return self._ask(**names, folder=self._upload(files), uploaded=True)
             except (AnsibleConnectionFailure, NoAnswer) as error:
-                self._connection._shell.tmpdir = None  # or cleaning up would try the host again
-                return {"failed": True, "problem": "unreachable", "msg": error}
+                return self._unreachable(error)
             except AnsibleError as error:
                 advice = "check the room in its remote_tmp, ~/.ansible/tmp"
                 return {"failed": True, "msg": f"the packages were not sent; {advice}: {error}"}

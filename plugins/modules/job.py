@@ -52,10 +52,11 @@ options:
   start_at_uptime:
     description: The same moment by /proc/uptime, which holds however long the call takes.
     type: float
-  unfinished_record:
-    description: With O(state=polled), return the record even while the burn runs.
-    type: bool
-    default: false
+  record:
+    description: With O(state=polled), return only a V(final) record, or V(any).
+    type: str
+    choices: [final, any]
+    default: final
 """
 
 EXAMPLES = r"""
@@ -76,21 +77,27 @@ record:
   type: str
 """
 
-import base64
 import fcntl
-import hashlib
 import json
 import os
-import re
-import socket
 import time
-import zlib
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.detach import detach, release
+from ..module_utils.job_files import (
+    answer,
+    ask_to_stop,
+    boot_id,
+    driver,
+    folder_name,
+    is_running,
+    jobs_folder,
+    text,
+    uptime_s,
+)
 from ..module_utils.state_dir import (
     DEFAULT_STATE_DIR,
     check_folder,
@@ -99,69 +106,11 @@ from ..module_utils.state_dir import (
     use_own_home,
 )
 
-MAX_RECORD_BYTES = 32 * 2**20 + 1  # one over the controller's limit, so that it can tell
-MAX_FILE_BYTES = 2**20
-LOG_CHARACTERS = 2000
 STOP_WAIT_S = 40
 
 
 class Busy(Exception):
     pass
-
-
-def folder_name(text: str, more: str = "") -> str:
-    """Readable, short, harmless in a path, and different for different texts."""
-    digest = hashlib.sha256(f"{text}/{more}".encode()).hexdigest()
-    return f"{re.sub('[^A-Za-z0-9_-]', '_', text)[:60]}-{digest[:8]}"
-
-
-def read(path: Path, most_bytes: int = MAX_FILE_BYTES) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(most_bytes)
-    except FileNotFoundError:
-        return b""
-
-
-def text(path: Path | str, most_bytes: int = MAX_FILE_BYTES) -> str:
-    return read(Path(path), most_bytes).decode(errors="replace").strip()
-
-
-def boot_id() -> str:
-    return text("/proc/sys/kernel/random/boot_id", 100)
-
-
-def uptime_s() -> float:
-    return float(text("/proc/uptime", 100).split()[0])
-
-
-def driver() -> str:
-    loaded = text("/sys/module/nvidia/version", 100) or text("/proc/driver/nvidia/version", 200)
-    version = re.search(r"\d{3,}\.[\d.]+", loaded)
-    return version[0] if version else ""
-
-
-def jobs_folder(state_dir: Path, name: str) -> Path:
-    """With the machine's own name, since hosts that share a home may all be `localhost`."""
-    own = state_dir / "jobs" / folder_name(name, socket.gethostname().split(".")[0])
-    if own.exists():
-        return own
-    # DHCP or cloud-init may have renamed it since the burn began.
-    owners, this = own.parent.glob(f"{own.name.rpartition('-')[0]}-*/owner"), f"{name} {boot_id()}"
-    return next((owner.parent for owner in owners if text(owner) == this), own)
-
-
-def is_running(job: Path) -> bool:
-    """The job holds this lock for as long as it lives. Unlike a PID, that cannot go stale."""
-    # But for NFS, whose server may hold the locks of a host that has restarted.
-    if text(job / "alive") != boot_id():
-        return False
-    with (job / "alive").open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
 
 
 def start_at(params: dict[str, Any]) -> float:
@@ -213,21 +162,6 @@ def start(module: AnsibleModule, state_dir: Path, job: Path) -> None:
                 launch(module, job)
 
 
-def describe(job: Path, job_id: str, with_spec: bool) -> dict[str, Any]:
-    running = is_running(job)  # first: once it is false, the files are final
-    return {
-        "id": job_id,
-        "running": running,
-        "collected": (job / "collected").exists(),
-        "stop_asked": (job / "stop").exists(),
-        "spec": text(job / "job.json") if with_spec else "",
-        "progress": text(job / "progress.json"),
-        "outlook": text(job / "outlook.json"),
-        "disk_error": text(job / "disk_error"),
-        "log": "" if running else text(job / "log")[-LOG_CHARACTERS:],
-    }
-
-
 def carry_out(module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     state, state_dir = params["state"], Path(params["state_dir"]).absolute()
@@ -241,17 +175,10 @@ def carry_out(module: AnsibleModule) -> dict[str, Any]:
         (job / "collected").touch()
         if warning := release(job):
             module.warn(warning)
-    elif not module.check_mode and params["stop"] and is_running(job):
-        (job / "stop").touch()
-
-    found = describe(job, job_id, state == "found") if job.exists() else None
-    host = {"state_dir": str(state_dir), "boot_id": boot_id(), "uptime_s": uptime_s()}
-    result = {"answer": json.dumps({**host, "driver": driver(), "job": found})}
-    wanted = state == "polled" and found and (params["unfinished_record"] or not found["running"])
-    if wanted and (job / "record.json").exists():
-        packed = zlib.compress(read(job / "record.json", MAX_RECORD_BYTES), 3)
-        result["record"] = base64.b64encode(packed).decode()
-    return result
+    elif not module.check_mode and params["stop"]:
+        ask_to_stop(job)
+    wanted = {"found": "spec", "polled": params["record"]}.get(state, "")
+    return answer(state_dir, job, job_id, wanted)
 
 
 def main() -> None:
@@ -267,7 +194,7 @@ def main() -> None:
             "prometheus_dir": {"type": "path"},
             "start_in": {"type": "float", "default": 0},
             "start_at_uptime": {"type": "float"},
-            "unfinished_record": {"type": "bool", "default": False},
+            "record": {"choices": ["final", "any"], "default": "final"},
         },
         required_if=[("state", "started", ["id", "spec"])],
         supports_check_mode=True,

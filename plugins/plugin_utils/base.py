@@ -2,12 +2,13 @@
 
 import contextlib
 import functools
+import shlex
 import signal
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
@@ -119,8 +120,9 @@ class HostAction(Action):
                     f"fleetburn.gpu.{module}", given, task_vars=self.variables
                 )
         except (AnsibleConnectionFailure, NoAnswer) as error:
-            self._connection._shell.tmpdir = None  # or cleaning up would try the host again
-            return {"failed": True, "problem": "unreachable", "msg": " ".join(str(error).split())}
+            return self._unreachable(error)
+        except AnsibleError as error:  # such as a `become` that lacks its password
+            return {"failed": True, "msg": error}
         if isinstance(warnings := result.get("warnings"), list):
             self._passed_on["warnings"] = warnings
         # Or each call would seek it anew. No other fact is taken: a host could set any variable.
@@ -128,11 +130,20 @@ class HostAction(Action):
             self._passed_on["ansible_facts"] = {key: self._discovered_interpreter}
         return result
 
-    def shell(self, command: str, deadline_s: float) -> str:
-        """Far quicker than a module. The output is empty if the host does not answer."""
-        with contextlib.suppress(AnsibleConnectionFailure, NoAnswer), deadline(deadline_s):
-            return str(self._low_level_execute_command(command, sudoable=False)["stdout"])
-        return ""
+    def shell(self, command: Sequence[str], deadline_s: float, become: bool = False) -> Result:
+        """Far quicker than a module. Gives the last line of output: a login may print others."""
+        try:
+            with deadline(deadline_s):
+                done = self._low_level_execute_command(shlex.join(command), sudoable=become)
+        except (AnsibleConnectionFailure, NoAnswer) as error:
+            return self._unreachable(error)
+        except AnsibleError:  # of `become`, which a module call will explain
+            return {"line": ""}
+        return {"line": str(done["stdout"]).strip().rpartition("\n")[2]}
+
+    def _unreachable(self, error: BaseException) -> Result:
+        self._connection._shell.tmpdir = None  # or cleaning up would try the host again
+        return {"failed": True, "problem": "unreachable", "msg": " ".join(str(error).split())}
 
 
 def say(*lines: str) -> None:

@@ -60,7 +60,8 @@ def _library_files() -> dict[str, bytes]:
     needed = {
         name: data for name, data in files.items() if name.split("/")[1] not in _CONTROLLER_ONLY
     }
-    return {"__main__.py": _MAIN, **needed}
+    poll = (_COLLECTION / "plugins/module_utils/job_files.py").read_bytes()
+    return {"__main__.py": _MAIN, "fleetburn/host/poll.py": poll, **needed}
 
 
 def _packed(name: str, files: Callable[[], dict[str, bytes]]) -> Path:

@@ -1,6 +1,7 @@
 """burnin.yml on simulated hosts, over a real sshd."""
 
 import os
+import shutil
 import signal
 import sys
 from xml.etree import ElementTree
@@ -124,7 +125,7 @@ def test_a_host_sets_no_variable_and_costs_few_calls(site):
     assert len(list((site.run_dir / "records").iterdir())) == 1
     answers = [line for line in calls.read_text().splitlines() if line.startswith("{")]
     # One of them brings the library, which a prepared host has.
-    assert len([line for line in answers if '"state": "polled"' not in line]) == 5
+    assert len(answers) == 5
 
 
 def test_the_report_is_written_when_every_host_is_unreachable_or_limited_away(site):
@@ -159,10 +160,11 @@ def test_the_files_of_a_burn_in_progress_may_change(site):
     assert site.report()["limits"]["slow_percent"] == 12
 
 
-def test_a_killed_job_is_noticed(site):
-    site.hosts({"a": {}}, **simulated(speed=1), burnin_duration="1h")
+def test_a_killed_job_is_noticed_even_without_its_runtime(site):
+    site.hosts({"a": {}}, **simulated(gpus=1, speed=1), burnin_duration="1h")
     playbook = site.start()
     (job,) = wait_for(site.burning)
+    shutil.rmtree(site.state / "runtime")
     os.kill(site.pid_of(job), signal.SIGKILL)
     assert finish(playbook).status != 0
     assert serious(site.report()["hosts"]["a"]) == {("interrupted", "incomplete", None)}
@@ -191,7 +193,11 @@ def test_a_host_that_drops_out_rejoins_or_is_lost(tmp_path, sshd, returns):
 def test_a_host_that_freezes_is_lost_and_does_not_hold_up_the_report(site):
     frozen = site.folder / "frozen"
     python = wrapped_python(site, f"while [ -e {frozen} ]; do sleep 1; done")
-    freezing = {"ansible_python_interpreter": python, **simulated(gpus=1, speed=4)}
+    freezing = {
+        "ansible_python_interpreter": python,
+        "burnin_runtime_python": python,
+        **simulated(gpus=1, speed=4),
+    }
     site.hosts({"good": {}, "frozen": freezing}, burnin_host_timeout=1)
     playbook = site.start()
     wait_for(lambda: len(site.jobs()) == 2)
