@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from ..record import GpuRecord, Health, Record
+from ..report.events import reading
 from ..report.text import table
 from ..report.wording import figure
 from ..verdict.outcome import HostReport, Rate
@@ -34,10 +35,6 @@ def _cell(health: Health | None, name: str) -> str:
     if value is None:
         return health.unread.get(name, "-") if health else "-"
     return reading(name, value)
-
-
-def reading(name: str, value: float) -> str:
-    return f"{int(value):#x}" if name == "nvlinks_up" else f"{value:.15g}"
 
 
 def neighbours(judged: HostReport) -> list[str]:

@@ -41,7 +41,7 @@ function spreadRow(spread, hosts, several) {
     if (!points.length) return make("td.bars", make("small", otherwise));
     // Such as NVLink, which is held only to what PCIe could do.
     if (!limits.fail && points.every(({ at }) => at > 10)) {
-      return make("td.bars", make("small", `above ${limits.name}`));
+      return make("td.bars", make("small", "far above the limit that warns"));
     }
     return make("td.bars", histogram(points, limits, nameOf, linkOf));
   };
