@@ -28,6 +28,8 @@ class ActionModule(Action):
         idle = not roster.starts and not roster.rejoined
         if idle and self.mode == "collect":
             raise UsageError("no host that answered has a burn that awaits its report")
+        if idle and not self._task.check_mode and (hosts := roster.call_off()):
+            say(f"The start is called off on {hosts_in_words(len(hosts))}: {some_of(hosts)}")
         in_play = {*self.variables["ansible_play_hosts"]}
         dropped = sorted(map(str, {*self.variables["ansible_play_hosts_all"]} - in_play))
         scratch = Path(tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP))

@@ -17,6 +17,8 @@ from ..plugin_utils.polling import Poll
 from ..plugin_utils.timing import planned_end
 
 _NO_RUNTIME = Problem("not_run", "run the role fleetburn.gpu.burnin_runtime first")
+# The same words for all, so that Ansible says them once.
+_LATE = "some hosts were reached after their planned start; raise --forks or burnin_start_lead"
 _CLOCK_READINGS, _QUICK_READING_S = 3, 0.5
 
 
@@ -27,7 +29,9 @@ class ActionModule(JobAction):
                 return {}
             state = self._start(self.job, args["runtime"], args["schedule"])
             self.jobs.put(state)
-        return {"changed": state.live}
+        planned = len(self.starting_hosts) > 1 and state.settings.start_lead != 0
+        late = planned and state.live and time.time() > state.starts_at
+        return {"changed": state.live, **({"warnings": [_LATE]} if late else {})}
 
     def _start(
         self, state: JobState, runtime: Mapping[str, str], schedule: Mapping[str, Any]

@@ -88,6 +88,11 @@ class ActionModule(HostAction):
             raise UsageError("its Python lacks ensurepip; install the package python3-venv")
         folder = Path(self._runtime.wheels)
         whole = [path.name for path in folder.glob("*.whl") if zipfile.is_zipfile(path)]
+        if not whole:
+            raise UsageError(
+                f"the controller has no wheels in {folder}; `ansible-playbook fleetburn.gpu.wheels`"
+                " gathers them, and burnin_runtime_host_wheels names a folder on the hosts"
+            )
         names = choose_wheels(request.target, self._cuda, whole, str(folder))
         return [folder / name for name in names]
 
@@ -95,7 +100,7 @@ class ActionModule(HostAction):
         """Returns the host's temporary folder, which Ansible removes when the task ends."""
         with deadline(_DEADLINE_S):
             folder = str(self._connection._shell.tmpdir or self._make_tmp_path()).rstrip("/")
-            self._transfer_data(f"{folder}/fleetburn-upload-{payload.run_name()}", "")
+            self._transfer_data(f"{folder}/fleetburn-upload", "")
             sent = [self._transfer_file(str(file), f"{folder}/{file.name}") for file in files]
             self._fixup_perms2([folder, *sent])
         return folder

@@ -101,6 +101,7 @@ import os
 import platform
 import shutil
 import subprocess
+import time
 import uuid
 from pathlib import Path
 from typing import Any
@@ -118,6 +119,7 @@ from ..module_utils.state_dir import (
 )
 from ..module_utils.venvs import Venvs
 
+UPLOAD_S = 6 * 3600  # longer than sending and installing may take
 PROBE_TIMEOUT_S = 20
 PIP_OPTIONS = ("--no-input", "--no-cache-dir", "--only-binary=:all:", "--disable-pip-version-check")
 
@@ -275,11 +277,11 @@ def store(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def clear_uploads(folder: Path, this_run: str) -> None:
-    """This one, and any that a killed controller left beside it. Each holds its run's mark."""
-    marks = folder.parent.glob("ansible-tmp-*/fleetburn-upload-*")
+def clear_uploads(folder: Path) -> None:
+    """This one, and any that a killed controller left beside it. A fresh one may be in use."""
+    marks, long_ago = folder.parent.glob("ansible-tmp-*/fleetburn-upload"), time.time() - UPLOAD_S
     with contextlib.suppress(OSError):  # with `become`, they may be the login user's to remove
-        for upload in (folder, *(m.parent for m in marks if not m.name.endswith(this_run))):
+        for upload in (folder, *(m.parent for m in marks if m.stat().st_mtime < long_ago)):
             for wheel in upload.glob("*.whl"):
                 wheel.unlink()
 
@@ -319,7 +321,7 @@ def main() -> None:
         message = f"{error}; check burnin_state_dir and its disk"
         answer = {"failed": True, "msg": message, "problem": "not_run"}
     if module.params["uploaded"]:
-        clear_uploads(Path(module.params["folder"]), module.params["run"])
+        clear_uploads(Path(module.params["folder"]))
     leave = module.fail_json if answer.get("failed") else module.exit_json
     leave(changed=preparation.changed, **answer)
 

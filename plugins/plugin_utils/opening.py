@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...python.fleetburn.record import record_of_problem
 from ...python.fleetburn.report.folder import FAILED_NAME, RunFolder, file_name
 from ...python.fleetburn.verdict.limits import Limits
 from .jobs import Jobs, JobState
@@ -54,7 +53,7 @@ def _entered(place: Place, known: JobState | None, folder: RunFolder) -> JobStat
     state, earlier = place.state, place.earlier
     has_record = bool(state.record_at) or state.status == "ended"
     if place.problem:
-        folder.save(record_of_problem(state.host, place.problem, state.settings.plan))
+        folder.save(place.record())
     elif known and known.home:  # another playbook may have been quicker
         return replace(known, settings=state.settings, reported=False)
     elif has_record and earlier and earlier.folder.path != folder.path:

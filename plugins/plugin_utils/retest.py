@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...python.fleetburn.errors import UsageError
-from ...python.fleetburn.report.folder import FAILED_NAME, RunFolder
+from ...python.fleetburn.report.folder import FAILED_NAME, JSON_NAME, RunFolder
 
 NO_FLEET = "false"
 
@@ -25,6 +25,8 @@ def saved_fleet(
             return listed_in.path
     # However they were chosen, hosts that all failed their last run are being retested.
     last = next((run for run in saved if {*_hosts_of(run)} & {*hosts}), None)
+    if last and last.peers.exists() and not (last.path / JSON_NAME).exists():
+        return last.path if {*hosts} <= {*last.hosts()} else None  # a retest that was cut short
     if last and (failed := last.path / FAILED_NAME).exists():
         has_others = last.peers.exists() or len(last.hosts()) > len(hosts)
         if has_others and {*hosts} <= {*failed.read_text("utf-8", "replace").splitlines()}:

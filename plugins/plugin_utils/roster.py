@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
-from ...python.fleetburn.record import Problem, record_of_problem
+from ...python.fleetburn.record import Problem, Record, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder, file_name
 from ...python.fleetburn.report.wording import printable
 from ...python.fleetburn.verdict.so_far import failures_so_far
@@ -34,6 +34,10 @@ class Place:
     state: JobState
     problem: Problem | None = None  # why it is left out
     earlier: Jobs | None = None  # the folder that has its record so far
+
+    def record(self) -> Record:
+        assert self.problem
+        return record_of_problem(self.state.host, self.problem, self.state.settings.plan)
 
 
 class Roster:
@@ -63,6 +67,21 @@ class Roster:
         """The hosts on which a load could go on unseen."""
         blocked = {host for host, claim in self._claims.items() if claim.is_open and claim.conflict}
         return [host for host in self.places if host in blocked or not self.looks[host].answer]
+
+    def call_off(self) -> list[str]:
+        """Keep another playbook from starting the hosts that it is still preparing."""
+        called_off = []
+        for host, note in self._notes.items():
+            if note.state.status != "waiting" or note.state.address != self.looks[host].address:
+                continue
+            with note.jobs.locked(host):
+                if note.jobs.get(host) != note.state:
+                    raise UsageError("a burn is just starting; run this playbook again")
+                place = left_out(note.state, Problem("not_run", "it was stopped before its burn"))
+                note.jobs.folder.save(place.record())
+                note.jobs.put(place.state)
+            called_off.append(host)
+        return called_off
 
     def refuse_conflicts(self) -> None:
         """Unless others rejoin their burn, which one odd host must not hold up."""
@@ -152,8 +171,7 @@ def roster_of(action: Action) -> Roster:
 
 
 def left_out(state: JobState, problem: Problem) -> Place:
-    record = record_of_problem(state.host, problem, state.settings.plan)
-    failures = failures_so_far(record, state.settings.limits)
+    failures = failures_so_far(Place(state, problem).record(), state.settings.limits)
     return Place(replace(state, status="ended", failures=failures), problem)
 
 

@@ -1,5 +1,6 @@
 """Drains every node, waits for their jobs, and says which must not be burned."""
 
+import contextlib
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ from .slurm_cluster import Cluster, Node, SlurmError, count
 from .slurm_reasons import Reason, run_in_progress
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 2.0, 60.0
+_LAST_PAUSES_S = (5.0, 30.0)
 _UNKNOWN = "Slurm has no node named {}; set burnin_slurm_node to its name there"
 
 Say = Callable[[str], None]
@@ -53,7 +55,7 @@ def _wait(
 ) -> dict[str, Node]:
     """Every look is at all nodes, since someone may resume an idle one meanwhile."""
     began, pause_s, playbook = time.monotonic(), _FIRST_PAUSE_S, os.getppid()
-    failure = None
+    failed = False
     while os.getppid() == playbook:  # Ansible's worker outlives a killed playbook
         waited_s = time.monotonic() - began
         left_s = {
@@ -70,13 +72,20 @@ def _wait(
         time.sleep(min(pause_s, longest_s))
         pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
         try:
-            nodes, failure = cluster.update_and_show({}, timeouts_s).nodes, None
+            nodes, failed = cluster.update_and_show({}, timeouts_s).nodes, False
         except SlurmError as error:  # slurmctld may be restarting
-            failure = error
+            failed = True
             say(str(error))
-    if failure:
-        raise failure
-    return nodes
+    return _look_again(cluster, timeouts_s) if failed else nodes
+
+
+def _look_again(cluster: Cluster, names: Mapping[str, float]) -> dict[str, Node]:
+    """One error just as the wait ends must not cost the whole fleet its burn."""
+    for pause_s in _LAST_PAUSES_S:
+        with contextlib.suppress(SlurmError):
+            return cluster.update_and_show({}, names).nodes
+        time.sleep(pause_s)
+    return cluster.update_and_show({}, names).nodes
 
 
 def _problem(name: str, node: Node | None, timeout_s: float) -> Problem | None:

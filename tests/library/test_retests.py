@@ -115,3 +115,15 @@ def test_a_host_retested_by_hand(tmp_path, burn_arguments):
     assert (done.status, serious(judged)) == (1, {("slow", "fail", 0)})
     assert "under the rest of the fleet" in done.out
     assert "Also compared with 1 saved host of" in done.out
+
+
+@pytest.mark.parametrize("why", ["another power limit", "unreadable"])
+def test_a_saved_fleet_that_is_of_no_use_is_not_passed_over_in_silence(tmp_path, fleet, why):
+    record = like("bad", 0.88)
+    if why == "unreadable":
+        for path in fleet.glob("records/*"):
+            path.write_text(json.dumps(read_json(path), indent=1))
+    else:
+        limited = replace(record.gpus[0].before, power_limit_w=710)
+        record = replace(record, gpus=tuple(replace(each, before=limited) for each in record.gpus))
+    assert "not_compared" in codes(api.report(retest(tmp_path / "run", fleet, record)))["bad"]

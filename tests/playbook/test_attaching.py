@@ -303,6 +303,26 @@ def test_a_retest_is_collected_without_its_limit_and_rerun_with_it():
     assert [path.name for path in fleet.jobs.folder.peers.iterdir()] == ["b.json"]
 
 
+@pytest.mark.parametrize("by_its_list", [False, True])
+def test_a_retest_that_was_killed_before_its_start_keeps_its_fleet(by_its_list):
+    fleet = Fleet("a", "b")
+    fleet.begin(report_dir="run")
+    fleet.launch()
+    fleet.report()
+    (listed := fleet.jobs.folder.path / "failed-hosts.txt").write_text("a\n")
+    for _ in range(3):
+        fleet.begin(only="a", limit=f"@{listed}" if by_its_list else "a", report_dir="run")
+        assert [path.name for path in fleet.jobs.folder.peers.iterdir()] == ["b.json"]
+
+
+def test_a_stop_calls_off_a_start_that_is_being_prepared():
+    fleet = Fleet("a")
+    fleet.begin()
+    look = Look("here", 1, fleet.answers["a"])
+    assert Roster("stop", {"a": read_settings({}, lambda v: v)}, {"a": look}).call_off() == ["a"]
+    assert (fleet.jobs.get("a").status, fleet.problems("a")) == ("ended", ["not_run"])
+
+
 def test_part_of_a_run_has_the_rest_as_peers(fleet):
     fleet.end()
     fleet.poll("b")

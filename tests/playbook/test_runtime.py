@@ -111,8 +111,9 @@ def offline(tmp_path_factory):
     build = ["cc", "-shared", "-xc", "-", "-o", folder / "libcuda.so.1"]
     subprocess.run(build, input=DRIVER, text=True, check=True)
     (site.remote_tmp / "ansible-tmp-1").mkdir(parents=True)  # left by a controller that was killed
-    for name in ("fleetburn-upload-0", "numpy.whl"):
+    for name in ("fleetburn-upload", "numpy.whl"):
         (site.remote_tmp / "ansible-tmp-1" / name).touch()
+        os.utime(site.remote_tmp / "ansible-tmp-1" / name, (0, 0))
 
     real, sent = {"burnin_simulate": None}, {"burnin_runtime_wheels": site.wheels.name}
     hosts = {

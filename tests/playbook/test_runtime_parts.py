@@ -285,9 +285,8 @@ def test_the_gathering_variables_are_read_as_people_type_them():
         read(wheels_python="3.9")
 
 
-def test_a_folder_without_wheels_and_two_sources_of_them_are_refused(tmp_path):
-    with pytest.raises(UsageError, match="no wheels in"):
-        runtime_settings.RUNTIME_PARSERS["wheels"](str(tmp_path))
+def test_wheels_that_are_gone_hold_up_no_stop_and_two_sources_are_refused(tmp_path):
+    assert runtime_settings.RUNTIME_PARSERS["wheels"](f"{tmp_path}/gone") == f"{tmp_path}/gone"
     with pytest.raises(UsageError, match="not both"):
         runtime_settings.RuntimeSettings(wheels="/a", host_wheels="/b")
 

@@ -167,7 +167,7 @@ class RunFolder:
         peers = saved_peers(examined, [reading.examined for reading in others.values()])
         used = {peer.host: others[peer.host] for peer in peers} | hosts
         digests = {name: reading.digest for name, reading in used.items() if reading.digest}
-        return Judged(judge_fleet(examined, limits, peers), digests)
+        return Judged(judge_fleet(examined, limits, peers if saved else None), digests)
 
     def records_of(self, hosts: Collection[str]) -> Iterator[Record]:
         """One at a time, with those that were copied into the folder."""
@@ -226,9 +226,9 @@ def _files(folder: Path) -> dict[str, Path]:
 def _fleet_files(fleet: Path) -> dict[str, Path]:
     """Each host's latest record in a run, which may itself have been a retest."""
     run = RunFolder(fleet.expanduser())
-    if not (records := _files(run.records)):
+    if not (files := _files(run.peers) | _files(run.records)):
         raise UsageError(f"the fleet {fleet} holds no records; give the folder of an earlier run")
-    return _files(run.peers) | records
+    return files
 
 
 def _found(path: Path) -> Source:

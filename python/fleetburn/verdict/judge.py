@@ -29,7 +29,7 @@ from .limits import Limits
 from .outcome import HostReport, Report, Totals
 from .outline import outline
 from .readings import moments
-from .retest import saved_peers
+from .retest import saved_peers, without_saved_peer
 from .visitors import allow_for_visitors
 
 REPORT_FORMAT = 1
@@ -73,7 +73,7 @@ _FLEET_RULES = (
 def judge(records: Sequence[Record], limits: Limits, saved: Sequence[Record] = ()) -> Report:
     """`records` holds one for each host. Those in `saved` are other hosts, and only peers."""
     hosts, others = ([examine(record, limits) for record in each] for each in (records, saved))
-    return judge_fleet(hosts, limits, saved_peers(hosts, others))
+    return judge_fleet(hosts, limits, saved_peers(hosts, others) if saved else None)
 
 
 def judge_check(record: Record, limits: Limits) -> Report:
@@ -104,13 +104,15 @@ def examine(
 
 
 def judge_fleet(
-    examined: Sequence[Examined], limits: Limits, peers: Sequence[Examined] = ()
+    examined: Sequence[Examined], limits: Limits, peers: Sequence[Examined] | None = None
 ) -> Report:
-    """`limits` are those by which the hosts were examined."""
+    """`limits` are those by which the hosts were examined. Only a retest has `peers`."""
     findings = {each.host: list(each.findings) for each in examined}
-    for host, finding in _fleet_findings([*examined, *peers], limits):
+    for host, finding in _fleet_findings([*examined, *(peers or ())], limits):
         if host in findings:
             findings[host].append(finding)
+    for host, finding in () if peers is None else without_saved_peer(examined, peers):
+        findings[host].append(finding)
     hosts = {
         e.host: with_findings(e.figures, allow_for_visitors(e.outline, findings[e.host]))
         for e in examined
@@ -130,7 +132,7 @@ def judge_fleet(
         ),
         limits=limits,
         hosts={name: hosts[name] for name in sorted(hosts, key=lambda n: (_rank(hosts[n]), n))},
-        saved_peers=len(peers),
+        saved_peers=len(peers or ()),
     )
 
 
