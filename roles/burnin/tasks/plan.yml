@@ -9,5 +9,5 @@
   any_errors_fatal: true
 
 - name: Leave out the hosts that have no part in a retest
-  ansible.builtin.meta: end_host
-  when: inventory_hostname in __burnin_run.bystanders | default([])
+  ansible.builtin.include_tasks: stand_by.yml
+  when: inventory_hostname in __burnin_run.bystanders

@@ -1,8 +1,4 @@
 ---
-- name: Leave out the hosts that have no part in a retest
-  ansible.builtin.meta: end_host
-  when: inventory_hostname in __burnin_run.bystanders | default([])
-
 - name: Judge the fleet
   fleetburn.gpu.report:
   register: __burnin_report
