@@ -34,7 +34,7 @@ class ActionModule(JobAction):
             return
         result = self.poll_job(state, state.wants_record(time.time()), stopping)
         with self.jobs.locked(self.host):
-            if not ((now := self.job).live and now.id == state.id):
+            if not (now := self.job).live:
                 return  # another playbook was quicker
             poll = Poll(now, self.jobs.folder, stopping)
             self.jobs.put(poll.take(result))
@@ -52,8 +52,7 @@ class ActionModule(JobAction):
         if state.home:
             self.call_job("collected", state.settings, id=state.id)
         with self.jobs.locked(self.host):
-            if (now := self.job).id == state.id:
-                self.jobs.put(replace(now, reported=True))
+            self.jobs.put(replace(self.job, reported=True))
 
     def _not_burning(self) -> str:
         state = self.job

@@ -11,10 +11,10 @@ from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
 from ...python.fleetburn.record import Problem, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder
-from ...python.fleetburn.report.wording import utc
+from ...python.fleetburn.report.wording import counted, utc
 from ..plugin_utils.base import CHECK_MODE, IDS_NAME, Action, Result, say
 from ..plugin_utils.jobs import Jobs
-from ..plugin_utils.live import hosts_in_words, some_of
+from ..plugin_utils.live import named_hosts, some_of
 from ..plugin_utils.opening import Opened, enter, open_folder
 from ..plugin_utils.roster import Roster, left_out, roster_of
 
@@ -29,7 +29,7 @@ class ActionModule(Action):
         if idle and self.mode == "collect":
             raise UsageError("no host that answered has a burn that awaits its report")
         if idle and not self._task.check_mode and (hosts := roster.call_off()):
-            say(f"The start is called off on {hosts_in_words(len(hosts))}: {some_of(hosts)}")
+            say(f"The start is called off on {named_hosts(hosts)}")
         in_play = {*self.variables["ansible_play_hosts"]}
         dropped = sorted(map(str, {*self.variables["ansible_play_hosts_all"]} - in_play))
         scratch = Path(tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP))
@@ -67,11 +67,11 @@ def _announce(roster: Roster, opened: Opened) -> None:
     if roster.rejoined:
         hosts = [state.host for state in states if state.seen or state.live]
         began = utc(min(claim.state.starts_at for claim in roster.rejoined))
-        say(f"Attaching to the burn of {began} on {hosts_in_words(len(hosts))}: {some_of(hosts)}")
+        say(f"Attaching to the burn of {began} on {named_hosts(hosts)}")
         if starting := [state.host for state in states if state.status == "waiting"]:
-            say(f"Starting on {hosts_in_words(len(starting))} with no burn: {some_of(starting)}")
+            say(f"Starting on {counted(len(starting), 'host')} with no burn: {some_of(starting)}")
     if others := roster.bystanders:
-        say(f"Not in this retest: {hosts_in_words(len(others))}: {some_of(others)}")
+        say(f"Not in this retest: {named_hosts(others)}")
     if opened.fleet:
         say(f"The other hosts of {opened.fleet} count as peers")
     say(f"This run's folder is {opened.folder.path}")

@@ -30,8 +30,9 @@ class ActionModule(JobAction):
             state = self._start(self.job, args["runtime"], args["schedule"])
             self.jobs.put(state)
         planned = len(self.starting_hosts) > 1 and state.settings.start_lead != 0
-        late = planned and state.live and time.time() > state.starts_at
-        return {"changed": state.live, **({"warnings": [_LATE]} if late else {})}
+        if planned and state.live and time.time() > state.starts_at:
+            self.warn(_LATE)
+        return {"changed": state.live}
 
     def _start(
         self, state: JobState, runtime: Mapping[str, str], schedule: Mapping[str, Any]

@@ -1,6 +1,5 @@
 """Judges the fleet, writes and prints the report, and leaves each host's result for its facts."""
 
-import hashlib
 import shlex
 import tempfile
 from collections.abc import Mapping
@@ -17,7 +16,7 @@ from ...python.fleetburn.report.text import summary
 from ...python.fleetburn.report.wording import printable, reasons
 from ...python.fleetburn.report.write import write_reports
 from ...python.fleetburn.verdict.outcome import HostReport, Report
-from ..plugin_utils.base import TAKEN_OVER, Action, Result
+from ..plugin_utils.base import TAKEN_OVER, Action, Result, hashed
 
 
 class ActionModule(Action):
@@ -46,7 +45,7 @@ class ActionModule(Action):
             serious = [finding for finding in host.findings if finding.severity != "info"]
             reason = f"{host.verdict}{' (simulated)' * host.simulated}"
             result = {**vars(host), "reason": "; ".join([reason, *reasons(serious, identify=True)])}
-            path = results / hashlib.sha256(name.encode()).hexdigest()
+            path = results / hashed(name)
             path.write_text(codec.dumps({"result": result, "bad": self._is_bad(name, host)}))
         fleet = {
             "verdict": report.verdict,

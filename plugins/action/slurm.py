@@ -1,6 +1,5 @@
 """The steps of the role burnin_slurm. One task acts on all nodes, where scontrol runs."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
-from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
 from ...python.fleetburn import codec
 from ...python.fleetburn.record import Problem
 from ..module_utils.slurm_scontrol import TIMEOUT_S
-from ..plugin_utils.base import HostAction, Result
+from ..plugin_utils.base import HostAction, Result, hashed
 from ..plugin_utils.jobs import JobState
 from ..plugin_utils.slurm_cluster import Cluster, SlurmError
 from ..plugin_utils.slurm_drain import drain
@@ -72,7 +70,7 @@ class ActionModule(HostAction):
             return {}
         outcomes = []
         for job in jobs:
-            result = codec.parse_json((results / _hashed(job.host)).read_bytes())["result"]
+            result = codec.parse_json((results / hashed(job.host)).read_bytes())["result"]
             outcome = Outcome.of(job.run_id, result, job.settings.slurm.resume_simulated)
             outcomes.append((_node(job), outcome))
         # Of hosts that claim one node, the worst comes last and decides.
@@ -84,7 +82,7 @@ class ActionModule(HostAction):
             return {"failed": True, "msg": "Slurm was not updated; the verdicts stand"}
 
     def _admission(self, host: str) -> Path:
-        return Path(self.this_run["scratch"], f"slurm-{_hashed(host)}")
+        return Path(self.this_run["scratch"], f"slurm-{hashed(host)}")
 
     def _cluster(self, jobs: Sequence[JobState]) -> Cluster:
         ways = {(job.settings.slurm.host, job.settings.slurm.scontrol): job for job in jobs}
@@ -97,18 +95,11 @@ class ActionModule(HostAction):
         return Cluster(first.settings.slurm, self._scontrol)
 
     def _scontrol(self, **arguments: Any) -> Result:
-        try:
-            return self.call("slurm_scontrol", _CALL_S, **arguments)
-        except AnsibleError as error:  # such as a missing password for `become`
-            return {"failed": True, "msg": str(error)}
+        return self.call("slurm_scontrol", _CALL_S, **arguments)
 
 
 def _node(job: JobState) -> str:
     return job.settings.slurm.node or job.host
-
-
-def _hashed(host: str) -> str:
-    return hashlib.sha256(host.encode()).hexdigest()
 
 
 def _say(line: str) -> None:

@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...python.fleetburn.record import RESTARTED
 from ...python.fleetburn.verdict.finding import Finding
 from ..plugin_utils.answers import Look
 from ..plugin_utils.base import Action, Result, say
 from ..plugin_utils.jobs import JobState
-from ..plugin_utils.live import failure_lines, hosts_in_words, progress_line, some_of
+from ..plugin_utils.live import failure_lines, named_hosts, progress_line
 from ..plugin_utils.roster import NO_BURN, roster_of
 
-_RESTARTED = Finding("rebooted", "fail", None, "the host restarted before the burn's end")
+_RESTARTED = Finding("rebooted", "fail", None, RESTARTED.detail)
 _BROKE_OFF = Finding("interrupted", "incomplete", None, "the burn broke off")
 
 
@@ -28,7 +29,7 @@ class ActionModule(Action):
         ]
         lines = [line for job in jobs for line in failure_lines(job.host, job.failures)]
         if idle:
-            lines.append(f"No burn on {hosts_in_words(len(idle))}: {some_of(idle)}")
+            lines.append(f"No burn on {named_hosts(idle)}")
         if jobs:
             lines.append(progress_line(jobs, time.time()))
         if roster.rejoined and not any(job.status in ("preparing", "burning") for job in jobs):

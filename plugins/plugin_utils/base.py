@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import shlex
 import signal
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -96,6 +97,9 @@ class Action(ActionBase):  # type: ignore[misc]
         """As the run began. One that could not be prepared is no longer `starting`."""
         return list(map(str, self.this_run["starting"]))
 
+    def warn(self, *warnings: Any) -> None:
+        self._passed_on.setdefault("warnings", []).extend(warnings)
+
     def beyond_check_mode(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
         return tuple(finding for finding in findings if finding.message != CHECK_MODE.detail)
 
@@ -124,7 +128,7 @@ class HostAction(Action):
         except AnsibleError as error:  # such as a `become` that lacks its password
             return {"failed": True, "msg": error}
         if isinstance(warnings := result.get("warnings"), list):
-            self._passed_on["warnings"] = warnings
+            self.warn(*warnings)
         # Or each call would seek it anew. No other fact is taken: a host could set any variable.
         if key := self._discovered_interpreter_key:
             self._passed_on["ansible_facts"] = {key: self._discovered_interpreter}
@@ -144,6 +148,11 @@ class HostAction(Action):
     def _unreachable(self, error: BaseException) -> Result:
         self._connection._shell.tmpdir = None  # or cleaning up would try the host again
         return {"failed": True, "problem": "unreachable", "msg": " ".join(str(error).split())}
+
+
+def hashed(host: str) -> str:
+    """Names a host's scratch file, as the role does with `hash('sha256')`."""
+    return hashlib.sha256(host.encode()).hexdigest()
 
 
 def say(*lines: str) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ...python.fleetburn.report.wording import SIMULATED, clock_time, printable, reasons
+from ...python.fleetburn.report.wording import SIMULATED, clock_time, counted, printable, reasons
 from ...python.fleetburn.verdict.finding import Finding
 from .jobs import JobState
 from .timing import seconds_left
@@ -17,8 +17,8 @@ def some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
 
 
-def hosts_in_words(count: int) -> str:
-    return f"{count} host{'s' * (count != 1)}"
+def named_hosts(names: Sequence[str]) -> str:
+    return f"{counted(len(names), 'host')}: {some_of(names)}"
 
 
 def progress_line(jobs: Sequence[JobState], now: float) -> str:

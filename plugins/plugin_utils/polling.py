@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...python.fleetburn.errors import FormatError
-from ...python.fleetburn.record import Problem, Record, record_of_problem
+from ...python.fleetburn.record import RESTARTED, Problem, Record, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder
 from ...python.fleetburn.verdict.completion import power_and_heat
 from ...python.fleetburn.verdict.finding import Finding
@@ -18,7 +18,6 @@ from .jobs import JobState, status_of
 
 STUCK_AFTER_S = 300  # a supervisor that writes nothing for this long is stuck
 
-_RESTARTED = Problem("rebooted", "the host restarted before the burn's end")
 _IF_IT_RETURNS = "If it returns, the playbook fleetburn.gpu.collect fetches its burn"
 
 
@@ -82,13 +81,13 @@ class Poll:
             last_words = job.log.splitlines()[-1:]
             detail = ": ".join(["the job ended without a record", *last_words])[:1000]
             restarted = answer.boot_id != self._state.boot_id
-            record = self._so_far(_RESTARTED if restarted else Problem("not_run", detail))
+            record = self._so_far(RESTARTED if restarted else Problem("not_run", detail))
         if job.disk_error:
             return record.with_problem(Problem("disk", job.disk_error[:1000]))
         # An orderly restart gives the burn the time to end as if it had been stopped.
         signalled = record.state == "interrupted" and not job.stop_asked
         if signalled and record.boot and record.boot.id != answer.boot_id:
-            return record.with_problem(_RESTARTED)
+            return record.with_problem(RESTARTED)
         return record.as_seen_from(answer.boot_id)
 
     def _why_it_is_gone(self, answer: Answer) -> Problem:
@@ -97,7 +96,7 @@ class Poll:
             return Problem("unreachable", "it did not answer when its burn was to start")
         # A restart may empty the state folder. One after the planned end says nothing of the burn.
         if answer.boot_id != state.boot_id and self._now - answer.uptime_s < state.ends_at:
-            return _RESTARTED
+            return RESTARTED
         return Problem("not_run", f"its burn is no longer in {state.state_dir}")
 
     def _parsed(self, packed: Any) -> Record:

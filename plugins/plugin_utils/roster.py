@@ -11,13 +11,12 @@ from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
 from ...python.fleetburn.record import Problem, Record, record_of_problem
 from ...python.fleetburn.report.folder import RunFolder, file_name
-from ...python.fleetburn.report.wording import printable
+from ...python.fleetburn.report.wording import counted, printable
 from ...python.fleetburn.verdict.so_far import failures_so_far
 from .answers import Look
 from .base import LOOKED, PLANNED, Action
 from .claims import Claim, Note, claim_of, latest_notes, resumed, same_plan
 from .jobs import Jobs, JobState
-from .live import hosts_in_words
 from .settings import Settings
 
 # The playbooks that start burns. `collect`, `stop` and `status` take whatever plan they find.
@@ -88,7 +87,7 @@ class Roster:
         conflicts = {h: c.conflict for h, c in self._claims.items() if c.is_open and c.conflict}
         if conflicts and not self.rejoined:
             (host, conflict), *others = conflicts.items()
-            also = f", and {hosts_in_words(len(others))} more" * bool(others)
+            also = f", and {counted(len(others), 'host')} more" * bool(others)
             message = f"{host}{also}: {conflict.reason}. Nothing was started. {conflict.advice}"
             raise UsageError(printable(message))
 

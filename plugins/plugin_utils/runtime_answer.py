@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...python.fleetburn.errors import FormatError
+from ...python.fleetburn.report.wording import printable
 from ..module_utils.host_python import PYTHON_VERSIONS
 from .wheels import Target
 
@@ -68,7 +69,7 @@ def _field(answer: Mapping[str, Any], name: str, pattern: str) -> str:
 
 
 def _line(value: Any) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in str(value)[:MAX_TEXT])
+    return printable(str(value)[:MAX_TEXT])
 
 
 def _damaged(name: str) -> FormatError:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...python.fleetburn import codec
 from ...python.fleetburn.errors import FleetburnError
+from ...python.fleetburn.report.wording import counted
 from .slurm_reasons import plain
 from .slurm_settings import SlurmSettings
 
@@ -78,7 +79,7 @@ def by_reason(changes: Changes) -> dict[str | None, list[str]]:
 
 
 def count(names: Sequence[str]) -> str:
-    return f"{len(names)} node{'s' * (len(names) != 1)}"
+    return counted(len(names), "node")
 
 
 def _updates(changes: Changes) -> list[str]:

@@ -50,6 +50,9 @@ class Problem:
     at_s: float | None = None
 
 
+RESTARTED = Problem("rebooted", "the host restarted before the burn's end")
+
+
 @dataclass(frozen=True)
 class Stats:
     count: int
@@ -370,7 +373,7 @@ class Record:
             return self
         if boot_id == self.boot.id:
             return self
-        return self.with_problem(Problem("rebooted", "the host restarted before the burn's end"))
+        return self.with_problem(RESTARTED)
 
     @property
     def stages(self) -> tuple[StageSpec, ...]:

@@ -139,8 +139,10 @@ def test_the_report_is_written_when_every_host_is_unreachable_or_limited_away(si
 
 
 def test_the_report_is_written_when_every_host_fails(site):
-    site.hosts({"a": {}, "b": {}}, burnin_expect_gpus="3")
-    assert site.play().status != 0
+    site.hosts({"a": {}, "b": {}}, burnin_expect_gpus="3", burnin_start_lead="0.001s")
+    done = site.play()
+    assert done.status != 0
+    assert done.text.count("some hosts were reached after their planned start") == 1
     assert site.verdicts() == {"a": "fail", "b": "fail"}
 
 

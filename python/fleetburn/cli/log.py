@@ -14,7 +14,7 @@ from ..errors import UsageError
 from ..kernel_log.parser import LogParser
 from ..kernel_log.tally import Tally
 from ..record import EventKind, KernelEvent, pci_slot
-from ..report.wording import printable
+from ..report.wording import counted, printable
 from ..verdict.finding import SEVERITIES, Severity
 from ..verdict.meanings import meaning_of, name_of
 
@@ -109,10 +109,10 @@ def _print_text(lines: Iterable[str]) -> set[Severity]:
     for event in events:
         print(*map(printable, _explanation(event)), "", sep="\n")
     if tally.left_out:
-        print(f"Not shown: {_counted(tally.left_out, 'event')}, none worse. --json lists all.")
+        print(f"Not shown: {counted(tally.left_out, 'event')}, none worse. --json lists all.")
     total = sum(event.count for event in events) + tally.left_out
-    found = _counted(total, "event") if total else "nothing about GPUs"
-    print(f"Found {found} in {_counted(read, 'line')}.")
+    found = counted(total, "event") if total else "nothing about GPUs"
+    print(f"Found {found} in {counted(read, 'line')}.")
     return {meaning_of(event).severity for event in events}
 
 
@@ -125,7 +125,3 @@ def _explanation(event: KernelEvent) -> list[str]:
         f"    {event.lines[-1].strip()}",
         *[f"    -> {meaning.advice}"] * bool(meaning.advice),
     ]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

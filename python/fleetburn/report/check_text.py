@@ -3,7 +3,7 @@
 from ..record import GpuRecord, Record
 from ..verdict.outcome import HostReport
 from .text import findings_of, table
-from .wording import SIMULATED, figure, printable
+from .wording import SIMULATED, counted, figure, printable
 
 _TITLES = ("GPU", "MODEL", "VERDICT", "PCI ADDRESS", "MODULE", "SERIAL", "VBIOS")
 _SETTINGS = ("ECC", "WATTS", "PCIE", "NVLINKS")
@@ -23,7 +23,7 @@ def check_summary(record: Record, judged: HostReport) -> str:
         )
         for gpu, own in zip(judged.gpus, record.gpus, strict=True)
     ]
-    count = f"{len(rows)} GPU{'s' * (len(rows) != 1)}"
+    count = counted(len(rows), "GPU")
     driver = f", driver {judged.driver}" if judged.driver else ""
     verdict = f"{judged.verdict.upper()}: {count} checked{driver}; nothing was burned"
     blocks = [

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..verdict.outcome import HostReport, Rate, Report
-from .wording import SIMULATED, figure, printable, reasons, skips
+from .wording import SIMULATED, counted, figure, printable, reasons, skips
 
 _PASSED_HOSTS_SHOWN = 20
 _RATES_SHOWN = 40  # beyond this, a stage gets one row for all GPUs
@@ -142,7 +142,7 @@ def findings_of(name: str, host: HostReport) -> list[str]:
 
 
 def _saved_peers(count: int) -> list[str]:
-    hosts = f"{count} saved host{'s' * (count != 1)}"
+    hosts = counted(count, "saved host")
     return [f"Also compared with {hosts} of an earlier run, not judged again here."] * bool(count)
 
 
@@ -155,7 +155,7 @@ def _verdict_line(report: Report) -> str:
         "passed": totals.passed,
     }
     parts = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
-    line = f"{report.verdict.upper()}: {totals.hosts} host{'s' * (totals.hosts != 1)}: {parts}"
+    line = f"{report.verdict.upper()}: {counted(totals.hosts, 'host')}: {parts}"
     if not report.simulated:
         return line
     simulated = sum(host.simulated for host in report.hosts.values())

@@ -1,42 +1,8 @@
 """Which rates are each other's peers."""
 
 from collections.abc import Hashable, Iterator
-from typing import NamedTuple
 
 from ..record import GpuRecord, Record, StageResult
-
-
-class Measured(NamedTuple):
-    """A stage's mean, or its worst sustained window. Like is compared with like."""
-
-    host: str
-    ends: tuple[int, ...]  # the GPU, and the one that it copied to
-    host_group: Hashable
-    fleet_group: Hashable
-    value: float
-    sustained: bool
-    is_peer: bool
-
-
-def measured_rates(record: Record, gpu: GpuRecord) -> Iterator[tuple[StageResult, list[Measured]]]:
-    for stage, ends, on_host, in_fleet in grouped_stages(record, gpu):
-        sound = is_sound(gpu, stage)
-        yield (
-            stage,
-            [
-                Measured(
-                    record.host,
-                    ends,
-                    (on_host, worst),
-                    (in_fleet, worst),
-                    value,
-                    worst,
-                    sound and value > 0,
-                )
-                for worst, value in ((False, stage.best_rate), (True, stage.worst_sustained_rate))
-                if value is not None
-            ],
-        )
 
 
 def is_sound(gpu: GpuRecord, stage: StageResult) -> bool:
