@@ -242,6 +242,7 @@ class Mismatch:
     first_offset: int | None = None
     last_offset: int | None = None
     multiprocessors: tuple[int, ...] = ()  # that were wrong, where the stage can tell
+    detail: str = ""  # in words, of an application's result
 
 
 @dataclass(frozen=True)
@@ -265,6 +266,7 @@ class Workload:
     multiprocessors: int
     standard: bool = True  # whether a model's known figure holds for these settings
     peer: int | None = None  # the GPU that it copies to
+    noisy: bool = False  # its rate depends on the host's CPUs, and gets wider limits
 
     @property
     def is_copy(self) -> bool:
@@ -314,10 +316,13 @@ class StageResult:
     instant_power_w: Stats | None = None  # during pulses
     multiprocessors_seen: int | None = None  # where the stage can tell
     ballots: tuple[Ballot, ...] = ()
-    skipped: str | None = None  # why the GPU could not run it
+    skipped: str | None = None  # why the GPU could not run it, or an application came to nothing
     began_at_s: float | None = None
     first_wrong_at_s: float | None = None
     measures: tuple[Measure, ...] = ()  # of a probe, which has no rate
+    # Of an application: how much of the time a kernel ran, and its program waited for a CPU.
+    utilisation_percent: Stats | None = None
+    cpu_wait_percent: float | None = None
 
     @property
     def best_rate(self) -> float | None:

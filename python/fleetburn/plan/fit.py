@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import UsageError
+from .applications import application_name
 from .model import (
+    ApplicationSpec,
     ComputeSpec,
     GemmSpec,
     LinkSpec,
@@ -12,6 +14,7 @@ from .model import (
     Plan,
     PrecisionName,
     ProbeSpec,
+    ProgramSpec,
     PulseSpec,
     StageSpec,
     total_seconds,
@@ -46,6 +49,14 @@ def stage_name(spec: StageSpec, capability: int) -> str:
             return "pulse"
         case ProbeSpec():
             return f"probe-{spec.of}"
+        case ApplicationSpec() | ProgramSpec():
+            return application_name(spec)
+
+
+def stage_words(spec: StageSpec, capability: int) -> set[str]:
+    """What a user may call it, in lower case: by its kind, its code or its whole name."""
+    name = stage_name(spec, capability).lower()
+    return {spec.kind, name, name.partition("-")[0]}
 
 
 def is_peer_copy(spec: StageSpec) -> bool:

@@ -12,6 +12,7 @@ ComputeWork = Literal["fma", "fma64", "integer", "special", "shared"]
 Access = Literal["sequential", "strided", "random"]
 Direction = Literal["to-gpu", "from-gpu", "both", "peer"]
 Probe = Literal["pairs", "launch", "cpu", "overlap", "copies"]
+Code = Literal["gms", "lmr", "lmc", "gru", "gst", "dcg", "nst", "rfl", "spt", "lgt"]
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,43 @@ class ProbeSpec:
     kind: Literal["probe"] = "probe"
 
 
+@dataclass(frozen=True)
+class ApplicationSpec:
+    duration_s: float
+    code: Code
+    scale: int | None = None  # of a generated input: its atoms or its edges
+    file: str | None = None  # on the host: the operator's input instead
+    noisy: bool | None = None  # whether its rate gets the wider limits; None: as usual for it
+    kind: Literal["application"] = "application"
+
+
+@dataclass(frozen=True)
+class ProgramSpec:
+    """The operator's own. The patterns are regular expressions, for each line of its output."""
+
+    duration_s: float
+    name: str
+    command: tuple[str, ...]
+    rate: str
+    unit: str
+    expect: str | None = None  # a run without it is no pass
+    fail_on: str | None = None  # a wrong result
+    timeout_s: float = 600.0  # of one run
+    noisy: bool = False
+    kind: Literal["program"] = "program"
+
+
 # Each has one rate at most. A profile's entry may stand for several.
-StageSpec = GemmSpec | ComputeSpec | MemorySpec | LinkSpec | PulseSpec | ProbeSpec
+StageSpec = (
+    GemmSpec
+    | ComputeSpec
+    | MemorySpec
+    | LinkSpec
+    | PulseSpec
+    | ProbeSpec
+    | ApplicationSpec
+    | ProgramSpec
+)
 
 
 def total_seconds(stages: Iterable[StageSpec]) -> float:
@@ -100,6 +136,16 @@ class Expected:
 
 
 @dataclass(frozen=True)
+class Programs:
+    """Where the host has what the applications need."""
+
+    gromacs: str | None = None  # None: gmx, on the PATH
+    lammps: str | None = None  # None: lmp
+    lammps_inputs: str | None = None  # a folder with LAMMPS's bench/ and examples/
+    pytorch: str | None = None  # an interpreter; None: the worker's own
+
+
+@dataclass(frozen=True)
 class Plan:
     profile: str
     stages: tuple[StageSpec, ...]
@@ -112,6 +158,7 @@ class Plan:
     pulse_phase: float | None = None  # a share of each period; None: from the host's name
     expected: Expected = Expected()
     stop_temperature_c: float | None = None  # of the core; the card's shutdown limit always holds
+    programs: Programs = Programs()
 
     @property
     def duration_s(self) -> float:

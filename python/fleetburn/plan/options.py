@@ -6,17 +6,19 @@ from typing import Any
 
 from ..errors import UsageError
 from . import values
+from .applications import APPLICATIONS
 from .expectations import EXPECTATIONS, expected_from
-from .fit import best_precision, scaled, stage_name
-from .model import GemmSpec, Plan, StageSpec, total_seconds
+from .fit import best_precision, scaled, stage_name, stage_words
+from .model import GemmSpec, Plan, Programs, StageSpec, total_seconds
 from .profile import load_profile
 from .simulation_file import load_simulation
-from .stage_entries import STAGE_KINDS, STAGE_NAMES, matrix_size, precision
+from .stage_entries import matrix_size, precision, stage_word
 
+_PROGRAMS = tuple(vars(Programs()))
 _PARSERS: Mapping[str, values.Parser[Any]] = {
     "profile": load_profile,
     "duration": values.duration,
-    "stages": values.several(values.choice((*STAGE_KINDS, *STAGE_NAMES))),
+    "stages": values.several(stage_word),
     "precision": precision,
     "size": matrix_size,
     "memory": values.memory_amount,
@@ -27,6 +29,7 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "hang_timeout": values.duration,
     "flip_bit": values.gpu_index,
     "nvml_lib_path": values.any_text,
+    **dict.fromkeys(_PROGRAMS, values.any_text),
     "simulate": lambda value: None if values.word(value) == "false" else load_simulation(value),
 }
 OPTIONS = tuple(_PARSERS)
@@ -43,7 +46,7 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
         for name, value in options.items()
         if not values.is_unset(value)
     }
-    profile = given.get("profile") or load_profile("quick")
+    profile = given.get("profile") or load_profile(_usual_profile(given.get("stages", ())))
     total_s = given.get("duration", total_seconds(profile.stages))
     if total_s > values.MAX_DURATION_S:
         raise UsageError(f"{label('profile')}: its stages last over 30 days in all")
@@ -67,14 +70,20 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
         nvml_lib_path=given.get("nvml_lib_path"),
         expected=expected_from(given),
         stop_temperature_c=given.get("stop_temperature"),
+        programs=Programs(**{name: given.get(name) for name in _PROGRAMS}),
     )
     if plan.flip_bit is not None and plan.gpus and plan.flip_bit not in plan.gpus:
         raise UsageError(f"{label('flip_bit')}: GPU {plan.flip_bit} is not in {label('gpus')}")
     return plan
 
 
+def _usual_profile(wanted: tuple[str, ...]) -> str:
+    kinds = {name.partition("-")[0] for name in wanted}
+    return "applications" if kinds and kinds <= {"application", *APPLICATIONS} else "quick"
+
+
 def _only(wanted: tuple[str, ...], stages: tuple[StageSpec, ...]) -> tuple[StageSpec, ...]:
-    names = [{stage.kind, stage_name(stage, _MODERN_CARD)} for stage in stages]
+    names = [stage_words(stage, _MODERN_CARD) for stage in stages]
     for name in wanted:
         if not any(name in known for known in names):
             raise UsageError(f"this profile has no stage {name}")

@@ -12,7 +12,7 @@ from .model import StageSpec
 from .stage_entries import stage_entry
 from .yaml_text import parse_yaml
 
-BUILT_IN = ("quick", "acceptance", "soak", "upgrade")
+BUILT_IN = ("quick", "acceptance", "soak", "upgrade", "applications")
 MAX_STAGES = 1000
 
 

@@ -8,7 +8,7 @@ from ..errors import UsageError
 from . import simulation as sim
 from . import values
 from .documents import fields, file_or_mapping, items, kind_of
-from .stage_entries import STAGE_KINDS, STAGE_NAMES
+from .stage_entries import stage_word
 from .values import Parser
 
 
@@ -30,7 +30,7 @@ def _reading(gpu: int | None, name: sim.ReadingName, **given: Any) -> sim.Readin
 
 
 _WHERE: dict[str, Parser[Any]] = {
-    "stage": values.choice((*STAGE_KINDS, *STAGE_NAMES)),
+    "stage": stage_word,
     "peer": values.gpu_index,
 }
 _WHEN: dict[str, Parser[Any]] = {"when": values.choice(get_args(sim.Moment))}

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from ..errors import UsageError
 from . import model, values
+from .applications import (
+    APPLICATIONS,
+    application_entry,
+    is_application_name,
+    program_entry,
+)
 from .documents import fields, kind_of
-from .model import PrecisionName, StageSpec
+from .model import Code, PrecisionName, StageSpec
 
 _SIZE_STEP, _SMALLEST_SIZE, _LARGEST_SIZE = 256, 1024, 32768
 
@@ -93,9 +99,22 @@ STAGE_NAMES = tuple(f"{name}-{each}" for name, kind in _KINDS.items() for each i
 RATE_NAMES = tuple(name for name in STAGE_NAMES if not name.startswith("probe"))
 
 
+def stage_word(value: Any) -> str:
+    """A kind of stage, an application's code, or one stage's name."""
+    if is_application_name(values.word(value)):
+        return values.word(value)
+    known = (*STAGE_KINDS, "application", "program", *APPLICATIONS, *STAGE_NAMES)
+    word: str = values.choice(known)(value)
+    return word
+
+
 def stage_entry(value: Any) -> tuple[StageSpec, ...]:
     """The stages that the entry stands for. They share its duration."""
-    name = kind_of(value, _KINDS)
+    name = kind_of(value, (*_KINDS, *APPLICATIONS, "program"))
+    if name == "program":
+        return program_entry(value)
+    if name in APPLICATIONS:
+        return application_entry(cast(Code, name), value)
     kind = _KINDS[name]
     parsers: dict[str, values.Parser[Any]] = {
         "kind": values.word,

@@ -4,6 +4,21 @@ from dataclasses import dataclass
 
 from ..plan.simulation import ModelName
 
+# On the H100, whatever the input's size.
+_APPLICATION_RATES = {
+    "GMS": 150,
+    "LMR": 100,
+    "LMC": 200,
+    "GRU": 1,
+    "GST": 100,
+    "program": 1,
+    "DCG": 50_000,
+    "NST": 200,
+    "RFL": 300_000,
+    "SPT": 300_000,
+    "LGT": 10_000,
+}
+
 
 @dataclass(frozen=True)
 class Model:
@@ -26,6 +41,8 @@ class Model:
     def rate(self, stage: str) -> float:
         """In the stage's own unit."""
         tensor, fma = self.fp16_tflops, 1.26 * self.fp32_tflops
+        if (code := stage.partition("-")[0]) in _APPLICATION_RATES:
+            return _APPLICATION_RATES[code] * self.fp32_tflops / 52
         pcie = 50 * 2.0 ** (self.pcie_generation - 5)
         return {
             "gemm-fp64": self.fp64_tflops,

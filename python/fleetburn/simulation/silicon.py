@@ -11,7 +11,7 @@ import numpy as np
 from ..engines import Timing
 from ..hardware import HardwareError
 from ..numerics.precision import Array
-from ..plan.fit import skip_reason, stage_name, turns
+from ..plan.fit import skip_reason, stage_name, stage_words, turns
 from ..plan.model import Plan, ProbeSpec, StageSpec
 from ..plan.simulation import Corrupt, Crash, Hang, Lost, Slow
 from .board import gpu_state
@@ -51,7 +51,7 @@ class Silicon:
             fault
             for fault in self._faults
             if isinstance(fault, Slow | Corrupt)
-            and fault.stage in (None, spec.kind, name)
+            and fault.stage in (None, *stage_words(spec, self.model.capability))
             and fault.peer in (None, peer)
         ]
         factor = math.prod(fault.factor for fault in here if isinstance(fault, Slow))

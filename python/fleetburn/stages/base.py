@@ -32,11 +32,13 @@ class Work:
     ballots: tuple[Ballot, ...] = ()
     multiprocessors: tuple[int, ...] = ()  # that are known to have worked for the first time
     measures: tuple[Measure, ...] = ()  # of a probe, at its end
+    rates: tuple[float, ...] = ()  # of whole runs of a program, as it gave them
+    cpu_wait_s: float = 0.0  # for which an application was ready to run, and had no CPU
     kind: Literal["work"] = "work"
 
     def untimed(self) -> "Work":
         """Its checks alone, for work that is no part of the load."""
-        return replace(self, seconds=0.0, rated_s=0.0, amount=0.0)
+        return replace(self, seconds=0.0, rated_s=0.0, amount=0.0, rates=(), cpu_wait_s=0.0)
 
     def __add__(self, other: "Work") -> "Work":
         names = vars(self).keys() - {"kind"}

@@ -1,6 +1,7 @@
 """What a stage is given besides its spec."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from ..engines import Buffer, Device
@@ -37,6 +38,7 @@ class Setting:
     peer: int | None = None
     pulse_phase: float = 0.0
     saboteur: Saboteur | None = None
+    scratch: Path | None = None  # for an application; the host's workers share it
 
     def workload(
         self,
