@@ -1,0 +1,83 @@
+"""DCG: a deep convolutional GAN, on colour pictures of 64 by 64.
+
+A GAN's own losses need not fall. So each real picture is made from a few traits, which the
+generator is given beside its noise and which the discriminator must read back. Their errors in
+these two tasks are the measure of progress.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .base import Adam, Model, Sizes
+from .pictures import plaids
+
+_SIDE = 64
+_FIDELITY = 20  # the weight of those errors against the contest's losses
+
+
+@dataclass(frozen=True)
+class CodeSizes(Sizes):
+    code: int  # numbers from which a picture is generated
+    traits: int  # of those; the rest are noise
+
+
+class Training(Model):
+    FULL = CodeSizes(steps=150, batch=256, width=128, code=128, traits=7)
+    TINY = CodeSizes(steps=30, batch=8, width=4, code=2, traits=1)
+    PROGRESS = 0.7
+
+    def __init__(self, sizes: CodeSizes) -> None:
+        super().__init__(sizes)
+        self.rate = 0.03 / sizes.width
+        self.generator, self.discriminator = _generator(sizes), _discriminator(sizes)
+        codes = torch.rand(sizes.steps, sizes.batch, sizes.code) - 0.5
+        codes[..., : sizes.traits] *= 12**0.5  # a variance of 1, well above the noise
+        self.codes = nn.Buffer(codes)
+        looks = plaids(sizes.traits, _SIDE, 2) / sizes.traits**0.5
+        self.looks = nn.Buffer(looks.permute(0, 2, 3, 1).flatten(1))
+
+    def prepare(self) -> None:
+        self.forging = Adam(self.generator.parameters(), self.rate, momentum=0.5)
+        self.judging = Adam(self.discriminator.parameters(), self.rate, momentum=0.5)
+
+    def step(self) -> Tensor:
+        codes = self.current(self.codes)
+        traits = codes[:, : len(self.looks)]
+        real = (traits @ self.looks).tanh().view(-1, _SIDE, _SIDE, 3).permute(0, 3, 1, 2)
+        fake = self.generator(codes)
+
+        on_real = self.discriminator(real).float()
+        on_fake = self.discriminator(fake.detach()).float()
+        fooled = functional.softplus(-on_real[:, 0]) + functional.softplus(on_fake[:, 0])
+        misread = functional.mse_loss(on_real[:, 1:], traits)
+        self.descend(self.judging, fooled.mean() + _FIDELITY * misread)
+
+        caught = functional.softplus(-self.discriminator(fake).float()[:, 0])
+        unlike = functional.mse_loss(fake.float(), real.float()) / real.float().square().mean()
+        self.descend(self.forging, caught.mean() + _FIDELITY * unlike)
+        return torch.maximum(misread, unlike)  # both must learn
+
+
+def _generator(sizes: CodeSizes) -> nn.Module:
+    width = sizes.width
+    layers = [nn.Linear(sizes.code, 8 * width * 16, bias=False), nn.Unflatten(1, (8 * width, 4, 4))]
+    for wide, narrow in (8 * width, 4 * width), (4 * width, 2 * width), (2 * width, width):
+        layers += [nn.BatchNorm2d(wide), nn.ReLU(inplace=True)]
+        layers += [nn.ConvTranspose2d(wide, narrow, 4, 2, 1, bias=False)]
+    layers += [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
+    last = nn.ConvTranspose2d(width, 3, 4, 2, 1, bias=False)
+    nn.init.uniform_(last.weight, -0.2 / width**0.5, 0.2 / width**0.5)  # grey at first
+    return nn.Sequential(*layers, last, nn.Tanh())
+
+
+def _discriminator(sizes: CodeSizes) -> nn.Module:
+    """Gives a picture's logit of being real, then its traits."""
+    width = sizes.width
+    layers = [nn.Conv2d(3, width, 4, 2, 1, bias=False), nn.LeakyReLU(0.2, inplace=True)]
+    for narrow in width, 2 * width, 4 * width:
+        layers += [nn.Conv2d(narrow, 2 * narrow, 4, 2, 1, bias=False), nn.BatchNorm2d(2 * narrow)]
+        layers += [nn.LeakyReLU(0.2, inplace=True)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(8 * width * 16, 1 + sizes.traits))

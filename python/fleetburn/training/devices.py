@@ -1,0 +1,64 @@
+"""How a step is repeated and timed on a GPU, and on the CPU of a simulated host."""
+
+import time
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+Step = Callable[[], Tensor]
+
+_WARM_UP_STEPS = 2
+
+
+class Gpu:
+    def __init__(self) -> None:
+        self.has_bf16 = torch.cuda.get_device_capability() >= (8, 0)
+        self.libraries = f"CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
+
+    def capture(self, step: Step) -> Step:
+        """The step as one launch, so that Python's speed does not matter."""
+        stream = torch.cuda.Stream()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):  # libraries set themselves up for each stream
+            for _ in range(_WARM_UP_STEPS):
+                step()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=stream):
+            loss = step()
+
+        def replay() -> Tensor:
+            graph.replay()
+            return loss
+
+        replay()  # the first launch uploads the graph
+        torch.cuda.synchronize()
+        return replay
+
+    def mark(self) -> torch.cuda.Event:
+        event = torch.cuda.Event(enable_timing=True, blocking=True)  # waits asleep
+        event.record()
+        return event
+
+    def wait(self, mark: torch.cuda.Event) -> None:
+        mark.synchronize()
+
+    def seconds(self, start: torch.cuda.Event, end: torch.cuda.Event) -> float:
+        return float(start.elapsed_time(end)) / 1000
+
+
+class Cpu:
+    has_bf16 = False
+    libraries = "on the CPU"
+
+    def capture(self, step: Step) -> Step:
+        return step
+
+    def mark(self) -> float:
+        return time.perf_counter()
+
+    def wait(self, mark: float) -> None:
+        """Its work is done when the call returns."""
+
+    def seconds(self, start: float, end: float) -> float:
+        return end - start

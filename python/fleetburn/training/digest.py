@@ -1,0 +1,22 @@
+"""A digest of tensors that is computed where they are."""
+
+import hashlib
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+_PIECE = 1 << 20  # elements; a CPU is several times slower on more than its cache holds
+
+
+def digest(tensors: Iterable[Tensor]) -> str:
+    """Each element's bits have an odd weight of their own, so that any one change shows."""
+    pieces = [piece for tensor in tensors for piece in _bits(tensor).split(_PIECE)]
+    weights = torch.arange(1, 2 * _PIECE, 2, device=pieces[0].device)
+    sums = torch.stack([(piece * weights[: len(piece)]).sum() for piece in pieces])
+    return hashlib.sha256(repr(sums.tolist()).encode()).hexdigest()[:32]
+
+
+def _bits(tensor: Tensor) -> Tensor:
+    flat = tensor.detach().flatten()
+    return flat.float().view(torch.int32) if flat.is_floating_point() else flat
