@@ -6,6 +6,7 @@ from ..plan.fit import turns
 from ..plan.values import MAX_GPUS
 from ..progress import GpuProgress
 from ..record import GpuRecord, Problem, ProblemKind, RawSample, Record
+from .applications import came_to_nothing
 from .finding import (
     CHECK_COOLING,
     FIX_SOFTWARE,
@@ -144,10 +145,11 @@ def planted_fault(record: Record, _: Limits) -> Iterator[Finding]:
 
 
 def _carried_out(record: Record, gpu: GpuRecord) -> bool:
+    """But for the applications that came to nothing, which have their own finding."""
     return (
         gpu.after is not None
         and len(gpu.stages) == len(record.stages)
-        and not all(stage.skipped for stage in gpu.stages)
+        and not all(stage.skipped and not came_to_nothing(stage) for stage in gpu.stages)
         and all(
             stage.skipped
             or (

@@ -1,9 +1,12 @@
 """Xids from NVML and from the kernel log, and the log's other events, each laid on its GPU."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..plan.model import ProgramSpec
 from ..record import EventKind, GpuRecord, KernelEvent, Record, XidEvent, pci_slot
+from .applications import came_to_nothing
 from .finding import RESET_AND_RETEST, Finding, Severity
 from .limits import Limits
 from .meanings import PROGRAM_FAULTS, meaning_of, name_of, recovery_action
@@ -20,6 +23,7 @@ _CODES: dict[EventKind, str] = {
     "driver": "driver",
 }
 _EARLIER_NAMED = 6
+_REPORTED_WITHIN_S = 2  # a fault ends its program's stage, and its Xid may be read after that
 
 
 def in_the_run(record: Record, limits: Limits) -> Iterator[Finding]:
@@ -31,14 +35,14 @@ def in_the_run(record: Record, limits: Limits) -> Iterator[Finding]:
             yield from _pcie_error(event, gpus, limits)
         elif gpus:
             in_log.add((gpus[0].identity.index, event.kind, event.code))
-            yield _on_gpu(event, gpus[0])
+            yield _on_gpu(event, gpus[0], record)
         else:
             yield _elsewhere(event)
     # The log's line tells more than NVML's code, such as whether the error was fatal.
     for gpu in record.gpus:
         for xid in gpu.xids or ():
             if (gpu.identity.index, "xid", xid.code) not in in_log:
-                yield _on_gpu(as_event(xid), gpu)
+                yield _on_gpu(as_event(xid), gpu, record)
 
 
 def before_the_run(record: Record, _: Limits) -> Iterator[Finding]:
@@ -91,9 +95,27 @@ def gpus_behind(event: KernelEvent, record: Record) -> list[GpuRecord]:
     ]
 
 
-def _on_gpu(event: KernelEvent, gpu: GpuRecord) -> Finding:
-    ours = any(not stage.skipped for stage in gpu.stages)
-    meaning = meaning_of(event, by_the_burn=ours and not gpu.visitors)
+def _in_operators_program(event: KernelEvent, gpu: GpuRecord, record: Record) -> bool:
+    """Unlike the burn's own work, that may well have a bug."""
+    first = event.first_at_s or 0
+    began, until = None, math.inf
+    for stage, spec in zip(gpu.stages, record.stages, strict=False):
+        if stage.began_at_s is None:
+            continue
+        if isinstance(spec, ProgramSpec):
+            if stage.began_at_s <= first:
+                began, until = stage.began_at_s, math.inf
+        elif began is not None:
+            until = min(until, stage.began_at_s + _REPORTED_WITHIN_S)
+    return began is not None and (event.last_at_s or first) <= until
+
+
+def _on_gpu(event: KernelEvent, gpu: GpuRecord, record: Record) -> Finding:
+    ours = any(
+        not s.skipped or (came_to_nothing(s) and s.began_at_s is not None) for s in gpu.stages
+    )
+    trusted = ours and not gpu.visitors and not _in_operators_program(event, gpu, record)
+    meaning = meaning_of(event, by_the_burn=trusted)
     if event.kind == "xid" and event.code in PROGRAM_FAULTS and not ours:
         meaning = replace(meaning, severity="info", advice="")  # of whatever kept it busy
     message = f"{name_of(event)}{_when(event)}: {meaning.text}"

@@ -17,7 +17,7 @@ class FleetRates:
 
     def __init__(self, hosts: Sequence[HostSpeeds], measure: int, limits: Limits) -> None:
         self._measure = measure
-        pooled: dict[tuple[Hashable, bool], MutableSequence[float]]
+        pooled: dict[tuple[Hashable, int], MutableSequence[float]]
         pooled = defaultdict(lambda: array("d"))
         for host in hosts:
             pools = [pooled[group] for group in host.groups]
@@ -48,7 +48,7 @@ class RestOfFleet:
     """Without one host, so that a host that is slow throughout cannot vouch for itself."""
 
     def __init__(
-        self, host: HostSpeeds, rates: Sequence[float], pools: dict[tuple[Hashable, bool], Pool]
+        self, host: HostSpeeds, rates: Sequence[float], pools: dict[tuple[Hashable, int], Pool]
     ) -> None:
         self._host, self._pools = host, pools
         self._own: dict[int, list[float]] = defaultdict(list)

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from ..record import GpuRecord, Record, StageResult, Stats
+from .applications import came_to_nothing
 from .finding import SEVERITIES, VERDICTS, Finding, Verdict
 from .outcome import GpuReport, HostReport, Probed, Pulse, Rate, Skip
 from .packed import packed
@@ -61,7 +62,7 @@ def host_figures(record: Record) -> HostReport:
                 Skip(gpu.identity.index, stage.workload.name, stage.skipped)
                 for gpu in record.gpus
                 for stage in gpu.stages
-                if stage.skipped
+                if stage.skipped and not came_to_nothing(stage)
             )
         ),
         driver=record.facts.driver if record.facts else None,
@@ -100,6 +101,7 @@ class _Repeats:
 
     def rate(self, gpu: int) -> Rate:
         workload, second = self._stage.workload, self._stage.second_rate
+        used = self._stage.utilisation_percent
         return Rate(
             gpu=gpu,
             stage=workload.name,
@@ -113,6 +115,8 @@ class _Repeats:
             free_bytes=workload.free_bytes,
             second_mean=second.mean if second else None,
             peer=workload.peer,
+            utilisation_percent=round(used.mean, 1) if used else None,
+            cpu_wait_percent=self._stage.cpu_wait_percent,
         )
 
 
@@ -131,7 +135,8 @@ def _rates(gpu: GpuRecord) -> list[Rate]:
 
 def _gpu_report(gpu: GpuRecord, record: Record) -> GpuReport:
     identity, telemetry = gpu.identity, gpu.telemetry
-    finished = sum(stage.finished for stage in gpu.stages) == len(record.stages)
+    done = [s for s in gpu.stages if s.finished and not (s.skipped and came_to_nothing(s))]
+    finished = len(done) == len(record.stages)
     complete = finished and gpu.after and (gpu.stages or record.state == "finished")
     return GpuReport(
         index=identity.index,

@@ -12,9 +12,11 @@ from collections.abc import Hashable, MutableSequence, Sequence
 from dataclasses import dataclass, field
 
 from ..record import GpuRecord, Record, StageResult, Workload
+from . import cpu_wait
 from .by_stage import subject
+from .digits import rate_text
 from .finding import RESET_AND_RETEST, Finding
-from .limits import Limits
+from .limits import COPY, Limits, leeway
 from .peer_rates import grouped_stages, is_sound
 from .standards import ceiling, expected_figure
 
@@ -48,24 +50,25 @@ class HostSpeeds:
     rates: tuple[MutableSequence[float], ...] = field(
         default_factory=lambda: (array("d"), array("d"))
     )
-    groups: list[tuple[Hashable, bool]] = field(default_factory=list)  # and whether of copies
+    groups: list[tuple[Hashable, int]] = field(default_factory=list)  # and their leeway
     doubts: dict[int, Doubt] = field(default_factory=dict)  # by entry
+    waits: dict[int, float] = field(default_factory=dict)  # of those that were starved of CPU
 
     def largest_group(self) -> int:
         return max(Counter(self.places).values(), default=0)
 
 
 def safe_shares(limits: Limits) -> tuple[float, ...]:
-    """A rate above this share of its peers' median is no finding: for other work, then copies."""
+    """A rate above this share of its peers' median is no finding, by its leeway."""
     return tuple(
         1 - min(each.warn_under_peers, each.slow_percent) / 100 + _ROUNDING
-        for each in (limits, limits.for_copies())
+        for each in limits.by_leeway()
     )
 
 
 def host_speeds(record: Record, limits: Limits) -> HostSpeeds:
     speeds, ran = HostSpeeds(), []
-    places: dict[tuple[Hashable, bool], int] = {}
+    places: dict[tuple[Hashable, int], int] = {}
     groups: dict[Hashable, _Neighbours] = defaultdict(_Neighbours)
     means, worsts = speeds.rates
     for gpu in record.gpus:
@@ -73,17 +76,20 @@ def host_speeds(record: Record, limits: Limits) -> HostSpeeds:
             if stage.skipped:
                 continue
             mean, worst, sound = stage.best_rate, stage.worst_sustained_rate, is_sound(gpu, stage)
+            if (wait := stage.cpu_wait_percent) and cpu_wait.starved(wait, limits):
+                speeds.waits[len(means)], sound = wait, False
+            its_leeway = leeway(stage.workload)
             means.append(math.nan if mean is None else mean)
             worsts.append(math.nan if worst is None else worst)
             speeds.gpus.append(ends[0])
             speeds.workloads.append(stage.workload)
-            speeds.places.append(places.setdefault((in_fleet, stage.workload.is_copy), len(places)))
+            speeds.places.append(places.setdefault((in_fleet, its_leeway), len(places)))
             speeds.sound.append(sound)
             speeds.twice.append(stage.second_rate is not None)
             neighbours = groups[on_host]
             if sound:
                 neighbours.add(ends, means[-1], worsts[-1])
-            ran.append((gpu, stage, ends, neighbours))
+            ran.append((gpu, stage, ends, its_leeway, neighbours))
     speeds.groups.extend(places)
     examiner = _Examiner(limits)
     for entry, (each, mean, worst) in enumerate(zip(ran, means, worsts, strict=True)):
@@ -133,7 +139,7 @@ class _Examiner:
         self._limits = limits
         self._of_peers = safe_shares(limits)
         self._of_figure = [
-            1 - each.fail_under_known / 100 + _ROUNDING for each in (limits, limits.for_copies())
+            1 - each.fail_under_known / 100 + _ROUNDING for each in limits.by_leeway()
         ]
 
     def doubt(
@@ -141,6 +147,7 @@ class _Examiner:
         gpu: GpuRecord,
         stage: StageResult,
         ends: tuple[int, ...],
+        its_leeway: int,
         neighbours: _Neighbours,
         mean: float,
         worst: float,
@@ -152,26 +159,36 @@ class _Examiner:
             return Doubt(no_work=Finding("slow", "fail", ends[0], message, RESET_AND_RETEST))
         if math.isnan(mean) and math.isnan(worst):
             return None
-        is_copy = workload.is_copy
-        share, medians = self._of_peers[is_copy], None
+        share, medians = self._of_peers[its_leeway], None
         if mean < neighbours.top_mean * share or worst < neighbours.top_worst * share:
             exact = neighbours.medians(ends)
             medians = exact if mean < exact[0] * share or worst < exact[1] * share else None
         if figure := expected_figure(gpu, stage, self._limits):
-            floor = figure[1] * self._of_figure[is_copy]
+            floor = figure[1] * self._of_figure[its_leeway]
             short = medians or mean < floor or worst < floor
             return Doubt(medians or (0, 0), figure) if short else None
 
         most, rate = ceiling(gpu, stage, self._limits), worst if math.isnan(mean) else mean
         if most and rate < (floor := most.rate * most.percent / 100):
             message = (
-                f"{subject(gpu, stage)} ran at {rate:.1f} {workload.unit}, "
+                f"{subject(gpu, stage)} ran at {rate_text(rate)} {workload.unit}, "
                 f"{100 * rate / most.rate:.0f}% of what {most.of} allows; "
                 f"under {most.percent:g}% warns"
             )
             finding = Finding("slow", "warn", ends[0], message, _DECLARE, rate, round(floor, 4))
             return Doubt(medians or (0, 0), under_ceiling=finding)
-        if (most and is_copy) or neighbours.has_peer(ends, mean, worst):
+        if (most and its_leeway == COPY) or neighbours.has_peer(ends, mean, worst):
             return Doubt(medians) if medians else None
+        return Doubt(not_compared=self._alone(gpu, stage))
+
+    def _alone(self, gpu: GpuRecord, stage: StageResult) -> Finding:
+        """Where all GPUs were starved, none sets a standard, and a slow one would not show."""
+        index, wait = gpu.identity.index, stage.cpu_wait_percent
+        if wait and cpu_wait.starved(wait, self._limits):
+            message = (
+                f"{subject(gpu, stage)} {cpu_wait.waited(wait)}, "
+                "and has no peer that did not, so its rate is not judged"
+            )
+            return Finding("busy", "warn", index, message, cpu_wait.ADVICE)
         message = f"{subject(gpu, stage)} has no peer and no known figure to be compared with"
-        return Doubt(not_compared=Finding("not_compared", "info", ends[0], message, _DECLARE))
+        return Finding("not_compared", "info", index, message, _DECLARE)

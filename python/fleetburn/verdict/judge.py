@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..record import GpuRecord, Health, Record
 from . import (
+    applications,
     completion,
     coverage,
     declared,
@@ -39,6 +40,8 @@ _HostRule = Callable[[Record, Limits], Iterable[Finding]]
 _HOST_RULES: tuple[_HostRule, ...] = (
     results.wrong_result,
     completion.problems,
+    applications.not_run,
+    applications.misnamed_figures,
     silence.unanswered,
     completion.planted_fault,
     coverage.memory_shortfall,
@@ -95,6 +98,7 @@ def _awake(gpu: GpuRecord) -> Health | None:
 def examine(
     record: Record, limits: Limits, unfinished: _HostRule = completion.unfinished
 ) -> Examined:
+    record = applications.discounted(record)
     return Examined(
         outline(record),
         (*_own_findings(record, limits), *unfinished(record, limits)),

@@ -4,10 +4,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
+from ..errors import UsageError
 from ..plan import values
-from ..plan.documents import fields, file_or_mapping
+from ..plan.applications import APPLICATIONS, is_application_name
+from ..plan.documents import MAX_ITEMS, fields, file_or_mapping
 from ..plan.stage_entries import RATE_NAMES
-from ..record import Family
+from ..record import Family, Workload
+
+STEADY, COPY, NOISY = range(3)  # how much a rate varies on healthy GPUs, and why
+
+
+def leeway(workload: Workload) -> int:
+    """The place of its limits in `Limits.by_leeway`."""
+    return COPY if workload.is_copy else NOISY if workload.noisy else STEADY
 
 
 @dataclass(frozen=True)
@@ -15,7 +24,7 @@ class Limits:
     slow_percent: float = 10
     slow_warn_percent: float | None = None  # None: follows slow_percent
     known_rate_percent: float | None = None  # likewise
-    expected_rates: dict[str, float] = field(default_factory=dict)  # by the rate's name
+    expected_rates: dict[str, float] = field(default_factory=dict)  # by name, in lower case
     work_per_clock_percent: float = 60
     throttle_percent: float = 1
     throttle_seconds: float = 2
@@ -39,6 +48,9 @@ class Limits:
     regression_latency_percent: float = 20
     regression_tail_percent: float = 100
     regression_overlap_percent: float = 20
+    regression_noisy_percent: float = 15
+    noisy_slow_percent: float | None = None  # None: follows slow_percent
+    cpu_wait_percent: float = 5
 
     @property
     def warn_under_peers(self) -> float:
@@ -53,9 +65,12 @@ class Limits:
         limit: float = getattr(self, f"regression_{family}_percent")
         return limit
 
-    def for_copies(self) -> "Limits":
-        """Copies depend on the host's memory and on what else uses it, so they vary more."""
-        percent = self.link_slow_percent or min(self.slow_percent + 10, 100)
+    def by_leeway(self) -> tuple["Limits", ...]:
+        """Copies depend on the host's memory, and noisy rates on its CPUs, so they vary more."""
+        return self, self._wider(self.link_slow_percent), self._wider(self.noisy_slow_percent)
+
+    def _wider(self, given: float | None) -> "Limits":
+        percent = given or min(self.slow_percent + 10, 100)
         return replace(self, slow_percent=percent, slow_warn_percent=None, known_rate_percent=None)
 
 
@@ -63,7 +78,15 @@ _TOLERATE = "tolerate_software_throttling"
 
 
 def _rates(value: Any) -> dict[str, float]:
-    return fields(value, dict.fromkeys(RATE_NAMES, values.number(0.001, 1e7)))
+    given = [values.word(name) for name in value] if isinstance(value, Mapping) else []
+    if len(given) > MAX_ITEMS:
+        raise UsageError(f"it has {len(given)} figures; the limit is {MAX_ITEMS}")
+    # An application with several sizes has a stage for each, and none of its bare name.
+    plain = [code for code, each in APPLICATIONS.items() if len(each.sizes) == 1]
+    for code in {*given} & {*APPLICATIONS} - {*plain}:
+        raise UsageError(f"{code} has a rate for each input; name one, such as {code}-40k")
+    names = (*RATE_NAMES, *plain, *filter(is_application_name, given))
+    return fields(value, dict.fromkeys(names, values.number(1e-6, 1e15)))
 
 
 _PARSERS: Mapping[str, values.Parser[Any]] = {
@@ -81,13 +104,15 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "pcie_replays_per_minute": values.number(0, 1e9),
     "free_memory_percent": values.number(0, 100, "%"),
     "link_slow_percent": values.optional(values.percent),
+    "noisy_slow_percent": values.optional(values.percent),
+    "cpu_wait_percent": values.number(0, 100, "%"),
     "link_use_percent": values.number(0, 100, "%"),
     "nvlink_errors_per_minute": values.number(0, 1e12),
     "nvlink_recoveries_per_minute": values.number(0, 1e9),
     "retired_pages": values.integer(1, 10**6),
     **{
         f"regression_{family}_percent": values.number(0.1, 10_000, "%")
-        for family in ("rate", "pageable", *get_args(Family))
+        for family in ("rate", "noisy", "pageable", *get_args(Family))
     },
 }
 

@@ -25,6 +25,8 @@ class Rate:
     free_bytes: int
     second_mean: float | None = None  # where it was measured again
     peer: int | None = None
+    utilisation_percent: float | None = None  # of an application: the mean
+    cpu_wait_percent: float | None = None
 
     @property
     def best(self) -> float:

@@ -25,6 +25,8 @@ def wrong_result(record: Record, _: Limits) -> Iterator[Finding]:
 
 
 def describe(mismatch: Mismatch) -> str:
+    if mismatch.detail:
+        return mismatch.detail
     if not mismatch.examples:
         return f"the check of result {mismatch.result} itself went wrong"
     first, last = mismatch.examples[0], mismatch.examples[-1]

@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from . import cpu_wait
 from .by_stage import StageFinding, label, one_for_each_gpu
+from .digits import rate_text, rounded
 from .finding import RESEAT, Finding, HostFinding, Severity
 from .fleet_rates import FleetRates, RestOfFleet
 from .host_speeds import Doubt, HostSpeeds
-from .limits import Limits
+from .limits import Limits, leeway
 
 _ADVICE = "Look at its clocks, power and cooling, and retest. Return it if it stays slow."
 _LINK_ADVICE = f"Look at its link, and at what else uses the host's memory. {RESEAT}"
@@ -35,14 +37,14 @@ class _Comparison:
 
 def slow(hosts: Mapping[str, HostSpeeds], limits: Limits) -> Iterator[HostFinding]:
     fleets = [FleetRates(list(hosts.values()), measure, limits) for measure in (0, 1)]
-    by_work = limits, limits.for_copies()
+    by_leeway = limits.by_leeway()
     for name, host in hosts.items():
         entries = sorted({*host.doubts}.union(*(fleet.suspects(host) for fleet in fleets)))
         rest = [fleet.seen_from(host) for fleet in fleets] if entries else []
         found = [
             StageFinding(host.workloads[entry], finding)
             for entry in entries
-            if (finding := _judge(host, entry, rest, by_work[host.workloads[entry].is_copy]))
+            if (finding := _judge(host, entry, rest, by_leeway[leeway(host.workloads[entry])]))
         ]
         yield from ((name, finding) for finding in one_for_each_gpu(found))
 
@@ -83,10 +85,15 @@ def _slowest(host: HostSpeeds, entry: int, comparisons: list[_Comparison]) -> Fi
     twice = " in the better of two measurements" * host.twice[entry]
     message = (
         f"{label(gpu, workload)} {'fell for most of 10 s to' if worst.sustained else 'ran at'} "
-        f"{worst.rate:.1f} {workload.unit}{twice}, "
-        f"{worst.percent_under:.1f}% under {worst.against} ({worst.standard:.1f}); "
+        f"{rate_text(worst.rate)} {workload.unit}{twice}, "
+        f"{worst.percent_under:.1f}% under {worst.against} ({rate_text(worst.standard)}); "
         f"{allowed:g}% {severity}s"
     )
     advice = _LINK_ADVICE if workload.is_copy else _ADVICE
-    limit = round(worst.standard * (1 - allowed / 100), 4)
-    return Finding("slow", severity, gpu, message, advice, worst.rate, limit)
+    limit = rounded(worst.standard * (1 - allowed / 100))
+    finding = Finding("slow", severity, gpu, message, advice, worst.rate, limit)
+    wait = host.waits.get(entry)
+    # All of a long stage's wait may lie in its worst ten seconds.
+    if wait and (worst.sustained or cpu_wait.explains(wait, worst.rate, limit)):
+        return cpu_wait.as_busy(finding, wait)
+    return finding

@@ -20,7 +20,7 @@ class Ceiling(NamedTuple):
 
 
 def expected_figure(gpu: GpuRecord, stage: StageResult, limits: Limits) -> tuple[str, float] | None:
-    if declared := limits.expected_rates.get(stage.workload.name):
+    if declared := limits.expected_rates and limits.expected_rates.get(stage.workload.name.lower()):
         return "the declared figure", declared
     known = known_rate(gpu.identity, gpu.before.power_limit_w, stage.workload)
     return None if known is None else ("this model's known figure", known)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ...plan.fit import stage_name
 from ...record import HostFacts, Record
+from ...verdict.applications import discounted, not_run
 from ...verdict.host_speeds import HostSpeeds, host_speeds
 from ...verdict.limits import Limits
 from .history import packed_history
@@ -21,12 +22,14 @@ class HostDigest:
     cut_short: bool  # some GPU did not finish every stage
     chose_gpus: bool  # the plan named only some of the host's GPUs
     has_kernel_log: bool
+    not_run: tuple[str, ...]  # the applications that came to nothing, and why
     rates: HostRates
     history: str
 
 
 def digest(record: Record, limits: Limits, speeds: HostSpeeds | None = None) -> HostDigest:
     """Pass the `speeds` of a record that was examined: they cost as much as all the rest."""
+    record = discounted(record)
     plan, facts = record.plan, record.facts
     capabilities = {max(gpu.identity.capability or 0, 0) for gpu in record.gpus}
     return HostDigest(
@@ -41,6 +44,7 @@ def digest(record: Record, limits: Limits, speeds: HostSpeeds | None = None) -> 
         ),
         chose_gpus=bool(plan and plan.gpus and facts and len(plan.gpus) < facts.gpu_count),
         has_kernel_log=record.kernel_log is not None,
+        not_run=tuple(dict.fromkeys(finding.message for finding in not_run(record, limits))),
         rates=host_rates(record, speeds or host_speeds(record, limits), limits),
         history=packed_history(record, limits),
     )

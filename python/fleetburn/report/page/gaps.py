@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ...plan.applications import APPLICATIONS
 from ...plan.stage_entries import STAGE_KINDS, STAGE_NAMES
 from ...verdict.outcome import HostReport, Report
 from .digest import HostDigest
@@ -52,6 +53,7 @@ def _of_host(host: HostReport, digest: HostDigest) -> Iterator[tuple[str, str]]:
         yield "Not burned", "no GPU finished any checked work"
     elif digest.cut_short:
         yield "Not burned", "not every GPU finished the plan"
+    yield from (("Not burned", why) for why in digest.not_run)
     if digest.chose_gpus:
         yield "Not burned", "the plan named only some of the GPUs"
     if host.gpus:
@@ -73,3 +75,9 @@ def _left_out(planned: frozenset[str]) -> Iterator[str]:
             yield f"{kind}: {about}"
         elif missing := [n for n in STAGE_NAMES if n.startswith(kind) and n not in planned]:
             yield ", ".join(missing)
+    codes = {name.partition("-")[0].lower() for name in planned}
+    missing = [code.upper() for code in APPLICATIONS if code not in codes]
+    if len(missing) == len(APPLICATIONS):
+        yield "applications: GROMACS, LAMMPS, searches of graphs and PyTorch's trainings"
+    elif missing:
+        yield f"the applications {', '.join(missing)}"

@@ -36,7 +36,7 @@ def spreads(hosts: Sequence[HostRates], saved: Sequence[HostRates], limits: Limi
         for standing, share in zip(host.standings, _shares_of_peers(host, fleets), strict=True):
             kind, gpu, rate, _, figure, share_of_figure = standing
             if not (spread := found.get(kind)):
-                own = limits.for_copies() if kind.is_copy else limits
+                own = limits.by_leeway()[kind.leeway]
                 spread = found[kind] = Spread(kind, own.warn_under_peers, own.slow_percent)
             spread.figure = spread.figure or figure
             spread.hosts.append(number)

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ...record import GpuRecord, Record, StageResult, Workload
+from ...verdict.baseline.phrases import amount
 from ...verdict.host_speeds import HostSpeeds
-from ...verdict.limits import Limits
+from ...verdict.limits import Limits, leeway
 from ...verdict.peer_rates import grouped_stages
 from ...verdict.standards import ceiling, expected_figure
 
@@ -24,6 +25,7 @@ class Kind(NamedTuple):
     variant: str
     unit: str
     is_copy: bool
+    leeway: int
 
 
 class Figure(NamedTuple):
@@ -65,14 +67,14 @@ def host_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> HostRates:
     means, worsts = speeds.rates
     stages = [stage for gpu in record.gpus for stage in gpu.stages if not stage.skipped]
     gpus = {gpu.identity.index: (gpu, _card(record, gpu)) for gpu in record.gpus}
-    by_work = limits, limits.for_copies()
+    by_leeway = limits.by_leeway()
     standings: list[Standing] = []
     standing_of = array("i", [-1]) * len(means)
     shared: dict[Any, Any] = {}  # one copy of each, so that a fleet's digests are small
     for (index, name, which), entries in _runs(speeds).items():
         slowest = min(entries, key=means.__getitem__)
         (gpu, card), work = gpus[index], speeds.workloads[slowest]
-        kind = Kind(card, gpu.identity.pci_id, name, which, work.unit, work.is_copy)
+        kind = Kind(card, gpu.identity.pci_id, name, which, work.unit, work.is_copy, leeway(work))
         lowest = means[slowest]
         for entry in entries:
             standing_of[entry] = len(standings)
@@ -80,7 +82,7 @@ def host_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> HostRates:
                 lowest = worsts[entry]
         # A link allows the same in every run; a clock does not.
         runs = [stages[slowest]] if kind.is_copy else [stages[entry] for entry in entries]
-        figure, share = _figure(gpu, runs, lowest, by_work[kind.is_copy])
+        figure, share = _figure(gpu, runs, lowest, by_leeway[kind.leeway])
         kind, figure = shared.setdefault(kind, kind), shared.setdefault(figure, figure)
         standings.append(Standing(kind, index, means[slowest], slowest, figure, share))
     return HostRates(speeds, standings, standing_of, _neighbourhoods(record, speeds))
@@ -126,7 +128,7 @@ def _figure(
     gpu: GpuRecord, runs: Sequence[StageResult], lowest: float, limits: Limits
 ) -> tuple[Figure, float] | tuple[None, None]:
     if expected := expected_figure(gpu, runs[0], limits):
-        declared = runs[0].workload.name in limits.expected_rates
+        declared = runs[0].workload.name.lower() in limits.expected_rates
         return _fixed(declared, expected[1], limits.fail_under_known), lowest / expected[1]
     shares = [
         ((run.best_rate or 0) / most.rate, most.of, most.percent)
@@ -141,4 +143,4 @@ def _figure(
 
 @functools.lru_cache
 def _fixed(declared: bool, rate: float, percent: float) -> Figure:
-    return Figure(f"{'declared' if declared else 'known'} figure: {rate:g}", None, percent)
+    return Figure(f"{'declared' if declared else 'known'} figure: {amount(rate)}", None, percent)

@@ -1,12 +1,16 @@
 """What changed since the baseline besides the figures, and so may be their cause."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from ...plan.applications import starts_a_program
 from ...record import GpuRecord, HostFacts, Record
 from ..outcome import Difference
 from .pairs import Pair
 
 LIBRARIES = "CUDA libraries"
+_PROGRAMS = "programs"
 _ROUTE = "route of copies"
 
 _Facts = Mapping[str, str | None]
@@ -18,7 +22,14 @@ def differences(record: Record, own: Record | None, pairs: Sequence[Pair]) -> It
     if own and own.facts and record.facts:
         yield from _changed(None, {"host": own.host}, {"host": record.host})
         yield from _changed(None, _of_host(own), now)
-    yield from dict.fromkeys(filter(None, map(_libraries, pairs)))
+    places = _program_places(record)
+    earlier = {id(pair.record): pair.record for pair in pairs}
+    places_then = {key: _program_places(each) for key, each in earlier.items()}
+    versions = [
+        (_versions(p.then, places_then[id(p.record)]), _versions(p.now, places)) for p in pairs
+    ]
+    yield from dict.fromkeys(filter(None, itertools.starmap(_libraries, versions)))
+    yield from dict.fromkeys(filter(None, itertools.starmap(_programs, versions)))
     for pair in pairs:
         index = pair.now.identity.index
         if pair.record is not own:
@@ -71,8 +82,13 @@ def _routes(record: Record, gpu: GpuRecord) -> dict[str | None, str]:
     return {None if w.peer is None else uuids.get(w.peer, ""): w.settings for w in copies}
 
 
-def _libraries(pair: Pair) -> Difference | None:
-    before, after = _versions(pair.then), _versions(pair.now)
+class _Versions(NamedTuple):
+    libraries: dict[str, str]  # each by itself, since older records name fewer of them
+    programs: dict[str, str]  # by stage; a program brings libraries of its own
+
+
+def _libraries(then: _Versions, now: _Versions) -> Difference | None:
+    before, after = then.libraries, now.libraries
     changed = [name for name in before if after.get(name, before[name]) != before[name]]
 
     def listed(versions: Mapping[str, str]) -> str:
@@ -81,8 +97,25 @@ def _libraries(pair: Pair) -> Difference | None:
     return Difference(None, LIBRARIES, listed(before), listed(after)) if changed else None
 
 
-def _versions(gpu: GpuRecord) -> dict[str, str]:
-    """Each library by itself, since older records name fewer of them."""
-    texts: Iterable[str] = dict.fromkeys(stage.workload.library for stage in gpu.stages)
+def _programs(then: _Versions, now: _Versions) -> Difference | None:
+    both = ((old, now.programs.get(stage, old)) for stage, old in then.programs.items())
+    changed = {old: new for old, new in both if old != new}
+    if not changed:
+        return None
+    return Difference(None, _PROGRAMS, "; ".join(changed), "; ".join(changed.values()))
+
+
+def _program_places(record: Record) -> set[int]:
+    return {place for place, spec in enumerate(record.stages) if starts_a_program(spec)}
+
+
+def _versions(gpu: GpuRecord, program_places: set[int]) -> _Versions:
+    texts, programs = {}, {}
+    for place, stage in enumerate(gpu.stages):
+        workload = stage.workload
+        if place not in program_places:
+            texts[workload.library] = True
+        elif workload.library and not stage.skipped:
+            programs[workload.name] = workload.library
     parts = (part.rpartition(" ") for text in texts if text for part in text.split(", "))
-    return {name: version for name, _, version in parts}
+    return _Versions({name: version for name, _, version in parts}, programs)

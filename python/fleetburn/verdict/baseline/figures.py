@@ -6,21 +6,24 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ...record import Record, Workload
+from .. import cpu_wait
 from ..finding import Finding
 from ..limits import Limits
 from ..outcome import Compared
 from ..thermal import throttling
 from . import rule
 from .pairs import Pair
-from .works import Key, Work, works_of
+from .works import NOT_RUN, Key, Work, works_of
 
 MUCH_LONGER = 3  # times; a card that has had longer to warm up is slower
 
 SAME_SETTINGS = "Run again with the baseline's profile, duration and settings."
 ANOTHER_BASELINE = "Give a baseline in which this host passed."
+_QUIET_BASELINE = "Take a new baseline, with no other work on the host's CPUs."
 _SAME_POWER = "Restore the power limit and run again."
 _SAME_CPUS = "Run again with the CPUs that the baseline had, or take a new baseline."
 _NAMED = 6
+_OF_LOADS = ("rate", "noisy")
 
 
 class Entry(NamedTuple):
@@ -28,6 +31,7 @@ class Entry(NamedTuple):
     compared: Compared
     kind: rule.Kind
     change: rule.Change
+    excuse: float | None = None  # the wait for a CPU that may be why it is worse
 
     @property
     def is_over_limit(self) -> bool:
@@ -36,7 +40,7 @@ class Entry(NamedTuple):
     @property
     def is_stray(self) -> bool:
         """Beyond both limit and noise, but no other figure of its GPU bears it out."""
-        return self.compared.result == "unclear" and self.change.beyond(1)
+        return self.compared.result == "unclear" and self.change.beyond(1) and not self.excuse
 
 
 class _Measured(NamedTuple):
@@ -46,6 +50,11 @@ class _Measured(NamedTuple):
     before: rule.Figure
     after: rule.Figure
     change: rule.Change
+    excuse: float | None
+
+    @property
+    def is_worse(self) -> bool:
+        return self.change.beyond(1) and not self.excuse
 
 
 @dataclass
@@ -62,18 +71,19 @@ def compare_figures(
     record: Record, pair: Pair, limits: Limits
 ) -> tuple[list[Entry], list[Finding]]:
     index, now = pair.now.identity.index, works_of(record, pair.now)
-    if not now:
+    if all(work.flaw == NOT_RUN for work in now.values()):
         return [], []  # the host's own findings say why it did no work
     if obstacle := _obstacle(pair):
         return [], [Finding("no_baseline", "incomplete", index, *obstacle)]
     gaps = _Gaps()
-    measured = list(_measured(works_of(pair.record, pair.then), now, pair, gaps, limits))
+    then = works_of(pair.record, pair.then)
+    measured = list(_measured(then, now, pair, gaps, limits))
     if pair.now.after is None or not all(stage.finished for stage in pair.now.stages):
         gaps.unlike.pop(_ONLY_THEN, None)  # this burn never came to them
     findings = list(_gap_findings(index, gaps, bool(measured)))
     watts, watts_then = pair.now.before.power_limit_w, pair.then.before.power_limit_w
     if watts and watts_then and watts != watts_then:
-        measured = [each for each in measured if each.after.kind not in ("rate", "kernel")]
+        measured = [each for each in measured if each.after.kind not in (*_OF_LOADS, "kernel")]
         message = (
             f"its power limit is {watts:g} W, and was {watts_then:g} W in the baseline, so the "
             "speed of its loads and kernels is not compared"
@@ -81,6 +91,7 @@ def compare_figures(
         findings.append(Finding("no_baseline", "incomplete", index, message, _SAME_POWER))
     if measured:
         findings += _doubts(pair, limits)
+        findings += _starved_then(index, [then[key] for key in now if key in then], limits)
     return _entries(index, measured), findings
 
 
@@ -102,6 +113,13 @@ def _doubts(pair: Pair, limits: Limits) -> Iterator[Finding]:
         yield Finding("not_compared", "warn", pair.now.identity.index, message, ANOTHER_BASELINE)
 
 
+def _starved_then(index: int, works: Sequence[Work], limits: Limits) -> Iterator[Finding]:
+    if names := [w.workload.name for w in works if cpu_wait.starved(w.cpu_wait_percent, limits)]:
+        why = _listed({"it waited for a CPU in": names})
+        message = f"its baseline may be too slow, since {why}"
+        yield Finding("not_compared", "warn", index, message, _QUIET_BASELINE)
+
+
 _ONLY_NOW, _ONLY_THEN = "only this run has", "only the baseline has"
 
 
@@ -109,10 +127,12 @@ def _measured(
     then: Mapping[Key, Work], now: Mapping[Key, Work], pair: Pair, gaps: _Gaps, limits: Limits
 ) -> Iterator[_Measured]:
     settings = {(key.stage, key.peer): key.settings for key in then}
+    # An application that never started has no version in its settings.
+    not_run = {key.stage: work for key, work in then.items() if work.flaw == NOT_RUN}
     stages_then, stages_now = {key.stage for key in then}, {key.stage for key in now}
     cut_short = pair.record.state != "finished" or len(pair.then.stages) < len(pair.record.stages)
     for key, work in now.items():
-        old = then.get(key)
+        old = then.get(key) or not_run.get(key.stage)
         if not work.figures:
             if old and old.figures and not work.flaw:
                 gaps.unlike[_ONLY_THEN].append(f"the figures of {key.stage}")
@@ -148,15 +168,27 @@ def _of_work(old: Work, new: Work, gaps: _Gaps, limits: Limits) -> Iterator[_Mea
 
     for (name, size), after in new.figures.items():
         before = old.figures.get((name, size))
+        if before and before.kind in _OF_LOADS and after.kind in _OF_LOADS:
+            before = before._replace(kind=after.kind)  # the profile may since have made it noisy
         if not before or before[:3] != after[:3]:
             gaps.unlike[_ONLY_NOW].append(label(name) + " at some sizes" * (size is not None))
         elif change := rule.change(before, after, limits):
-            yield _Measured(new.workload, name, size, before, after, change)
+            wait = new.cpu_wait_percent
+            excuse = wait if wait and _excuses(wait, before, after, change, limits) else None
+            yield _Measured(new.workload, name, size, before, after, change, excuse)
         else:
             gaps.unlike["the baseline measured nothing in"].append(label(name))
     for name, size in old.figures:
         if (name, size) not in new.figures:
             gaps.unlike[_ONLY_THEN].append(label(name) + " at some sizes" * (size is not None))
+
+
+def _excuses(
+    wait: float, before: rule.Figure, after: rule.Figure, change: rule.Change, limits: Limits
+) -> bool:
+    needed = before.value * (1 - max(change.limit, change.noise) / 100)
+    starved = cpu_wait.starved(wait, limits)
+    return starved and change.beyond(1) and cpu_wait.explains(wait, after.value, needed)
 
 
 def _gap_findings(index: int, gaps: _Gaps, compared: bool) -> Iterator[Finding]:
@@ -188,7 +220,7 @@ def _listed(gaps: Mapping[str, Sequence[str]]) -> str:
 def _entries(gpu: int, measured: Sequence[_Measured]) -> list[Entry]:
     borne_out = _borne_out(measured) if any(each.change.beyond(1) for each in measured) else set()
     entries = []
-    for place, (workload, name, size, before, after, change) in enumerate(measured):
+    for place, (workload, name, size, before, after, change, excuse) in enumerate(measured):
         result: Literal["same", "better", "unclear", "regression"] = "same"
         if change.worse > change.limit:
             result = "regression" if place in borne_out else "unclear"
@@ -198,7 +230,7 @@ def _entries(gpu: int, measured: Sequence[_Measured]) -> list[Entry]:
             result = "unclear"
         figures = after.size_unit, after.unit, before.value, after.value, *change[:3]
         compared = Compared(gpu, workload.name, name, size, *figures, result, workload.peer)
-        entries.append(Entry(workload, compared, after.kind, change))
+        entries.append(Entry(workload, compared, after.kind, change, excuse))
     return entries
 
 
@@ -208,7 +240,7 @@ def _borne_out(measured: Sequence[_Measured]) -> set[int]:
     kin: dict[rule.Kind, list[int]] = defaultdict(list)
     for place, each in sorted(enumerate(measured), key=lambda pair: pair[1].size or 0):
         series[each.workload, rule.without_variant(each.name or "")].append(place)
-        if each.size is None and each.change.beyond(1):
+        if each.size is None and each.is_worse:
             kin[each.after.kind].append(place)
 
     def others(places: Sequence[int], own: int) -> list[rule.Change]:
@@ -218,7 +250,7 @@ def _borne_out(measured: Sequence[_Measured]) -> set[int]:
     for places in series.values():
         for rank, place in enumerate(places):
             own = measured[place]
-            if not own.change.beyond(1):
+            if not own.is_worse:
                 continue
             sized, alone = own.size is not None, max(own.before.alone, own.after.alone)
             near = places[max(rank - 1, 0) : rank + 2] if sized else places

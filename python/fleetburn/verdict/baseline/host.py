@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...record import Record
+from ..applications import discounted
 from ..by_stage import one_for_each_gpu
 from ..finding import Finding
 from ..limits import Limits
@@ -29,6 +30,8 @@ class HostComparison:
 
 
 def compare(record: Record, earlier: Earlier, limits: Limits) -> HostComparison:
+    record, others = discounted(record), tuple(map(discounted, earlier.others))
+    earlier = replace(earlier, own=earlier.own and discounted(earlier.own), others=others)
     own = earlier.own_of(record)
     pairs = pairs_of(record, earlier)
     notes = list(comings_and_goings(record, earlier, pairs)) if pairs or (own and own.gpus) else []

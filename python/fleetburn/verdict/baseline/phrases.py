@@ -2,6 +2,7 @@
 
 from ...record import Workload
 from ..by_stage import label
+from ..digits import rate_text
 from ..outcome import Compared, Probed
 
 _BYTES = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
@@ -29,6 +30,8 @@ def sized(size: int, unit: str) -> str:
 
 def amount(value: float) -> str:
     """Four digits, since a probe's figures span many powers of ten."""
+    if abs(value) >= 1e6:
+        return rate_text(value)
     return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 

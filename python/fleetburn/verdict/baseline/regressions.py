@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from ...record import Record, Workload
 from ..by_stage import StageFinding, one_for_each_gpu
+from ..cpu_wait import as_busy
+from ..digits import rounded
 from ..finding import Finding
 from ..outcome import AgainstBaseline, Compared
 from ..packed import packed
@@ -28,7 +30,7 @@ def settle(
     for record, host in hosts:
         like = _like(record)
         ran.update({(like, stage): count for stage, count in host.ran.items()})
-        clear = (entry.compared for entry in host.worse.values() if entry.change.beyond(1))
+        clear = (e.compared for e in host.worse.values() if e.change.beyond(1) and not e.excuse)
         worse.update((like, c.stage, c.name, c.size) for c in clear)
     for record, host in hosts:
         like, against = _like(record), host.against
@@ -60,11 +62,12 @@ def _findings(entries: Mapping[int, Entry]) -> list[Finding]:
     for result in ("regression", "unclear"):
         stages: dict[tuple[int, Workload], list[Entry]] = defaultdict(list)
         for entry in worst_first:
-            if entry.compared.result == result:
+            if entry.compared.result == result and not entry.excuse:
                 stages[entry.compared.gpu, entry.workload].append(entry)
         for finding in one_for_each_gpu([_of_stage(each) for each in stages.values()]):
             found.setdefault(finding.gpu, finding)
-    return list(found.values())
+    excused = [_of_stage([entry]) for entry in worst_first if entry.excuse]
+    return [*found.values(), *one_for_each_gpu(excused)]
 
 
 def _of_stage(entries: Sequence[Entry]) -> StageFinding:
@@ -79,9 +82,9 @@ def _of_stage(entries: Sequence[Entry]) -> StageFinding:
     if more:
         message += f". {more} more of that stage's figures {'is' if more == 1 else 'are'} worse"
     # The figure that is worse by just the limit.
-    limit = round(c.before + (c.after - c.before) * c.limit_percent / c.worse_percent, 4)
+    limit = rounded(c.before + (c.after - c.before) * c.limit_percent / c.worse_percent)
     if c.result == "regression":
         finding = Finding("regression", "fail", c.gpu, message, _GO_BACK, c.after, limit)
     else:
         finding = Finding("unclear", "warn", c.gpu, message, REPEAT, c.after, limit)
-    return StageFinding(workload, finding)
+    return StageFinding(workload, as_busy(finding, worst.excuse) if worst.excuse else finding)
