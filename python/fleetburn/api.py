@@ -70,6 +70,10 @@ def burn(
     stop_temperature: float | str | None = None,
     fleet: _Path | None = None,
     baseline: _Path | None = None,
+    gromacs: str | Path | None = None,
+    lammps: str | Path | None = None,
+    lammps_inputs: str | Path | None = None,
+    pytorch: str | Path | None = None,
 ) -> Report:
     """Burn this machine's GPUs, write the run's folder to `output`, and return the report."""
     plan = make_plan(
@@ -85,6 +89,10 @@ def burn(
             "nvml_lib_path": nvml_lib_path,
             "simulate": simulate,
             "stop_temperature": stop_temperature,
+            "gromacs": gromacs,
+            "lammps": lammps,
+            "lammps_inputs": lammps_inputs,
+            "pytorch": pytorch,
             **expectation_options(expect),
         }
     )

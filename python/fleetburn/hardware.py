@@ -30,6 +30,7 @@ class Sample:
     event_bits: int | None = None
     event_counters_s: dict[int, float] = field(default_factory=dict)  # by bit; only ever grow
     xids: tuple[int, ...] | None = None  # since the last sample
+    utilisation_percent: float | None = None  # of the last second or less, with a kernel running
 
 
 class Sensors(Protocol):
@@ -83,8 +84,8 @@ def process_label(name: str | None, pid: int) -> str:
     return f"{name or 'a process'} (PID {pid})"
 
 
-def is_process(label: str, pid: int) -> bool:
-    return label.endswith(f"(PID {pid})")
+def pid_in(label: str) -> int:
+    return int(label.rpartition(" ")[2].rstrip(")"))
 
 
 def refuse_unless_ready(health: Health) -> None:

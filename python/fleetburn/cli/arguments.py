@@ -35,9 +35,9 @@ def parser() -> argparse.ArgumentParser:
     burn = command("burn", "burn this machine's GPUs and judge them")
     add = burn.add_argument
     add("duration", nargs="?", metavar="DURATION", help="90, 90s, 10m or 1h30m; scales the profile")
-    profiles = "quick (the default), acceptance, soak, upgrade or a file"
+    profiles = "quick (the default), acceptance, soak, upgrade, applications or a file"
     add("--profile", metavar="NAME|FILE", help=profiles)
-    add("--stages", metavar="gemm,memory", help="only these stages of the profile")
+    add("--stages", metavar="gemm,memory", help="only these stages, or applications such as GMS")
     add("--precision", help="fp64, fp32, tf32, fp16, bf16, fp8 or int8, for every GEMM stage")
     add("--size", metavar="N", help="make products of N by N; a multiple of 256")
     add("--memory", metavar="50%|20GiB", help="what a stage may use (all that is free)")
@@ -45,6 +45,11 @@ def parser() -> argparse.ArgumentParser:
     add("--repeat", metavar="RECORD", type=Path, help="run the plan of this record again")
     add("--flip-bit", metavar="GPU", help="flip one bit in this GPU's results, to prove the check")
     add("--output", metavar="DIR", type=Path, help="the run's folder (fleetburn-runs/TIME)")
+    add = burn.add_argument_group("where the applications are").add_argument
+    add("--gromacs", metavar="FILE", help="GROMACS, built for CUDA (gmx on the PATH)")
+    add("--lammps", metavar="FILE", help="LAMMPS, with its GPU package (lmp on the PATH)")
+    add("--lammps-inputs", metavar="DIR", help="LAMMPS's source, for its bench/ and examples/")
+    add("--pytorch", metavar="FILE", help="a Python that has PyTorch (this one)")
 
     check = command("check", "look for what is wrong with this machine's GPUs, with no load")
 

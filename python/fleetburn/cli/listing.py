@@ -7,7 +7,8 @@ from .. import codec
 from ..commands import as_in_a_burn
 from ..hardware import NO_GPU, HardwareError
 from ..host.sensor_client import open_machine
-from ..plan.model import Plan, total_seconds
+from ..plan.applications import APPLICATIONS, PROGRAM_ABOUT
+from ..plan.model import ApplicationSpec, Plan, total_seconds
 from ..plan.profile import BUILT_IN, load_profile
 from ..plan.stage_entries import STAGE_KINDS
 from ..record import Identity, Problem
@@ -16,15 +17,19 @@ from ..report.wording import SIMULATED, clock_time, figure, reasons, table
 
 def list_stages(as_json: bool) -> int:
     profiles = [load_profile(name) for name in BUILT_IN]
+    applications = {code.upper(): each.about for code, each in APPLICATIONS.items()}
+    stages = {**STAGE_KINDS, **applications, "program": PROGRAM_ABOUT}
     if as_json:
-        print(codec.dumps({"stages": STAGE_KINDS, "profiles": profiles}, indent=1))
+        print(codec.dumps({"stages": stages, "profiles": profiles}, indent=1))
         return 0
     rows = [("PROFILE", "LASTS", "STAGES", "PURPOSE")]
     for profile in profiles:
         lasts = clock_time(total_seconds(profile.stages))
-        kinds = ", ".join(dict.fromkeys(stage.kind for stage in profile.stages))
-        rows.append((profile.name, lasts, kinds, profile.description))
-    print(*table([("STAGE", "WHAT IT DOES"), *STAGE_KINDS.items()]), "", *table(rows), sep="\n")
+        kinds = (
+            s.code.upper() if isinstance(s, ApplicationSpec) else s.kind for s in profile.stages
+        )
+        rows.append((profile.name, lasts, ", ".join(dict.fromkeys(kinds)), profile.description))
+    print(*table([("STAGE", "WHAT IT DOES"), *stages.items()]), "", *table(rows), sep="\n")
     return 0
 
 

@@ -11,8 +11,8 @@ from ..errors import FormatError, UsageError
 from ..evidence import BUG_REPORT_TIMEOUT_S
 from ..local_burn import burn_here, check_here
 from ..plan import values
-from ..plan.model import Plan
-from ..plan.options import OPTIONS, make_plan
+from ..plan.model import Plan, ProgramSpec
+from ..plan.options import OPTIONS, PROGRAMS, make_plan
 from ..record_file import read_record
 from ..report.check_text import check_summary
 from ..report.folder import RunFolder
@@ -106,8 +106,9 @@ def _hardware_plan(options: argparse.Namespace) -> Plan:
 
 
 def _repeated_plan(options: argparse.Namespace) -> Plan:
+    own = {name: getattr(options, name) for name in ("nvml_lib_path", *PROGRAMS)}
     for name in OPTIONS:
-        if name != "nvml_lib_path" and getattr(options, name) is not None:
+        if name not in own and getattr(options, name) is not None:
             raise UsageError(
                 f"--repeat takes the whole plan from the record; leave out {flag(name)}"
             )
@@ -118,8 +119,14 @@ def _repeated_plan(options: argparse.Namespace) -> Plan:
         raise UsageError(f"cannot repeat {options.repeat}: {reason}") from None
     if plan is None or not plan.stages:
         raise UsageError(f"cannot repeat {options.repeat}: it holds no plan")
-    # A record may come from anyone, and must not choose a library to load.
-    return replace(plan, nvml_lib_path=options.nvml_lib_path)
+    # A record may come from anyone, and must not choose a library to load or a program to run.
+    if any(isinstance(stage, ProgramSpec) for stage in plan.stages):
+        raise UsageError(
+            f"cannot repeat {options.repeat}: it would run a command that the record names; "
+            "give its profile with --profile instead"
+        )
+    here = make_plan(own, flag)
+    return replace(plan, nvml_lib_path=here.nvml_lib_path, programs=here.programs)
 
 
 def _limit_changes(options: argparse.Namespace) -> dict[str, Any]:

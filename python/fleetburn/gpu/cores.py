@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from ..cpus import allowed_cpus, on_cpus
 from ..engines import Busy, Node
-from .numa import allowed_cpus, farthest_cpus, on_cpus
+from .numa import farthest_cpus
 from .pci import local_cpus
 
 _LOCK_BYTES = 128  # a cache line of its own

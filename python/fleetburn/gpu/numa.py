@@ -1,34 +1,12 @@
 """Puts a thread, and so its new memory, on a NUMA node. Across sockets, copies are slower."""
 
 import contextlib
-import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..cpus import allowed_cpus, on_cpus
 from ..files import read_fact
 from .pci import cpu_list, local_cpus, numa_node
-
-
-def allowed_cpus() -> set[int]:
-    """Empty where a thread cannot choose."""
-    if sys.platform == "linux":
-        return os.sched_getaffinity(0)
-    return set()
-
-
-@contextlib.contextmanager
-def on_cpus(cpus: set[int]) -> Iterator[None]:
-    """For this thread. With none, it stays where it is."""
-    if sys.platform != "linux" or not cpus:
-        yield
-    else:
-        before = allowed_cpus()
-        os.sched_setaffinity(0, cpus)
-        try:
-            yield
-        finally:
-            os.sched_setaffinity(0, before)
 
 
 @contextlib.contextmanager

@@ -51,6 +51,7 @@ class NvmlSensors:
             "power_w": lambda: self._get("PowerUsage") / 1000,
             "sm_clock_mhz": lambda: self._get("ClockInfo", pynvml.NVML_CLOCK_SM),
             "memory_clock_mhz": lambda: self._get("ClockInfo", pynvml.NVML_CLOCK_MEM),
+            "utilisation_percent": lambda: self._get("UtilizationRates").gpu,
             "event_bits": lambda: first_answer(
                 lambda: self._get("CurrentClocksEventReasons"),
                 lambda: self._get("CurrentClocksThrottleReasons"),

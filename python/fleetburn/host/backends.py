@@ -13,6 +13,7 @@ from .protocol import Assignment
 
 if TYPE_CHECKING:  # the supervisor starts its workers sooner without NumPy
     from ..engines import Device
+    from ..simulation.silicon import Silicon
 
 _PACKAGES = {"pynvml": "nvidia-ml-py", "numpy": "NumPy", "cupy": "CuPy", "nvmath": "nvmath-python"}
 
@@ -77,6 +78,15 @@ def open_device(assignment: Assignment) -> Iterator["Device"]:
         device = CudaDevice(gpu, assignment.peers, plan.nvml_lib_path)
         with device.explained_errors():
             yield device
+
+
+def simulated_silicon(assignment: Assignment) -> "Silicon | None":
+    if not (assignment.plan.simulation and assignment.board):
+        return None
+    from ..simulation.silicon import Silicon
+
+    host, index, count = assignment.host, assignment.gpu.index, assignment.gpu_count
+    return Silicon(assignment.plan, host, index, count, assignment.board)
 
 
 def prove_device(assignment: Assignment) -> None:

@@ -15,10 +15,8 @@ from typing import IO, Any
 from .. import codec
 from ..errors import FormatError
 from ..files import read_fact
+from ..python_command import python_command
 
-# The library may be a folder or an archive, and is not always installed.
-_LIBRARY = str(Path(__file__).parents[2])
-_BOOT = "import sys; sys.path[0] = sys.argv[1]; from fleetburn.host.{} import main; main()"
 _LAST_WORDS_BYTES = 400
 
 
@@ -29,7 +27,7 @@ class Exited:
 
 def _start(module: str, errors: IO[bytes]) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-c", _BOOT.format(module), _LIBRARY],
+        python_command(sys.executable, f"host.{module}"),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=errors,

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Sequence
 
+from ..plan.applications import is_application, starts_a_program
 from ..plan.fit import is_peer_copy, turns
 from ..plan.model import LinkSpec, Plan
 from ..record import Problem
@@ -20,8 +21,7 @@ class Director:
         self._stages, self._gpu_count, self._runs = plan.stages, gpu_count, runs
         self._repeating = False
         self._second_look = SecondLook()
-        # A worker sees other GPUs only while it copies to them, lest a sick one take it along.
-        groups = itertools.groupby(range(len(plan.stages)), self._copies_to_peers)
+        groups = itertools.groupby(range(len(plan.stages)), self._kind_of_worker)
         self._shifts = {shift[0]: shift for shift in (tuple(group) for _, group in groups)}
         self._shifts.setdefault(0, ())  # a check has no stages, and only starts CUDA
 
@@ -88,6 +88,14 @@ class Director:
                 run.prepare(self._position, peer.identity.index if peer else None)
             else:
                 run.skip(self._position, f"GPU {peer.identity.index} has left the run")
+
+    def _kind_of_worker(self, position: int) -> tuple[bool, ...]:
+        """One sees other GPUs only while it copies to them, lest a sick one take it along.
+
+        An application needs the memory that a worker holds for the other stages.
+        """
+        spec = self._stages[position]
+        return self._copies_to_peers(position), is_application(spec), starts_a_program(spec)
 
     def _copies_to_peers(self, position: int) -> bool:
         return is_peer_copy(self._stages[position]) and self._gpu_count > 1

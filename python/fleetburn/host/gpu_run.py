@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from ..hardware import HardwareError, Sensors, refuse_unless_ready
+from ..plan.applications import is_application, pauses, starts_a_program
 from ..plan.fit import skip_reason, stage_name
 from ..plan.model import GemmSpec, PulseSpec, StageSpec
 from ..progress import GpuProgress
@@ -191,6 +192,9 @@ class GpuRun:
         match message:
             case Accepted():
                 self._enter(State.IDLE)
+            case Skipped(reason) if self.state is State.LOADED:
+                self._meters[-1].skipped = reason
+                self._take_message(Done())
             case Skipped(reason):
                 spec = self._plan.stages[len(self._meters)]
                 if isinstance(spec, GemmSpec) and (spec.required or spec.precision is None):
@@ -199,14 +203,18 @@ class GpuRun:
                     self.skip(len(self._meters), reason)
                     self._enter(State.IDLE)
             case Ready(workload):
-                self._meters.append(StageMeter(workload))
+                self._meters.append(
+                    StageMeter(
+                        workload, application=is_application(self._plan.stages[len(self._meters)])
+                    )
+                )
                 self._enter(State.READY)
             case Work():
                 meter = self._meters[-1]
                 meter.add_work(message, self._clock())
                 if meter.warm:
                     self._sampler.steady_stage = len(self._meters) - 1
-                    self._sampler.warm = True
+                    self._sampler.warm |= not pauses(self._spec)
             case Done():
                 self._meters[-1].end()
                 self._enter(State.IDLE)
@@ -250,8 +258,9 @@ class GpuRun:
     def _take_checkup(self, checkup: Checkup) -> None:
         log = self.log.health
         meter = None if checkup.stage is None else self._meters[checkup.stage]
-        # A link may slow down in the pauses of pulses and probes, which have no rate.
-        log.add(checkup.health, checkup.at_s, steady=bool(meter and meter.workload.unit))
+        # A link may slow down between a program's runs, and in the pauses of stages with no rate.
+        program = checkup.stage is not None and starts_a_program(self._plan.stages[checkup.stage])
+        log.add(checkup.health, checkup.at_s, bool(meter and meter.workload.unit and not program))
         if checkup.occasion != "routine":
             setattr(log, checkup.occasion, checkup.health)
         if self._alone and (meter or (checkup.occasion == "after" and self._meters)):

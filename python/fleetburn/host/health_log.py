@@ -2,8 +2,10 @@
 
 from collections import deque
 from collections.abc import Collection
+from pathlib import Path
 
-from ..hardware import is_process
+from ..files import read_fact
+from ..hardware import pid_in
 from ..record import LINK_STATES, Change, Health, History
 
 _FIRST_CHANGES = 8
@@ -36,13 +38,21 @@ class HealthLog:
     def note_processes(self, health: Health, own_pids: Collection[int]) -> None:
         """In a container NVML gives PIDs that we do not know, so one process always is ours."""
         processes = health.processes or ()
-        others = [p for p in processes if not any(is_process(p, pid) for pid in own_pids)]
+        others = [p for p in processes if not _is_ours(pid_in(p), own_pids)]
         if others and len(processes) > 1:
             self.visits += 1
             self.visitors = tuple(dict.fromkeys((*self.visitors, *others)))[:_MOST_VISITORS]
 
     def history(self) -> dict[str, History]:
         return {name: each.result() for name, each in self._courses.items() if each.changed}
+
+
+def _is_ours(pid: int, own_pids: Collection[int]) -> bool:
+    """A worker, or a program that descends from one."""
+    while pid and pid not in own_pids:
+        status = read_fact(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
+        pid = int(status[1]) if status else 0
+    return bool(pid)
 
 
 class _Course:

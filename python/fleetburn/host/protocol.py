@@ -1,13 +1,14 @@
 """What the supervisor and a worker say to each other: one line for each message.
 
 The worker answers its Assignment with Accepted or Refused, Prepare with Ready or Skipped, and Go
-with Work as it goes and then Done. Stop ends the load early, and the end of its input ends the
-worker at once.
+with Work as it goes and then Done, or Skipped if an application came to nothing. Stop ends the load
+early, and the end of its input ends the worker at once.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from ..cpus import CpuShare
 from ..plan.model import Plan
 from ..record import Identity, Problem, Workload
 from ..stages.base import Go, Work
@@ -22,6 +23,8 @@ class Assignment:
     gpu_count: int  # in the run
     positions: tuple[int, ...] = ()  # of the stages that this worker may be asked for
     peers: tuple[Identity, ...] = ()  # the GPUs that it may copy to
+    cpus: CpuShare = field(default_factory=CpuShare)
+    scratch: str | None = None  # a folder for the applications, which all workers share
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,13 @@ class Stop:
 @dataclass(frozen=True)
 class Accepted:
     kind: Literal["accepted"] = "accepted"
+
+
+@dataclass(frozen=True)
+class Preparing:
+    """The CPU is still making an application's input."""
+
+    kind: Literal["preparing"] = "preparing"
 
 
 @dataclass(frozen=True)
@@ -73,4 +83,4 @@ class Failed:
 
 
 Command = Prepare | Go | Stop
-Message = Accepted | Refused | Ready | Skipped | Work | Done | Failed
+Message = Accepted | Refused | Preparing | Ready | Skipped | Work | Done | Failed

@@ -2,6 +2,7 @@
 
 import statistics
 from collections import deque
+from dataclasses import replace
 
 from ..hardware import Sample
 from ..record import StageResult, Stats, Workload
@@ -20,6 +21,7 @@ class _Measurement:
         self.duration_s = duration_s
         self.loaded_s = 0.0
         self.ended = False
+        self.is_advancing = False  # its latest work was timed
         self.latest_rate: float | None = None
         self.worst: float | None = None
         self.rates = RunningStats()
@@ -35,6 +37,9 @@ class _Measurement:
         return self.ended and self.loaded_s >= self.duration_s * _ROUNDING
 
     def add(self, work: Work) -> None:
+        for rate in work.rates:
+            self.latest_rate = rate
+            self.rates.add(rate)
         if work.rated_s and (not self.warm or self.latest_rate is None):
             self.latest_rate = work.amount / work.rated_s
         if self.warm:
@@ -42,6 +47,7 @@ class _Measurement:
         else:
             self._warm_up += work
         self.loaded_s += work.seconds
+        self.is_advancing = work.seconds > 0
         if self._window.seconds >= _WINDOW_S:
             self._close_window()
 
@@ -66,9 +72,12 @@ class _Measurement:
 
 
 class StageMeter:
-    def __init__(self, workload: Workload, skipped: str | None = None) -> None:
+    def __init__(
+        self, workload: Workload, skipped: str | None = None, application: bool = False
+    ) -> None:
         self.workload, self.skipped = workload, skipped
         self.total = Work()
+        self._application, self._utilisation = application, RunningStats()
         self._measurements: list[_Measurement] = []
         self._power, self._clock, self._instant_power = (RunningStats() for _ in range(3))
         self._series = Series(mean)
@@ -98,16 +107,24 @@ class StageMeter:
     def add_work(self, work: Work, at_s: float) -> None:
         if work.wrong and not self.total.wrong:
             self._first_wrong_at_s = round(at_s, 2)
-        self.total += work
+        self.total += replace(work, rates=())
         self._measurements[-1].add(work)
         if work.rated_s:
             self._series.add(at_s, work.amount / work.rated_s)
+        for rate in work.rates:
+            self._series.add(at_s, rate)
 
     def add_sample(self, sample: Sample) -> None:
-        if self.warm and self._measurements[-1].loaded_s < self._measurements[-1].duration_s:
-            for stats, value in ((self._power, sample.power_w), (self._clock, sample.sm_clock_mhz)):
-                if value is not None:
-                    stats.add(value)
+        if not self.warm:
+            return
+        loaded = self._measurements[-1].loaded_s < self._measurements[-1].duration_s
+        # A program's last run may outlast the stage's time, and come to the GPU only then.
+        running = self._measurements[-1].is_advancing or loaded
+        if self._application and running and sample.utilisation_percent is not None:
+            self._utilisation.add(sample.utilisation_percent)
+        for stats, value in ((self._power, sample.power_w), (self._clock, sample.sm_clock_mhz)):
+            if loaded and value is not None:
+                stats.add(value)
 
     def add_instant_power(self, watts: float) -> None:
         if self.warm:
@@ -138,7 +155,14 @@ class StageMeter:
             began_at_s=self._began_at_s,
             first_wrong_at_s=self._first_wrong_at_s,
             measures=self.total.measures,
+            utilisation_percent=self._utilisation.result(),
+            cpu_wait_percent=self._cpu_wait_percent(),
         )
+
+    def _cpu_wait_percent(self) -> float | None:
+        if not (self._application and self.total.seconds):
+            return None
+        return round(min(100, 100 * self.total.cpu_wait_s / self.total.seconds), 2)
 
     def _second_rate(self) -> Stats | None:
         return next((m.rates.result() for m in self._measurements[1:] if m.finished), None)

@@ -1,11 +1,15 @@
 """Makes a worker's stages. The CPU prepares each one while the one before it runs."""
 
 import hashlib
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from pathlib import Path
 
 from ..engines import Device
-from ..plan.fit import is_peer_copy, skip_reason
+from ..plan.applications import is_application, starts_a_program
+from ..plan.fit import first_runnable, is_peer_copy, skip_reason
 from ..plan.model import ProbeSpec
 from ..stages.base import Stage
 from ..stages.registry import Recipe, recipe_for
@@ -17,12 +21,19 @@ _AHEAD = 2  # stages: one may take longer to prepare than the one before it take
 
 
 class StageSupply:
-    def __init__(self, assignment: Assignment, device: Device) -> None:
+    def __init__(
+        self,
+        assignment: Assignment,
+        device: Device,
+        patiently: Callable[[], AbstractContextManager[None]],
+    ) -> None:
         """Raises UsageError if a stage does not fit this GPU. The first worker tries them all."""
         self._plan, self._device = assignment.plan, device
+        self._patiently = patiently
         self._recipes = _recipes(assignment, device)
         flips = self._plan.flip_bit == assignment.gpu.index
-        self._flip_at = min(self._recipes) if flips else None
+        first = first_runnable(self._plan.stages, assignment.gpu.capability, assignment.gpu_count)
+        self._flip_at = first if flips else None
         self._coming = [position for position in assignment.positions if position in self._recipes]
         self._background = ThreadPoolExecutor(1)
         self._precomputed: dict[int, Future[None]] = {}
@@ -34,14 +45,18 @@ class StageSupply:
     def stage(self, position: int, peer: int | None) -> Stage:
         self._coming = [each for each in self._coming if each >= position]
         self._precompute(1)
+        spec = self._plan.stages[position]
+        if is_application(spec):
+            with self._patiently():
+                wait([self._precomputed[position]])
         self._precomputed.pop(position).result()
         recipe = self._recipes.pop(position)
-        self._device.begin(self._plan.stages[position], peer)
+        self._device.begin(spec, peer)
         saboteur = FlipOneBit() if position == self._flip_at else None
         stage = recipe.stage(replace(recipe.setting, peer=peer, saboteur=saboteur))
         self._coming.remove(position)
-        self._precompute(_AHEAD)
-        if isinstance(self._plan.stages[position], ProbeSpec):  # it needs the CPU to itself
+        self._precompute(0 if is_application(spec) else _AHEAD)  # theirs would take all CPUs
+        if isinstance(spec, ProbeSpec):  # it needs the CPU to itself
             wait(self._precomputed.values())
         return stage
 
@@ -55,10 +70,13 @@ class StageSupply:
 def _recipes(assignment: Assignment, device: Device) -> dict[int, Recipe]:
     plan, recipes, seed = assignment.plan, {}, 0
     phase = _phase_of(assignment.host) if plan.pulse_phase is None else plan.pulse_phase
+    scratch = Path(assignment.scratch) if assignment.scratch else None
     for position, spec in enumerate(plan.stages):
         seed += not is_peer_copy(spec)  # whose number differs from host to host
-        if not skip_reason(spec, assignment.gpu.capability, assignment.gpu_count):
-            recipes[position] = recipe_for(spec, Setting(device, seed, pulse_phase=phase))
+        skipped = skip_reason(spec, assignment.gpu.capability, assignment.gpu_count)
+        if not (skipped or starts_a_program(spec)):
+            setting = Setting(device, seed, pulse_phase=phase, scratch=scratch)
+            recipes[position] = recipe_for(spec, setting)
     return recipes
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import signal
 import statistics
+import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,8 +12,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..boot import this_boot
+from ..cpus import CpuShare, allowed_cpus
 from ..errors import UsageError
+from ..gpu.core_shares import share_cores
 from ..hardware import HardwareError, Machine
+from ..plan.applications import is_application
 from ..plan.fit import fit_to_host
 from ..plan.model import Plan
 from ..progress import Progress
@@ -50,8 +55,8 @@ def run_plan(plan: Plan, host: str, controls: Controls) -> Record:
                 check_index(index, machine.facts.gpu_count)
             if machine.gpus:
                 require_worker_packages(simulated=plan.simulation is not None)
-            with watch_kernel(plan, machine.board) as kernel:
-                return _Supervisor(plan, host, machine, kernel, controls).run()
+            with watch_kernel(plan, machine.board) as kernel, _scratch(plan) as scratch:
+                return _Supervisor(plan, host, machine, kernel, controls).run(scratch)
     except HardwareError as error:
         record = record_of_problem(host, error.problem, plan)
         if plan.simulation:
@@ -59,6 +64,14 @@ def run_plan(plan: Plan, host: str, controls: Controls) -> Record:
         with watch_kernel(plan, None) as kernel:  # which often tells why the driver does not work
             log = kernel.result()
         return replace(record, kernel_log=log, boot=begun.boot, saved_at=time.time())
+
+
+def _scratch(plan: Plan) -> contextlib.AbstractContextManager[str | None]:
+    """Ours to remove, since the workers are killed."""
+    if sys.platform == "linux" and any(map(is_application, plan.stages)):
+        with contextlib.suppress(OSError):  # each application then says that it has none
+            return tempfile.TemporaryDirectory(prefix="fleetburn-", ignore_cleanup_errors=True)
+    return contextlib.nullcontext()
 
 
 @contextlib.contextmanager
@@ -104,11 +117,14 @@ class _Supervisor:
         self._load_started_at: float | None = None
         self._interrupted = False
 
-    def run(self) -> Record:
+    def run(self, scratch: str | None) -> Record:
         board, count = self._machine.board, len(self._gpus)
+        shares = self._cpu_shares() if scratch and count else {}
         try:
             for gpu in self._gpus:
                 assignment = Assignment(self._fitted, self._host, gpu.identity, board, count)
+                cpus = shares.get(gpu.identity.index, CpuShare())
+                assignment = replace(assignment, cpus=cpus, scratch=scratch)
                 self._runs.append(GpuRun(assignment, gpu, self._shared))
             # Before CUDA starts, which is enough to bring a sick host down.
             self._keeper.save_now(self._record("running"))
@@ -118,6 +134,12 @@ class _Supervisor:
             self._keeper.close(self._progress())
         self._kernel.finish(self._clock())
         return self._record("interrupted" if self._interrupted else "finished")
+
+    def _cpu_shares(self) -> dict[int, CpuShare]:
+        """Among all of the host's GPUs, so that a retest of one has what it had before."""
+        gpus = [gpu.identity for gpu in self._machine.gpus]
+        shares = share_cores([gpu.pci_address for gpu in gpus], allowed_cpus())
+        return {gpu.index: share for gpu, share in zip(gpus, shares, strict=True)}
 
     def _supervise(self) -> None:
         ticked, wake = time.monotonic(), self._shared.wake

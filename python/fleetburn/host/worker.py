@@ -1,5 +1,7 @@
 """The process that loads one GPU. Whatever becomes of it, the others go on."""
 
+import contextlib
+import functools
 import queue
 import threading
 import time
@@ -8,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from ..engines import CannotRunError
 from ..errors import UsageError
 from ..hardware import HardwareError
+from ..plan.applications import starts_a_program
+from ..record import Problem
 from ..stages.base import Go, Stage, Work
 from .backends import open_device, prove_device
 from .parent import Parent, own_fault
@@ -19,6 +23,7 @@ from .protocol import (
     Failed,
     Message,
     Prepare,
+    Preparing,
     Ready,
     Refused,
     Skipped,
@@ -29,6 +34,7 @@ from .stage_supply import StageSupply
 _SEND_EVERY_S = 0.1
 _LONGEST_SILENCE_S = 0.5
 _FEWEST_MESSAGES = 16  # of a stage
+_LONGEST_PREPARATION_S = 1800
 
 
 class _Commands:
@@ -64,23 +70,54 @@ def _work(assignment: Assignment, commands: _Commands, send: Callable[[Message],
         prove_device(assignment)
         send(Accepted())
         return
-    with open_device(assignment) as device:
-        supply = StageSupply(assignment, device)
-        send(Accepted())
-        stage: Stage
-        while True:
+    patiently = functools.partial(_patiently, send)
+    if starts_a_program(assignment.plan.stages[assignment.positions[0]]):
+        from .program_supply import ProgramSupply  # other burns start sooner without it
+
+        _serve(ProgramSupply(assignment, patiently).stage, commands, send)
+    else:
+        with open_device(assignment) as device:
+            _serve(StageSupply(assignment, device, patiently).stage, commands, send)
+
+
+def _serve(
+    make: Callable[[int, int | None], Stage], commands: _Commands, send: Callable[[Message], None]
+) -> None:
+    send(Accepted())
+    stage: Stage
+    while True:
+        try:
             match commands.waiting.get():
                 case Prepare(position, peer):
-                    try:
-                        stage = supply.stage(position, peer)
-                        send(Ready(stage.workload))
-                    except CannotRunError as reason:
-                        send(Skipped(str(reason)))
+                    stage = make(position, peer)
+                    send(Ready(stage.workload))
                 case Go() as go:
                     seconds = min(_SEND_EVERY_S, go.duration_s / _FEWEST_MESSAGES)
                     for work in _gathered(stage.run(go, commands.stop.is_set), seconds):
                         send(work)
                     send(Done())
+        except CannotRunError as reason:
+            send(Skipped(str(reason)))
+
+
+@contextlib.contextmanager
+def _patiently(send: Callable[[Message], None]) -> Iterator[None]:
+    """Keeps the watchdog, which would blame the GPU, from work that is the CPU's."""
+    over = threading.Event()
+
+    def speak() -> None:
+        for _ in range(round(_LONGEST_PREPARATION_S / _LONGEST_SILENCE_S)):
+            if over.wait(_LONGEST_SILENCE_S):
+                return
+            send(Preparing())
+        late = f"an application's input was not ready after {_LONGEST_PREPARATION_S} s"
+        send(Failed(Problem("not_run", late)))
+
+    threading.Thread(target=speak, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def _gathered(works: Iterable[Work], seconds: float) -> Iterator[Work]:
@@ -89,7 +126,7 @@ def _gathered(works: Iterable[Work], seconds: float) -> Iterator[Work]:
     for work in works:
         gathered += work
         overdue = time.monotonic() - sent_at > _LONGEST_SILENCE_S  # not all work is timed
-        if gathered.seconds >= seconds or gathered.mismatches or overdue:
+        if gathered.seconds >= seconds or gathered.mismatches or gathered.rates or overdue:
             yield gathered
             gathered, sent_at = Work(), time.monotonic()
     yield gathered

@@ -71,6 +71,11 @@ def starts_a_program(spec: StageSpec) -> bool:
     return is_application(spec) and needs([spec]) != {"scipy"}
 
 
+def pauses(spec: StageSpec) -> bool:
+    """Whether it may leave the GPU idle even in its first minute."""
+    return isinstance(spec, ProgramSpec) or needs([spec]) == {"lammps"}
+
+
 def application_name(spec: ApplicationSpec | ProgramSpec) -> str:
     """Rates with one name are averaged in reports, so each input has its own."""
     if isinstance(spec, ProgramSpec):

@@ -81,6 +81,11 @@ def skip_reason(spec: StageSpec, capability: int | None, gpus: int) -> str | Non
     return None
 
 
+def first_runnable(stages: Sequence[StageSpec], capability: int | None, gpus: int) -> int | None:
+    positions = (n for n, spec in enumerate(stages) if not skip_reason(spec, capability, gpus))
+    return next(positions, None)
+
+
 def scaled(stages: Sequence[StageSpec], total_s: float) -> tuple[StageSpec, ...]:
     factor = total_s / total_seconds(stages)
     return tuple(replace(stage, duration_s=stage.duration_s * factor) for stage in stages)

@@ -14,7 +14,7 @@ from .profile import load_profile
 from .simulation_file import load_simulation
 from .stage_entries import matrix_size, precision, stage_word
 
-_PROGRAMS = tuple(vars(Programs()))
+PROGRAMS = tuple(vars(Programs()))
 _PARSERS: Mapping[str, values.Parser[Any]] = {
     "profile": load_profile,
     "duration": values.duration,
@@ -29,7 +29,7 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "hang_timeout": values.duration,
     "flip_bit": values.gpu_index,
     "nvml_lib_path": values.any_text,
-    **dict.fromkeys(_PROGRAMS, values.any_text),
+    **dict.fromkeys(PROGRAMS, values.any_text),
     "simulate": lambda value: None if values.word(value) == "false" else load_simulation(value),
 }
 OPTIONS = tuple(_PARSERS)
@@ -70,7 +70,7 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
         nvml_lib_path=given.get("nvml_lib_path"),
         expected=expected_from(given),
         stop_temperature_c=given.get("stop_temperature"),
-        programs=Programs(**{name: given.get(name) for name in _PROGRAMS}),
+        programs=Programs(**{name: given.get(name) for name in PROGRAMS}),
     )
     if plan.flip_bit is not None and plan.gpus and plan.flip_bit not in plan.gpus:
         raise UsageError(f"{label('flip_bit')}: GPU {plan.flip_bit} is not in {label('gpus')}")

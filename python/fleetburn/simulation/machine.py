@@ -98,6 +98,7 @@ class SimulatedSensors:
             event_bits=active if loaded else _IDLE,
             event_counters_s={bit: share * loaded_s for bit, share in shares.items()},
             xids=self._new_xids(),
+            utilisation_percent=100 * loaded,
         )
 
     def instant_power_w(self) -> float | None:

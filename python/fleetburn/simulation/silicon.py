@@ -54,8 +54,9 @@ class Silicon:
             and fault.stage in (None, *stage_words(spec, self.model.capability))
             and fault.peer in (None, peer)
         ]
-        factor = math.prod(fault.factor for fault in here if isinstance(fault, Slow))
-        self._rate = self.model.rate(name) * self._quality * max(factor, 1e-12)
+        slowings = (fault.factor for fault in here if isinstance(fault, Slow))
+        self.speed_factor: float = max(math.prod(slowings), 1e-12)
+        self._rate = self.model.rate(name) * self._quality * self.speed_factor
         self.lasting = {fault.how for fault in here if isinstance(fault, Corrupt)}
         self._arm([f for f in self._once if f in here and (f.stage, f.peer) != (None, None)])
         # Few enough units to leave the CPU idle at any speed, and enough to judge each stage.

@@ -1,0 +1,34 @@
+"""Divides the host's cores among its GPUs, so that no GPU's program takes another's."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..cpus import CpuShare
+from ..files import read_fact
+from .pci import cpu_list, local_cpus
+
+
+def share_cores(
+    addresses: Sequence[str | None], allowed: set[int], root: Path = Path("/")
+) -> list[CpuShare]:
+    """Each GPU gets equally many whole cores, from its own NUMA node as far as those go."""
+    cores = sorted({_core_of(cpu, allowed, root) for cpu in allowed})
+    named = re.search(r"^model name\s*: (.+)", read_fact(root / "proc/cpuinfo"), re.MULTILINE)
+    model = " ".join(named[1].split()) if named else CpuShare.model
+    each = len(cores) // len(addresses)
+    if not each:  # the kernel shares too few more evenly than we could
+        return [CpuShare(tuple(sorted(allowed)), 1, len(cores) or 1, model)] * len(addresses)
+    free, shares = list(cores), []
+    for address in addresses:
+        near = (local_cpus(root, address) if address else None) or set()
+        shares.append([core for core in free if core[0] in near][:each])
+        free = [core for core in free if core not in shares[-1]]
+    for share in shares:
+        share += [free.pop(0) for _ in range(each - len(share))]
+    return [CpuShare(tuple(sorted(sum(share, ()))), each, len(cores), model) for share in shares]
+
+
+def _core_of(cpu: int, allowed: set[int], root: Path) -> tuple[int, ...]:
+    siblings = read_fact(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+    return tuple(sorted(cpu_list(siblings) & allowed | {cpu}))

@@ -1,0 +1,96 @@
+"""A program went wrong. Is the GPU to blame?"""
+
+import re
+import signal
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+from ...engines import CannotRunError
+from ...hardware import HardwareError
+from ..base import Work
+from .process import Process, TimedOutError
+from .seat import Seat
+
+_LONGEST_CAUSE = 300
+# CUDA's errors for a kernel that went wrong: in its runtime's words, and by its driver's numbers.
+_GPU_FAULT = re.compile(
+    r"illegal (memory access|instruction)|misaligned address|unspecified launch failure"
+    r"|uncorrectable (ECC|NVLink)|launch timed out|hardware stack error|invalid program counter"
+    r"|_STATUS_EXECUTION_FAILED|Cuda driver error (214|220|700|702|71[4-9])\b",
+    re.IGNORECASE,
+)
+_NO_ROOM = re.compile(
+    r"out of (memory|disk space)|insufficient memory|no space left|bad_alloc|disk quota",
+    re.IGNORECASE,
+)
+# GROMACS frames its error. Others end with a line that has the word.
+_CAUSES = (
+    re.compile(r"\n\n((?:.+\n)+)\nFor more information and tips for troubleshooting"),
+    re.compile(r"^(.*error\b.*)$", re.IGNORECASE | re.MULTILINE),
+    re.compile(r"^(.*\w.*)$", re.MULTILINE),
+)
+
+
+def failure(process: Process, was_working: bool) -> Exception:
+    """For one that has ended badly. `was_working`: this input had already run on this GPU."""
+    output = "\n".join(process.last_lines)
+    if any(map(_GPU_FAULT.search, process.last_lines)):
+        fault = next(line for line in process.last_lines if _GPU_FAULT.search(line))
+        return HardwareError("crash", f"{_ending(process)}: {shortened(fault)}")
+    # The kernel kills a process when the host is out of memory.
+    if was_working and process.status != -9 and not _NO_ROOM.search(output):
+        return HardwareError("crash", _with_cause(process))
+    return CannotRunError(_with_cause(process))
+
+
+def run_on_cpu(
+    seat: Seat,
+    name: str,
+    command: Sequence[str],
+    folder: Path,
+    threads: int,
+    own_cpus: bool = False,
+) -> Generator[Work, None, str]:
+    """Returns its output. No GPU has a part in it, so none is blamed."""
+    environment = {**seat.environment(threads), "CUDA_VISIBLE_DEVICES": ""}
+    lines = []
+    with Process(name, command, folder, environment, seat.cpus.own * own_cpus) as process:
+        try:
+            for event in process.follow():
+                if isinstance(event, str):
+                    lines.append(event)
+                else:
+                    yield Work()
+        except TimedOutError as error:
+            raise CannotRunError(str(error)) from None
+    if process.status:
+        raise CannotRunError(_with_cause(process))
+    return "\n".join(lines)
+
+
+def output_of(seat: Seat, name: str, command: Sequence[str], folder: Path, threads: int = 1) -> str:
+    """The same, for a stage's preparation, which the watchdog does not hurry."""
+    run = run_on_cpu(seat, name, command, folder, threads)
+    try:
+        while True:
+            next(run)
+    except StopIteration as end:
+        return str(end.value)
+
+
+def shortened(text: str) -> str:
+    words = " ".join(text.split())
+    return words if len(words) <= _LONGEST_CAUSE else f"{words[:_LONGEST_CAUSE]}..."
+
+
+def _ending(process: Process) -> str:
+    status = process.status or 0
+    if status < 0:
+        return f"{process.name} died ({signal.strsignal(-status)})"
+    return f"{process.name} ended with exit status {status}"
+
+
+def _with_cause(process: Process) -> str:
+    output = "\n".join(process.last_lines)
+    causes = next(filter(None, (pattern.findall(output) for pattern in _CAUSES)), [])
+    return ": ".join([_ending(process), *map(shortened, causes[-1:])])

@@ -1,0 +1,168 @@
+"""LMR and LMC: LAMMPS with its GPU package, on its own rhodopsin and colloid inputs.
+
+Each run is the same short trajectory, which the CPU has computed too: a wrong force at any step
+shows in the energies at its end.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...engines import CannotRunError
+from ...plan.model import ApplicationSpec, Code
+from ..base import Work
+from .energies import Energies, Tolerance, disagreement, require_finite
+from .failures import failure, output_of
+from .once import made_once
+from .process import Process, all_threads
+from .runs import ProgramStage, Run, rate_in
+from .seat import Seat, digest_of, find_program, how_to_get
+
+_NAME = "LAMMPS"
+
+
+@dataclass(frozen=True)
+class _Model:
+    script: str  # in LAMMPS's source
+    data: tuple[str, ...]
+    pair_style: str
+    terms: str
+    copies: str  # along each axis
+    steps: int
+    tolerance: Tolerance
+
+
+_MODELS: dict[Code, _Model] = {
+    "lmr": _Model(
+        "bench/in.rhodo.scaled",
+        ("bench/data.rhodo",),
+        "lj/charmm/coul/long",
+        "ke pe evdwl ecoul elong emol",
+        "",
+        200,
+        Tolerance(of_term=1e-3, of_largest=1e-4),
+    ),
+    "lmc": _Model(
+        "examples/colloid/in.colloid",
+        (),
+        "colloid",
+        "ke pe",
+        "10 10 1",
+        600,
+        Tolerance(of_term=1e-3, of_largest=1e-3),
+    ),
+}
+_SIMULATED_STEPS = 2
+_TABLE = re.compile(r"^ *Step +(.+)\n((?:.*\n)*?)Loop time of ", re.MULTILINE)
+
+
+class LammpsStage(ProgramStage):
+    def __init__(self, spec: ApplicationSpec, seat: Seat) -> None:
+        super().__init__(seat)
+        self._model = model = _MODELS[spec.code]
+        self._lmp = find_program(seat.programs.lammps or "lmp", how_to_get("lammps"))
+        about = output_of(seat, _NAME, [self._lmp, "-h"], seat.scratch)
+        version = re.search(r"Massively Parallel Simulator - (.{1,40})", about)
+        if not version:
+            raise CannotRunError(f"`{self._lmp} -h` names no version, so it is not LAMMPS")
+        if seat.real and "GPU package API" not in about:
+            raise CannotRunError(
+                f"{self._lmp} lacks LAMMPS's GPU package, and would run on the CPU; "
+                f"{how_to_get('lammps')}"
+            )
+        self._threaded = "OPENMP package API" in about
+        self._steps = model.steps if seat.real else _SIMULATED_STEPS
+        self._files = _inputs(seat, model)
+        digests = "+".join(map(digest_of, self._files))
+        self._folder = made_once(seat.scratch, spec.code, self._compute_reference)
+        output = (self._folder / "reference").read_text("utf-8")
+        self._reference = _energies(output, self._steps)
+        for energies in self._reference.values():
+            require_finite(_NAME, energies)
+        library = f"{_NAME} {version[1].strip()}"
+        precision = re.search(r"GPU package precision: (\w+)", about)
+        build = [library, *([f"{precision[1]} precision"] if precision else [])]
+        size = re.search(r"for (\d+ steps) with (\d+ atoms)", output)
+        cpus = seat.cpu_settings if self._threaded else f"one core of {seat.cpus.model}"
+        settings = ", ".join([*(size.groups() if size else ()), f"input {digests}", *build, cpus])
+        self.workload = seat.workload(spec, settings, "steps/s", library, noisy=True)
+
+    def run_once(self, seconds: float, folder: Path) -> Run:
+        lines, command = [], self._command(self.seat.threads, self.seat.real)
+        with Process.on_gpu(self.seat, _NAME, command, self._folder) as process:
+            for event in process.follow():
+                if isinstance(event, Work):
+                    yield event
+                else:
+                    lines.append(event)
+        output = "\n".join(lines)
+        if process.status:
+            raise failure(process, bool(re.search(r"^ *Step +", output, re.MULTILINE)))
+        style = self._model.pair_style
+        if self.seat.real and f"Using acceleration for {style}:" not in output:
+            raise CannotRunError(f"LAMMPS's output does not show its {style} forces on the GPU")
+        found = _energies(output, self._steps)
+        faults = (
+            disagreement(
+                step, found.get(step, {}), expected, self._model.tolerance, self.seat.tamper
+            )
+            for step, expected in self._reference.items()
+        )
+        rate = re.search(r"^Performance: .*?(\S+) timesteps/s", output, re.MULTILINE)
+        yield self.result(next(filter(None, faults), None), rate_in(_NAME, rate and rate[1]))
+
+    def _command(self, threads: int, on_gpu: bool) -> list[str]:
+        """Threads take over what has no GPU style: bonds, constraints and part of PPPM."""
+        counts = {"gpu": 1 if on_gpu else 0, "omp": threads if self._threaded else 0}
+        used = [name for name, count in counts.items() if count]
+        command = [self._lmp, "-in", "script", "-log", "none", "-nocite"]
+        if used:
+            command += ["-sf", *["hybrid"] * (len(used) > 1), *used]
+        return command + [word for name in used for word in ("-pk", name, str(counts[name]))]
+
+    def _compute_reference(self, folder: Path) -> None:
+        script, *data = self._files
+        for path in data:
+            (folder / path.name).symlink_to(path)
+        lines = script.read_text("utf-8-sig", "replace").splitlines()
+        (folder / "script").write_text("\n".join(self._with_our_run(lines)), "utf-8")
+        threads = all_threads(self.seat)
+        output = output_of(self.seat, _NAME, self._command(threads, False), folder, threads)
+        (folder / "reference").write_text(output, "utf-8")
+
+    def _with_our_run(self, script: Iterable[str]) -> list[str]:
+        model = self._model
+        return [
+            *(line for line in script if line.split()[:1] != ["run"]),
+            f"replicate {model.copies}" if model.copies and self.seat.real else "",
+            f"thermo_style custom step {model.terms}",
+            "thermo_modify line one format float %.10g flush yes",
+            f"thermo {self._steps // 2}",
+            f"run {self._steps}\n",
+        ]
+
+
+def _inputs(seat: Seat, model: _Model) -> list[Path]:
+    if seat.programs.lammps_inputs is None:
+        raise CannotRunError(
+            f"LAMMPS's source, which has its inputs, is not named; {how_to_get('lammps_inputs')}"
+        )
+    folder = Path(os.path.expanduser(seat.programs.lammps_inputs)).absolute()  # noqa: PTH111
+    return [folder / name for name in (model.script, *model.data)]
+
+
+def _energies(output: str, steps: int) -> dict[int, Energies]:
+    """By the step. Warnings may stand between the rows."""
+    table, found = _TABLE.search(output), {}
+    names = table[1].split() if table else []
+    for row in table[2].splitlines() if table else ():
+        step, *values = row.split() or [""]
+        try:
+            found[int(step)] = dict(zip(names, map(float, values), strict=True))
+        except ValueError:
+            continue
+    if not found.keys() >= {0, steps}:
+        raise CannotRunError("LAMMPS printed no table of energies that can be read")
+    return dict(found)
