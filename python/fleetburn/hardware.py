@@ -1,5 +1,6 @@
 """What the supervisor asks of hardware. `gpu` has the real answers, `simulation` others."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -85,7 +86,9 @@ def process_label(name: str | None, pid: int) -> str:
 
 
 def pid_in(label: str) -> int:
-    return int(label.rpartition(" ")[2].rstrip(")"))
+    """0 if it has none."""
+    found = re.search(r"\(PID (\d+)\)$", label)
+    return int(found[1]) if found else 0
 
 
 def refuse_unless_ready(health: Health) -> None:

@@ -13,6 +13,8 @@ class Model(Protocol):
 
     def work(self, units: float, amount: float) -> Timing: ...
 
+    def spend(self, seconds: float, loaded: bool) -> None: ...
+
 
 class Rehearsal:
     def __init__(self, stage: Stage, model: Model, own_rate: bool) -> None:
@@ -28,6 +30,7 @@ class Rehearsal:
             timing = self._model.work(1, 1.0)
             loaded_s += timing.seconds
             yield Work(timing.seconds, *(() if self._own_rate else (timing.rated_s, 1.0)))
+        self._model.spend(0.0, loaded=False)
         for work in self._stage.run(replace(go, duration_s=0), stopped):
             rates = tuple(rate * self._model.speed_factor for rate in work.rates if self._own_rate)
             yield replace(work.untimed(), rates=rates)
