@@ -1,6 +1,10 @@
 """The page that a vendor reads first: what failed, on which card, and how to see it again."""
 
+import shlex
+
 from ..evidence import BugReport
+from ..plan.applications import Need, needs
+from ..plan.model import ApplicationSpec, ProgramSpec
 from ..record import HostFacts, Identity, Record
 from ..report.text import findings_of
 from ..report.wording import SIMULATED, clock_time, printable, table, utc
@@ -19,6 +23,11 @@ _CONTENTS = (
     (RECORD_NAME, "everything that was measured"),
     (LIMITS_NAME, "the limits by which it was judged"),
 )
+_FLAGS: dict[Need, str] = {
+    "gromacs": " --gromacs GMX",
+    "lammps": " --lammps LMP --lammps-inputs FOLDER",
+    "pytorch": " --pytorch PYTHON",
+}
 
 
 def summary(record: Record, judged: HostReport, bug_report: BugReport) -> list[str]:
@@ -79,10 +88,29 @@ def _gpu(gpu: Identity) -> dict[str, object]:
 def _repeat(record: Record) -> list[str]:
     if record.plan is None:
         return []
-    return [
-        "To repeat the burn, with the same stages, operands and limits, run this in this folder:",
-        f"  fleetburn burn --repeat {RECORD_NAME} --limits {LIMITS_NAME}",
-    ]
+    stages = record.plan.stages
+    needed = needs(stages)
+    flags = "".join(flag for need, flag in _FLAGS.items() if need in needed)
+    if own := [spec for spec in stages if isinstance(spec, ProgramSpec)]:
+        lines = [
+            "The burn ran programs of its operator's, which a record is not trusted to start:",
+            *dict.fromkeys(f"  {spec.name}: {shlex.join(spec.command)}" for spec in own),
+            "To repeat it, get its profile from the operator, and run this in this folder:",
+            f"  fleetburn burn --profile PROFILE --limits {LIMITS_NAME}{flags}",
+        ]
+    else:
+        lines = [
+            "To repeat the burn, with the same stages, operands and limits, "
+            "run this in this folder:",
+            f"  fleetburn burn --repeat {RECORD_NAME} --limits {LIMITS_NAME}{flags}",
+        ]
+    if flags:
+        lines.append(
+            "Put your own paths for the words in capitals. Versions are under libraries, above."
+        )
+    if files := {s.file: None for s in stages if isinstance(s, ApplicationSpec) and s.file}:
+        lines += ["It reads these files, which are not in the bundle:", *(f"  {f}" for f in files)]
+    return list(map(printable, lines))
 
 
 def _files(judged: HostReport, bug_report: BugReport) -> dict[str, object]:

@@ -6,6 +6,7 @@ from ..record import GpuRecord, Health, Record
 from ..report.events import reading
 from ..report.wording import figure, table
 from ..verdict.baseline.phrases import amount, figure_name
+from ..verdict.digits import rate_text
 from ..verdict.outcome import HostReport, Rate
 
 _GPU_FIGURES = {
@@ -16,6 +17,10 @@ _GPU_FIGURES = {
     "mean MHz": "mean_sm_clock_mhz",
     "results checked": "checked",
     "results wrong": "wrong",
+}
+_APPLICATION_FIGURES = {
+    "GPU busy, %": "utilisation_percent",
+    "wait for a CPU, %": "cpu_wait_percent",
 }
 
 
@@ -47,8 +52,12 @@ def neighbours(judged: HostReport) -> list[str]:
         peer = "" if rate.peer is None else f" to GPU {rate.peer}"
         by_stage[f"{rate.stage}{peer}, {rate.unit}"][rate.gpu].append(rate)
     for title, rates in by_stage.items():  # of a stage that ran several times, the slowest
-        lowest = (min((rate.mean for rate in rates[gpu.index]), default=None) for gpu in gpus)
-        rows.append([title, *(figure(mean, 1) for mean in lowest)])
+        slowest = [min(rates[gpu.index], key=lambda rate: rate.mean, default=None) for gpu in gpus]
+        rows.append([title, *(rate_text(rate.mean) if rate else "-" for rate in slowest)])
+        for about, name in _APPLICATION_FIGURES.items():
+            shares = [getattr(rate, name, None) for rate in slowest]
+            if any(share is not None for share in shares):
+                rows.append([f"  {about}", *map(figure, shares)])
     return table(rows)
 
 

@@ -1,6 +1,8 @@
 """Refuses a record that is well formed but that no burn makes, and that would swamp a report."""
 
 from ..errors import FormatError
+from ..plan.applications import application_name
+from ..plan.model import ApplicationSpec, ProgramSpec
 from ..plan.values import MAX_GPUS
 from ..record import GpuRecord, KernelLog, Record
 
@@ -13,6 +15,8 @@ _MOST_EVENTS = 20_000
 _MOST_PAIRS = 50_000_000  # the rules hold each event against each stage
 _LONGEST_LIST = 1000
 _LONGEST_NAME = 1000
+_LONGEST_TEXT = 20_000  # which may quote a program
+_APPLICATIONS = ApplicationSpec, ProgramSpec
 
 
 def check_bounds(record: Record) -> None:
@@ -28,13 +32,20 @@ def check_bounds(record: Record) -> None:
         raise FormatError(f"it has a GPU index outside 0 to {MAX_GPUS - 1}")
     if record.host.encode(errors="replace").decode() != record.host:
         raise FormatError("its host's name is not valid Unicode")
+    shares = [stage.cpu_wait_percent for stage in stages if stage.cpu_wait_percent]
+    shares += [used.mean for stage in stages if (used := stage.utilisation_percent)]
+    if not all(0 <= share <= 100 for share in shares):
+        raise FormatError("it has a utilisation, or a wait for a CPU, outside 0 to 100%")
 
+    reasons = {stage.skipped for stage in stages if stage.skipped}
+    texts = [*reasons, *(each.detail for stage in stages for each in stage.mismatches)]
     events = len(record.problems) + len(log.events) + len(log.earlier) + sum(map(_events, gpus))
     parts = len(stages) + sum(len(gpu.identity.bridges) for gpu in gpus)
     # A report repeats these, in some cases for every other host.
     identities = (gpu.identity for gpu in gpus)
     named = (record.facts, record.expected, *identities, *workloads, *measures)
     names = [v for each in named if each for v in vars(each).values() if isinstance(v, str)]
+    names += [application_name(s) for s in record.stages if isinstance(s, _APPLICATIONS)]
     for count, most, what in (
         (len(stages), _MOST_RESULTS, "results of stages"),
         (sum(len(stage.ballots) for stage in stages), _MOST_BALLOTS, "ballots"),
@@ -43,6 +54,8 @@ def check_bounds(record: Record) -> None:
         (events * parts, _MOST_PAIRS, "pairs of an event and a stage"),
         (max(map(_longest_list, gpus), default=0), _LONGEST_LIST, "entries in one list"),
         (max(map(len, (record.host, *names))), _LONGEST_NAME, "characters in one name"),
+        (len(reasons), _MOST_EVENTS, "reasons for stages that did not run"),
+        (max(map(len, texts), default=0), _LONGEST_TEXT, "characters in one text"),
     ):
         if count > most:
             raise FormatError(f"it has {count} {what}; the limit is {most}")

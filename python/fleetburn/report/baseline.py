@@ -83,7 +83,7 @@ def refuse_if_useless(path: Path, baseline: Collection[Source], kinds: Collectio
     why = "it holds no finished stage"
     for source in baseline:
         record = record_from(source, None)
-        if not any(stage.finished for gpu in record.gpus for stage in gpu.stages):
+        if not any(s.finished and not s.skipped for gpu in record.gpus for s in gpu.stages):
             why = f"{record.host}: {record.problems[0].detail}" if record.problems else why
         elif record.simulated not in kinds:
             why = "a simulated GPU and a real one are never compared"

@@ -5,12 +5,14 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from ..plan.applications import is_application_name
 from ..plan.stage_entries import RATE_NAMES
 from ..verdict.finding import Finding
 from ..verdict.outcome import GpuReport, HostReport, Report
 from .wording import printable, reasons
 
 _Cell = str | float | None
+_Columns = Mapping[tuple[str, str], str]  # the titles of rates, by stage and unit
 _HOST_COLUMNS = ("host", "host_verdict", "simulated", "host_findings", "driver")
 _GPU_FIELDS = (
     "name",
@@ -29,6 +31,7 @@ _GPU_FIELDS = (
     "mean_sm_clock_mhz",
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_MOST_APPLICATIONS = 200
 _LONGEST_CELL = 2000  # a host's findings are repeated in each of its rows
 
 
@@ -45,16 +48,19 @@ def gpus_csv(report: Report) -> str:
     return text.getvalue()
 
 
-def _rate_columns(report: Report) -> dict[str, str]:
-    """By stage, with the unit that most hosts give: no one record can add columns without end."""
+def _rate_columns(report: Report) -> _Columns:
+    """Those that most hosts give: no one record can add columns without end."""
     seen = Counter(
         pair for host in report.hosts.values() for pair in {(r.stage, r.unit) for r in host.rates}
     )
-    units = dict(sorted(seen, key=seen.__getitem__))
-    return {stage: f"{stage} {units[stage]}" for stage in RATE_NAMES if stage in units}
+    commonest = sorted(seen, key=lambda pair: (-seen[pair], pair))
+    units = dict(reversed(commonest))
+    applications = [pair for pair in commonest if is_application_name(pair[0])]
+    pairs = [(stage, units[stage]) for stage in RATE_NAMES if stage in units]
+    return {pair: " ".join(pair) for pair in (*pairs, *sorted(applications[:_MOST_APPLICATIONS]))}
 
 
-def _rows(name: str, host: HostReport, rates: Mapping[str, str]) -> Iterator[dict[str, _Cell]]:
+def _rows(name: str, host: HostReport, rates: _Columns) -> Iterator[dict[str, _Cell]]:
     tested = {gpu.index for gpu in host.gpus}
     others = _said(finding for finding in host.findings if finding.gpu not in tested)
     cells = (name, host.verdict, str(host.simulated).lower(), others, host.driver)
@@ -63,7 +69,7 @@ def _rows(name: str, host: HostReport, rates: Mapping[str, str]) -> Iterator[dic
         yield about_host | {"verdict": host.verdict}
     slowest: dict[int, dict[str, float]] = defaultdict(dict)  # of a stage's settings and peers
     for rate in host.rates:
-        if column := rates.get(rate.stage):
+        if column := rates.get((rate.stage, rate.unit)):
             own, best = slowest[rate.gpu], rate.best
             if column not in own or best < own[column]:
                 own[column] = best

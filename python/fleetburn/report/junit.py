@@ -18,8 +18,11 @@ def _suite(name: str, host: HostReport) -> TestSuite:
     mark = " (simulated)" if host.simulated else ""
     tested = {gpu.index for gpu in host.gpus}
     cases = [_case(f"host{mark}", name, [f for f in host.findings if f.gpu not in tested])]
+    not_run = [f for f in host.findings if f.gpu is None and f.code == "not_run"]
     for gpu in host.gpus:
         findings = [finding for finding in host.findings if finding.gpu == gpu.index]
+        if gpu.verdict == "incomplete" and not any(f.severity == "incomplete" for f in findings):
+            findings = not_run + findings
         case = _case(f"GPU {gpu.index}{mark}", name, findings, gpu.loaded_s)
         if gpu.verdict == "incomplete" and not case.is_error():
             case.add_skipped_info("it did not carry out the plan")

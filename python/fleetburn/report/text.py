@@ -5,13 +5,15 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..verdict.digits import rate_text
 from ..verdict.outcome import HostReport, Rate, Report
 from .baseline_text import baseline_blocks
 from .probes_text import probes_in_brief
-from .wording import SIMULATED, counted, figure, printable, reasons, skips, table
+from .wording import SIMULATED, counted, figure, percent_span, printable, reasons, skips, table
 
 _PASSED_HOSTS_SHOWN = 20
 _RATES_SHOWN = 40  # beyond this, a stage gets one row for all GPUs
+_OF_SOME_STAGES = ("FREE MEMORY COVERED", "GPU BUSY")
 
 
 def summary(report: Report) -> str:
@@ -52,7 +54,7 @@ def _span(rates: list[Rate]) -> str:
     if not rates:
         return "-"
     means = sorted(rate.best for rate in rates)
-    span = " to ".join(dict.fromkeys((figure(means[0], 1), figure(means[-1], 1))))
+    span = " to ".join(dict.fromkeys((rate_text(means[0]), rate_text(means[-1]))))
     return f"{span} {rates[0].unit} {rates[0].stage}"
 
 
@@ -81,30 +83,42 @@ def _gpu_tables(host: HostReport) -> Iterator[list[str]]:
         [str(pulse.gpu), *map(figure, (pulse.lowest_w, pulse.highest_w, pulse.swing_w))]
         for pulse in host.pulses
     ]
-    return (table(rows) for rows in (gpus, rates, pulses) if len(rows) > 1)
+    return (table(rows) for rows in (gpus, _without_unused(rates), pulses) if len(rows) > 1)
+
+
+def _without_unused(rows: list[list[str]]) -> list[list[str]]:
+    columns = [
+        (title, *cells)
+        for title, *cells in zip(*rows, strict=True)
+        if title not in _OF_SOME_STAGES or {*cells} != {"-"}
+    ]
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 def _each_rate(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
-    rows = [["GPU", "STAGE", "MEAN", "MIN", "MAX", "DEVIATION", "UNIT", "FREE MEMORY COVERED"]]
+    rows = [["GPU", "STAGE", "MEAN", "MIN", "MAX", "DEVIATION", "UNIT", *_OF_SOME_STAGES]]
     return rows + [
         [
             _ends(rate),
             rate.stage,
-            figure(rate.mean, 1) + (f", then {rate.second_mean:.1f}" if rate.second_mean else ""),
-            *(figure(value, 1) for value in (rate.minimum, rate.maximum, rate.deviation)),
+            rate_text(rate.mean)
+            + (f", then {rate_text(rate.second_mean)}" if rate.second_mean else ""),
+            *(rate_text(n, like=rate.mean) for n in (rate.minimum, rate.maximum, rate.deviation)),
             rate.unit,
             _covered([rate]),
+            _busy([rate]),
         ]
         for rate in itertools.chain(*by_stage.values())
     ]
 
 
 def _each_stage(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
-    rows = [["STAGE", "SLOWEST", "ON GPU", "MEDIAN", "FASTEST", "UNIT", "FREE MEMORY COVERED"]]
+    rows = [["STAGE", "SLOWEST", "ON GPU", "MEDIAN", "FASTEST", "UNIT", *_OF_SOME_STAGES]]
     for stage, rates in by_stage.items():
         slowest, means = min(rates, key=lambda rate: rate.best), sorted(r.best for r in rates)
-        low, middle, high = (figure(n, 1) for n in (means[0], statistics.median(means), means[-1]))
-        rows.append([stage, low, _ends(slowest), middle, high, slowest.unit, _covered(rates)])
+        low, middle, high = map(rate_text, (means[0], statistics.median(means), means[-1]))
+        shares = _covered(rates), _busy(rates)
+        rows.append([stage, low, _ends(slowest), middle, high, slowest.unit, *shares])
     return rows
 
 
@@ -115,6 +129,11 @@ def _ends(rate: Rate) -> str:
 def _covered(rates: list[Rate]) -> str:
     shares = [r.covered_bytes / r.free_bytes for r in rates if r.covered_bytes and r.free_bytes]
     return f"{min(shares):.1%}" if shares else "-"
+
+
+def _busy(rates: list[Rate]) -> str:
+    read = [r.utilisation_percent for r in rates if r.utilisation_percent is not None]
+    return percent_span(read) if read else "-"
 
 
 def _skipped(hosts: dict[str, HostReport]) -> list[str]:

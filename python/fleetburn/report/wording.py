@@ -21,6 +21,10 @@ def figure(value: float | None, digits: int = 0) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
 
 
+def percent_span(percents: Sequence[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{end(percents):.0f}" for end in (min, max))) + "%"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 

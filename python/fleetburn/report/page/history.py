@@ -7,7 +7,7 @@ from ...record import GpuRecord, Record
 from ...verdict.limits import Limits
 from ..events import events, last_second
 from ..wording import printable
-from .packing import pack
+from .packing import pack, scale_for
 from .standings import variant
 
 _SENSORS = ("core_c", "memory_c", "power_w", "sm_clock_mhz")
@@ -56,14 +56,18 @@ def _gpu(
     for position, stage in enumerate(gpu.stages):
         if trace := stage.rate:
             work = works.setdefault(variant(stage.workload), len(works))
-            step_s, values = trace.step_s, trace.values
+            step_s, values, scale = trace.step_s, trace.values, scale_for(trace.stats.mean)
+            if scale != 1:
+                values = tuple(value and value / scale for value in values)
             if 0 < 2 * step_s <= finest_s and len(values) > _FEW_STEPS and None not in values:
                 size = int(min(finest_s / step_s, len(values)))
                 means = _means(cast("Sequence[float]", values), size)
-                rates.append((position, work, trace.first_step / size, step_s * size, len(means)))
+                rates.append(
+                    (position, work, scale, trace.first_step / size, step_s * size, len(means))
+                )
                 numbers += means
             else:
-                rates.append((position, work, trace.first_step, step_s, len(values)))
+                rates.append((position, work, scale, trace.first_step, step_s, len(values)))
                 numbers += values
     identity = gpu.identity
     return {

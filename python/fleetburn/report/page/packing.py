@@ -10,6 +10,12 @@ from typing import Any
 
 _UNIT = 64.0  # a 16-bit float ends at 65,504, and some rates are near that
 _LARGEST = 65_504 * _UNIT
+_PLAIN = 0.1, 100_000  # means around which a trace needs no scale
+
+
+def scale_for(mean: float) -> float:
+    """What to divide a trace by so that `pack` keeps it: an application's may have any size."""
+    return 1 if mean <= 0 or _PLAIN[0] <= mean <= _PLAIN[1] else mean
 
 
 def pack(document: Any, numbers: Sequence[float | None] = ()) -> str:

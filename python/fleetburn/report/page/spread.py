@@ -25,6 +25,7 @@ class Spread:
     rates: list[float] = field(default_factory=list)
     from_peers: list[int | None] = field(default_factory=list)
     from_figure: list[int | None] = field(default_factory=list)
+    utilisations: list[int] = field(default_factory=list)  # in percent; only those that were read
 
 
 def spreads(hosts: Sequence[HostRates], saved: Sequence[HostRates], limits: Limits) -> list[Spread]:
@@ -34,7 +35,7 @@ def spreads(hosts: Sequence[HostRates], saved: Sequence[HostRates], limits: Limi
     found: dict[Kind, Spread] = {}
     for number, host in enumerate(hosts):
         for standing, share in zip(host.standings, _shares_of_peers(host, fleets), strict=True):
-            kind, gpu, rate, _, figure, share_of_figure = standing
+            kind, gpu, rate, _, figure, share_of_figure, utilisation = standing
             if not (spread := found.get(kind)):
                 own = limits.by_leeway()[kind.leeway]
                 spread = found[kind] = Spread(kind, own.warn_under_peers, own.slow_percent)
@@ -44,6 +45,8 @@ def spreads(hosts: Sequence[HostRates], saved: Sequence[HostRates], limits: Limi
             spread.rates.append(rate)
             spread.from_peers.append(_difference(share))
             spread.from_figure.append(_difference(share_of_figure))
+            if utilisation is not None:
+                spread.utilisations.append(round(utilisation))
     earlier: dict[Kind, list[float]] = defaultdict(list)
     for standing in (standing for host in saved for standing in host.standings):
         earlier[standing.kind].append(standing.rate)

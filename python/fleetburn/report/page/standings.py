@@ -45,6 +45,7 @@ class Standing(NamedTuple):
     entry: int  # of that, in HostSpeeds
     figure: Figure | None
     share_of_figure: float | None
+    utilisation_percent: float | None  # in that run
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,12 @@ def host_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> HostRates:
         runs = [stages[slowest]] if kind.is_copy else [stages[entry] for entry in entries]
         figure, share = _figure(gpu, runs, lowest, by_leeway[kind.leeway])
         kind, figure = shared.setdefault(kind, kind), shared.setdefault(figure, figure)
-        standings.append(Standing(kind, index, means[slowest], slowest, figure, share))
+        used = stages[slowest].utilisation_percent
+        standings.append(
+            Standing(
+                kind, index, means[slowest], slowest, figure, share, used.mean if used else None
+            )
+        )
     return HostRates(speeds, standings, standing_of, _neighbourhoods(record, speeds))
 
 

@@ -16,6 +16,8 @@ const TIME_STEPS = [
   1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600,
 ].concat([1, 2, 4, 8, 16, 64, 256].map((n) => n * 43200));
 
+const inDigits = (value, digits) => (value >= 1e6 ? rateText(value) : +value?.toPrecision(digits));
+
 /** The other half of history.py. A trace becomes points, each in the middle of its step. */
 async function readHistory(number) {
   const { content: history, take } = await unpack(`history-${number}`);
@@ -26,24 +28,24 @@ async function readHistory(number) {
     to: all[n + 1]?.[1] ?? Infinity,
   }));
   let end = Math.max(history.end, 1, highest(history.events.map((event) => event.at)));
-  const points = ([first, step, count], stage) =>
+  const points = ([first, step, count], stage, scale = 1) =>
     take(count).map((value, n) => {
       const [from, to] = [(first + n) * step, (first + n + 1) * step];
       // A step may be longer than its stage, and is then shared with the next.
       const part = [Math.max(from, stage?.from ?? 0), Math.min(to, stage?.to ?? Infinity)];
       const at = part[0] < part[1] ? (part[0] + part[1]) / 2 : (from + to) / 2;
       end = Math.max(end, at);
-      return { at, value };
+      return { at, value: value && value * scale };
     });
   const stageAt = new Map(stages.map((stage) => [stage.position, stage]));
   const gpus = history.gpus.map(({ index, limits, sensors, rates }) => ({
     index,
     limits,
     sensors: Object.fromEntries(sensors.map(([key, ...trace]) => [key, points(trace)])),
-    rates: rates.map(([position, work, ...trace]) => ({
+    rates: rates.map(([position, work, scale, ...trace]) => ({
       name: history.works[work][0],
       variant: history.works[work][1],
-      points: bridged(points(trace, stageAt.get(position))),
+      points: bridged(points(trace, stageAt.get(position), scale)),
     })),
   }));
   return { ...history, stages, gpus, end };
@@ -65,7 +67,7 @@ function ratePoints(gpu, reported, only) {
     const shown = points.map(({ at, value }) => ({
       at,
       value: only || value == null ? value : (100 * value) / spread.usual,
-      text: `${+value?.toPrecision(3)} ${spread.unit}`,
+      text: `${inDigits(value, 3)} ${spread.unit}`,
     }));
     // A null ends the line, so that it does not join two stages.
     return [...shown, { at: points.at(-1).at + 1e-3, value: null }];
@@ -139,7 +141,7 @@ class Charts {
     if (!values.length) return undefined;
     if (limit) values.push(limit.at);
     const [low, high] = [lowest(values), highest(values)];
-    const room = Math.max((high - low) * 0.1, high * margin, 0.01);
+    const room = Math.max((high - low) * 0.1, high * margin) || 0.01;
     const tables = lines.map((line) => {
       const inOrder = [...line].sort((a, b) => a.at - b.at);
       return [inOrder.map(({ at }) => at), inOrder.map(({ value }) => value)];
@@ -175,7 +177,7 @@ class Charts {
             size: 52,
             space: 20,
             grid: { width: 1, stroke: COLOURS.grid },
-            values: (_, ticks) => ticks.map((tick) => `${+tick.toPrecision(6)}${suffix}`),
+            values: (_, ticks) => ticks.map((tick) => `${inDigits(tick, 6)}${suffix}`),
           },
         ],
         series: [{}, ...this.gpus.map(({ index }) => lineStyle(index, index === this.chosen))],

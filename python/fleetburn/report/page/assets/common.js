@@ -32,10 +32,19 @@ const linkTo = (host, gpu) => `#host-${host}${gpu == null ? "" : `-${gpu}`}`;
 const hostLabel = ({ name, verdict }) => (verdict === "pass" ? name : `${name} (${verdict})`);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const fixed = (value, digits = 0) => (value == null ? "–" : value.toFixed(digits));
-const rateText = (value) => fixed(value, value < 10000 ? 1 : 0);
 const lowest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 const highest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 const known = (values) => values.filter((value) => value != null);
+
+/** As `rate_text` in verdict/digits.py: 0.00123, 1.23, 612.3 or 12.34M. */
+function rateText(value) {
+  if (value >= 1e15) return value.toExponential(3);
+  if (value >= 1e6) {
+    const power = Math.min(Math.floor(Math.log10(value) / 3), 4);
+    return `${+(value / 1000 ** power).toPrecision(4)}${"MGT"[power - 2]}`;
+  }
+  return value > 0 && value < 10 ? value.toPrecision(3) : fixed(value, value < 10000 ? 1 : 0);
+}
 
 function keyLine(colour, style, text) {
   const sample = make("i.line");

@@ -42,7 +42,8 @@ const FOUR_DIGITS = new Intl.NumberFormat("en", {
   maximumSignificantDigits: 4,
 });
 
-const amount = (value) => (value == null ? "–" : FOUR_DIGITS.format(value));
+const amount = (value) =>
+  value == null || value >= 1e6 ? rateText(value) : FOUR_DIGITS.format(value);
 const brief = (value) => (value == null ? "–" : String(+value.toPrecision(3)));
 const outcomeOf = (figures) =>
   Object.keys(OUTCOMES).find((name) => figures.some(({ results }) => results[name]));

@@ -49,7 +49,7 @@ function spreadRow(spread, hosts, several) {
   const numbers = several ? [rates[slowest], median(rates), highest(rates)] : rates;
   return make(
     "tr",
-    make("td", make("b", spread.name), make("small", spread.variant)),
+    make("td", make("b", spread.name), make("small", spread.variant), utilisation(spread)),
     several &&
       make(
         "td.slowest",
@@ -64,6 +64,11 @@ function spreadRow(spread, hosts, several) {
     bars(spread.from_peers, { ...spread, name: "peers" }, "no peer"),
     bars(spread.from_figure, figure, "none is known or declared"),
   );
+}
+
+function utilisation({ utilisations }) {
+  const ends = new Set([lowest(utilisations), highest(utilisations)]);
+  return utilisations.length > 0 && make("small", `GPU busy: ${[...ends].join(" to ")}%`);
 }
 
 /** `limits` has the `name` of zero, and the percentages under it that `warn` and `fail`. */
