@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from fleetburn.bundle.archive import write_bundle
-from fleetburn.evidence import BugReport
+from fleetburn.evidence import NOT_ASKED_FOR
 from fleetburn.report.text import summary
 from fleetburn.report.write import write_reports
 from fleetburn.verdict.digits import rate_text
@@ -91,7 +91,7 @@ def test_the_page(written, tab):
 def bundled(folder, stages, limits):
     record = host("a", stages)
     judged = judge([record], limits).hosts["a"]
-    write_bundle(folder / "a.tar.gz", record, judged, limits, BugReport())
+    write_bundle(folder / "a.tar.gz", record, judged, limits, NOT_ASKED_FOR)
     with tarfile.open(folder / "a.tar.gz") as archive:
         return {
             each.name.split("/")[1]: archive.extractfile(each).read().decode() for each in archive
