@@ -16,7 +16,8 @@ import sys
 import fleetburn
 from fleetburn.host import child_process
 
-_NOT_IMPORTED = ("fleetburn.__main__", "fleetburn.gpu")  # one runs, and the other needs CUDA
+# One runs, and the others need CUDA or PyTorch.
+_NOT_IMPORTED = ("fleetburn.__main__", "fleetburn.gpu", "fleetburn.training.")
 
 
 class Process:
