@@ -2,10 +2,15 @@ import contextlib
 import fcntl
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import settings
 
+from fleetburn.cpus import CpuShare
+from fleetburn.plan.model import Programs
+from fleetburn.record import Identity
+from fleetburn.stages.applications.seat import Seat
 from support.commands import has_gpu, write_yaml
 from support.saved_nvml import SavedNvml
 from support.slurm import Slurm, what_is_missing
@@ -93,3 +98,15 @@ def nvml(monkeypatch):
     saved.install(monkeypatch.setattr)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return saved
+
+
+@pytest.fixture
+def seat(tmp_path):
+    """For a program's stage outside a burn. `real=True` takes the paths of a real GPU."""
+
+    def make(**changes):
+        gpu = Identity(0, "GPU-00000000-0000-0000-0000-000000000000", "none")
+        usual = Seat(gpu, False, CpuShare(), tmp_path, Programs(), 30, lambda words: None)
+        return replace(usual, **changes)
+
+    return make
