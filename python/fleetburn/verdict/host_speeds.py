@@ -154,7 +154,8 @@ class _Examiner:
     ) -> Doubt | None:
         """Every comparison with NaN is false, so a rate that is absent is never short."""
         workload = stage.workload
-        if stage.finished and not (stage.checked > 0 and (mean > 0 or not workload.unit)):
+        needs_rate = workload.unit and not stage.wrong  # a program's wrong run gives none
+        if stage.finished and not (stage.checked > 0 and (mean > 0 or not needs_rate)):
             message = f"{subject(gpu, stage)} finished no verified work"
             return Doubt(no_work=Finding("slow", "fail", ends[0], message, RESET_AND_RETEST))
         if math.isnan(mean) and math.isnan(worst):
