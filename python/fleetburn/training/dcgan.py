@@ -27,7 +27,7 @@ class CodeSizes(Sizes):
 class Training(Model):
     FULL = CodeSizes(steps=150, batch=256, width=128, code=128, traits=7)
     TINY = CodeSizes(steps=30, batch=8, width=4, code=2, traits=1)
-    PROGRESS = 0.7
+    PROGRESS = 0.8
 
     def __init__(self, sizes: CodeSizes) -> None:
         super().__init__(sizes)
@@ -52,13 +52,19 @@ class Training(Model):
         on_real = self.discriminator(real).float()
         on_fake = self.discriminator(fake.detach()).float()
         fooled = functional.softplus(-on_real[:, 0]) + functional.softplus(on_fake[:, 0])
-        misread = functional.mse_loss(on_real[:, 1:], traits)
+        misread = _relative_error(on_real[:, 1:], traits)
         self.descend(self.judging, fooled.mean() + _FIDELITY * misread)
 
         caught = functional.softplus(-self.discriminator(fake).float()[:, 0])
-        unlike = functional.mse_loss(fake.float(), real.float()) / real.float().square().mean()
+        unlike = _relative_error(fake.float(), real.float())
         self.descend(self.forging, caught.mean() + _FIDELITY * unlike)
-        return torch.maximum(misread, unlike)  # both must learn
+        # Both must learn. The first steps overshoot, and recovering from that is no progress.
+        return torch.maximum(misread, unlike).clamp(max=1)
+
+
+def _relative_error(found: Tensor, wanted: Tensor) -> Tensor:
+    """1 for an answer of all zeros."""
+    return functional.mse_loss(found, wanted) / wanted.square().mean()
 
 
 def _generator(sizes: CodeSizes) -> nn.Module:

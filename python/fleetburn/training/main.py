@@ -19,6 +19,7 @@ MODULES = {
 _OBSTACLES = {
     "out of memory": "the GPU is out of memory",
     "ALLOC_FAILED": "the GPU is out of memory",
+    "ALLOCATION_FAILED": "the GPU is out of memory",
     "no kernel image": "this build of PyTorch has no code for this GPU",
 }
 

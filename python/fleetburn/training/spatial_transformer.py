@@ -16,7 +16,7 @@ class GlyphSizes(Sizes):
 
 
 class Training(Model):
-    FULL = GlyphSizes(steps=130, batch=1024, width=64, side=64, glyphs=64)
+    FULL = GlyphSizes(steps=160, batch=512, width=64, side=64, glyphs=64)
     TINY = GlyphSizes(steps=40, batch=16, width=4, side=16, glyphs=4)
     PROGRESS = 0.6
 
