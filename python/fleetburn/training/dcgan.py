@@ -33,9 +33,11 @@ class Training(Model):
         super().__init__(sizes)
         self.rate = 0.03 / sizes.width
         self.generator, self.discriminator = _generator(sizes), _discriminator(sizes)
-        codes = torch.rand(sizes.steps, sizes.batch, sizes.code) - 0.5
-        codes[..., : sizes.traits] *= 12**0.5  # a variance of 1, well above the noise
-        self.codes = nn.Buffer(codes)
+        codes = torch.rand(sizes.steps, sizes.batch // 2, sizes.code) - 0.5
+        # Every batch's traits have a mean of 0 and a variance of 1, as batch norm would hide both.
+        traits = codes[..., : sizes.traits]
+        traits /= traits.square().mean(1, keepdim=True).sqrt()
+        self.codes = nn.Buffer(torch.cat([codes, -codes], 1))
         looks = plaids(sizes.traits, _SIDE, 2) / sizes.traits**0.5
         self.looks = nn.Buffer(looks.permute(0, 2, 3, 1).flatten(1))
 
@@ -52,13 +54,13 @@ class Training(Model):
         on_real = self.discriminator(real).float()
         on_fake = self.discriminator(fake.detach()).float()
         fooled = functional.softplus(-on_real[:, 0]) + functional.softplus(on_fake[:, 0])
-        misread = _relative_error(on_real[:, 1:], traits)
+        misread = _relative_error(on_real[:, 1:] / 8, traits)  # damped, or it overshoots
         self.descend(self.judging, fooled.mean() + _FIDELITY * misread)
 
         caught = functional.softplus(-self.discriminator(fake).float()[:, 0])
         unlike = _relative_error(fake.float(), real.float())
         self.descend(self.forging, caught.mean() + _FIDELITY * unlike)
-        # Both must learn. The first steps overshoot, and recovering from that is no progress.
+        # Both must learn, and to recover from a bad first step is no progress.
         return torch.maximum(misread, unlike).clamp(max=1)
 
 
