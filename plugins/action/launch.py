@@ -37,8 +37,9 @@ class ActionModule(JobAction):
         return {"changed": state.live}
 
     def _start(
-        self, state: JobState, runtime: Mapping[str, str], schedule: Mapping[str, Any]
+        self, state: JobState, runtime: Mapping[str, Any], schedule: Mapping[str, Any]
     ) -> JobState:
+        state = _with_programs(state, runtime.get("programs", {}))
         settings, poll = state.settings, Poll(state, self.jobs.folder)
         if "library" not in runtime:
             return poll.give_up(_NO_RUNTIME)
@@ -88,6 +89,12 @@ class ActionModule(JobAction):
             if time.time() - asked_at < _QUICK_READING_S:
                 break
         return max(results, default=None)
+
+
+def _with_programs(state: JobState, installed: Mapping[str, str]) -> JobState:
+    plan = state.settings.plan
+    programs = replace(plan.programs, **{name: str(path) for name, path in installed.items()})
+    return replace(state, settings=replace(state.settings, plan=replace(plan, programs=programs)))
 
 
 def _boot_id(result: Result) -> str | None:

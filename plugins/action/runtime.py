@@ -1,6 +1,7 @@
 """Calls the `runtime` module, and calls again with whatever the host says that it needs.
 
-A prepared host needs nothing, and costs one call that carries no file.
+A prepared host needs nothing, and costs one call that carries no file. Applications add one for
+PyTorch, and one to the `applications` module for the rest.
 """
 
 import base64
@@ -15,52 +16,108 @@ from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...python.fleetburn.errors import FleetburnError, UsageError
+from ...python.fleetburn.plan.model import Plan
 from ..plugin_utils import payload
+from ..plugin_utils.applications import wanted_for
 from ..plugin_utils.base import HostAction, NoAnswer, Result, deadline
-from ..plugin_utils.runtime_answer import Request, request_of, result_of
-from ..plugin_utils.wheels import choose_wheels
+from ..plugin_utils.runtime_answer import Request, programs_of, request_of, result_of
+from ..plugin_utils.wheels import Packages, choose_wheels
 
 _DEADLINE_S = 7200  # a whole fleet may be downloading over one link
+
+
+class _Failed(Exception):
+    def __init__(self, answer: Result) -> None:
+        self.answer = answer
 
 
 class ActionModule(HostAction):
     def act(self, args: Mapping[str, Any]) -> Result:
         settings = self.read_settings()
-        runtime, archive = settings.runtime, payload.library_archive().read_bytes()
-        self._runtime, self._changed = runtime, False
-        self._cuda = None if settings.plan.simulation else runtime.cuda
-        self._options: dict[str, Any] = {
-            "state_dir": settings.state_dir,
-            "run": payload.run_name(),
-            "digest": hashlib.sha256(archive).hexdigest(),
-            "cuda": self._cuda,
-            "python": runtime.python,
-            "install_python": runtime.install_python,
-            "requirements": payload.host_requirements(self._cuda),
-            "pip_args": list(runtime.pip_args),
-            "offline": bool(runtime.wheels or runtime.host_wheels),
-            "folder": runtime.host_wheels,
-        }
+        self._runtime, self._changed = settings.runtime, False
+        self._where = {"state_dir": settings.state_dir, "run": payload.run_name()}
         try:
-            answer = self._ask()
-            if answer.get("needs") == "library":
-                answer = self._ask(archive=base64.b64encode(archive).decode())
-            if answer.get("needs") in ("wheels", "pip"):
-                answer = self._bring_packages(request_of(answer))
-            result = result_of(answer)
+            result = self._prepare(settings.plan)
+        except _Failed as failure:
+            result = result_of(failure.answer)
         except FleetburnError as error:
             result = result_of({"failed": True, "problem": "driver", "msg": error})
         return {"changed": self._changed, **result}
 
+    def _prepare(self, plan: Plan) -> Result:
+        runtime, wanted = self._runtime, wanted_for(plan, self._runtime)
+        cuda = None if plan.simulation else runtime.cuda
+        packages = Packages(payload.host_requirements(cuda, wanted.scipy), cuda, wanted.scipy)
+        result = self._venv(packages, cuda=cuda, python=runtime.python)
+        programs = {}
+        if wanted.programs:
+            programs = self._programs(wanted.programs, result["library"], cuda)
+        if wanted.pytorch:
+            pytorch = payload.pytorch_requirements(runtime.cuda)
+            programs["pytorch"] = self._python_with("PyTorch", pytorch, runtime.cuda)
+        return result | {"programs": programs} if programs else result
+
+    def _programs(self, wanted: dict[str, str], library: str, cuda: int | None) -> dict[str, str]:
+        options = {
+            **self._where,
+            "wanted": wanted,
+            "build_lammps": bool(cuda),
+            "library": library,
+            "channel": self._runtime.conda_mirror,
+            "lammps_source": self._runtime.lammps_source,
+        }
+        answer = self._call("applications", options)
+        if answer.get("needs") == "installer":
+            installer = self._python_with("py-rattler", payload.requirements("rattler"), cuda)
+            answer = self._call("applications", options | {"installer": installer})
+        return programs_of(answer, wanted)
+
+    def _python_with(self, title: str, requirements: list[str], cuda: int | None) -> str:
+        """The interpreter of a further venv."""
+        try:
+            return str(self._venv(Packages(requirements, cuda, for_applications=True))["python"])
+        except _Failed as failure:
+            answer = failure.answer
+        except FleetburnError as error:
+            answer = {"failed": True, "msg": error}
+        if answer.get("problem") != "unreachable":
+            why = f"{title} could not be installed: {answer.get('msg')}"
+            answer |= {"problem": "not_run", "msg": why}
+        raise _Failed(answer)
+
+    def _venv(self, packages: Packages, **more: Any) -> Result:
+        runtime, archive = self._runtime, payload.library_archive().read_bytes()
+        self._packages = packages
+        self._options: dict[str, Any] = {
+            **self._where,
+            "digest": hashlib.sha256(archive).hexdigest(),
+            "install_python": runtime.install_python,
+            "requirements": packages.requirements,
+            "pip_args": list(runtime.pip_args),
+            "offline": bool(runtime.wheels or runtime.host_wheels),
+            "folder": runtime.host_wheels,
+        }
+        answer = self._ask(**more)
+        if answer.get("needs") == "library":
+            answer = self._ask(archive=base64.b64encode(archive).decode())
+        if answer.get("needs") in ("wheels", "pip"):
+            answer = self._bring_packages(request_of(answer))
+        return result_of(answer)
+
     def _ask(self, **more: Any) -> Result:
         self._options |= more
-        answer = self.call("runtime", _DEADLINE_S, **self._options)
+        return self._call("runtime", self._options)
+
+    def _call(self, module: str, options: Mapping[str, Any]) -> Result:
+        answer = self.call(module, _DEADLINE_S, **options)
         self._changed |= answer.get("changed") is True
+        if answer.get("failed"):
+            raise _Failed(answer)
         return answer
 
     def _bring_packages(self, request: Request) -> Result:
         if folder := self._runtime.host_wheels:
-            pip, *wheels = choose_wheels(request.target, self._cuda, request.offered, folder)
+            pip, *wheels = choose_wheels(request.target, self._packages, request.offered, folder)
             return self._ask(pip=pip, wheels=wheels)
         files = self._files_for(request)
         names = {"pip": files[0].name, "wheels": [file.name for file in files[1:]]}
@@ -75,10 +132,11 @@ class ActionModule(HostAction):
             try:
                 return self._ask(**names, folder=self._upload(files), uploaded=True)
             except (AnsibleConnectionFailure, NoAnswer) as error:
-                return self._unreachable(error)
+                raise _Failed(self._unreachable(error)) from None
             except AnsibleError as error:
                 advice = "check the room in its remote_tmp, ~/.ansible/tmp"
-                return {"failed": True, "msg": f"the packages were not sent; {advice}: {error}"}
+                why = f"the packages were not sent; {advice}: {error}"
+                raise _Failed({"failed": True, "msg": why}) from None
 
     def _files_for(self, request: Request) -> list[Path]:
         """pip, and then the wheels."""
@@ -93,7 +151,7 @@ class ActionModule(HostAction):
                 f"the controller has no wheels in {folder}; `ansible-playbook fleetburn.gpu.wheels`"
                 " gathers them, and burnin_runtime_host_wheels names a folder on the hosts"
             )
-        names = choose_wheels(request.target, self._cuda, whole, str(folder))
+        names = choose_wheels(request.target, self._packages, whole, str(folder))
         return [folder / name for name in names]
 
     def _upload(self, files: list[Path]) -> str:

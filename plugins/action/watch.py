@@ -14,6 +14,7 @@ from ..plugin_utils.live import failure_lines, progress_line
 from ..plugin_utils.timing import interval_s, seconds_left, sweeps_left
 
 _WRAP_UP_S = 1.0  # between the end of a host's load and its record
+_APPLICATION_WRAP_UP_S = 5.0  # one may stand at its planned end for minutes
 _HURRIED_S = 3.0  # the pause while the playbook waits only for a start or a stop
 
 
@@ -51,7 +52,9 @@ class ActionModule(Action):
         expected = 0 if hurried else sweeps_left(jobs, now, every_s)
         # Sweeps that prove needless cost nothing in a play that may be ended.
         plenty = "__burnin_play_only_burns" in self.variables and max(expected, memory.sweeps) >= 20
-        return {"done": False, "sweeps": 100 if plenty or expected >= 100 else 10}
+        # An application's preparation is in no plan, so the sweeps so far count too.
+        long = max(expected, memory.sweeps) >= 100
+        return {"done": False, "sweeps": 100 if plenty or long else 10}
 
 
 def _key(job: JobState, finding: Finding) -> str:
@@ -74,5 +77,7 @@ def _pause_s(jobs: Sequence[JobState], every_s: float, woke_at: float | None) ->
         pause_s = min(max(woke_at + every_s - now, 0), every_s)
     answering = [job for job in jobs if job.status != "unreachable"]
     if any(job.live for job in answering):
-        return min(pause_s, seconds_left(answering, now) + _WRAP_UP_S)
+        may_run_over = any(job.live and job.overrun_s for job in answering)
+        wrap_up_s = _APPLICATION_WRAP_UP_S if may_run_over else _WRAP_UP_S
+        return min(pause_s, seconds_left(answering, now) + wrap_up_s)
     return pause_s

@@ -1,4 +1,4 @@
-"""Keeps the virtual environment of one kind of host, in a folder that many hosts may share.
+"""Keeps one kind of virtual environment or application, in a folder that many hosts may share.
 
 Each build has a new folder, NAME, and is published by renaming NAME.building to NAME.ready. What
 was published is never changed or removed, so a running burn is safe. The lock only saves work:
@@ -26,13 +26,16 @@ _LONGEST_PAUSE_S = 5.0
 
 
 class Venvs:
-    def __init__(self, folder: Path, run: str) -> None:
-        """`run` is the same for all the hosts of one ansible-playbook, and begins their files."""
-        self._folder, self._run = folder, run
+    def __init__(self, folder: Path, run: str, proof: str = "bin/python") -> None:
+        """`run` is the same for all the hosts of one ansible-playbook, and begins their files.
+
+        A build that has lost the file `proof` is made anew.
+        """
+        self._folder, self._run, self._proof = folder, run, proof
 
     def ready(self) -> Path | None:
         published = (mark.with_suffix("") for mark in self._files(".ready"))
-        return next((venv for venv in published if (venv / "bin/python").exists()), None)
+        return next((venv for venv in published if (venv / self._proof).exists()), None)
 
     def refuse_after_failures(self) -> None:
         failures = [note for note in self._files(".failed") if note.name.startswith(self._run)]

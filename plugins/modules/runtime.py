@@ -87,6 +87,10 @@ library:
   description: The path of the library's archive.
   returned: success
   type: str
+programs:
+  description: The path of each program that was installed for the application stages.
+  returned: when there are any
+  type: dict
 problem:
   description: The kind of problem, such as V(driver) or V(no_gpu).
   returned: failure

@@ -89,7 +89,7 @@ def _from_the_note(note: Note, settings: Settings, look: Look) -> Claim | None:
         return None
     state, answer = resumed(note.state, settings), look.answer
     if answer and answer.state_dir != state.state_dir:
-        is_over = time.time() > state.ends_at
+        is_over = time.time() > state.due_at
         where = Conflict(
             f"it keeps a burn in {state.state_dir}, and this playbook looks in {answer.state_dir}",
             "Give the same user, --become and burnin_state_dir" + f". {_RESTART}" * is_over,
@@ -131,14 +131,17 @@ def _other_driver(state: JobState, answer: Answer, job: HostJob, spec: JobSpec) 
     )
 
 
-def same_plan(one: Plan, other: Plan) -> bool:
-    return not _differences(one, other)
+def same_plan(had: Plan, wanted: Plan) -> bool:
+    return not _differences(had, wanted)
 
 
-def _differences(one: Plan, other: Plan) -> list[str]:
+def _differences(had: Plan, wanted: Plan) -> list[str]:
+    # A burn's plan also has the programs that the role installed, which no variable names.
+    named = {name: path for name, path in vars(wanted.programs).items() if path}
+    wanted = replace(wanted, programs=replace(had.programs, **named))
     # A host's phase follows from its place among the play's hosts.
     names = (field.name for field in fields(Plan) if field.name != "pulse_phase")
-    return [name for name in names if getattr(one, name) != getattr(other, name)]
+    return [name for name in names if getattr(had, name) != getattr(wanted, name)]
 
 
 def _other_plan(state: JobState, wanted: Plan) -> Conflict | None:

@@ -36,6 +36,7 @@ class Order:
     python: tuple[str, ...] = PYTHON_VERSIONS
     arch: tuple[str, ...] = ("x86_64",)
     cuda: tuple[str, ...] = ("12",)
+    applications: bool = False
     controller: str = f"{'macos-' * (sys.platform == 'darwin')}{platform.machine()}"
     controller_python: str = f"{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -43,8 +44,13 @@ class Order:
         """Whom each set of wheels is for, in words and as a machine, and its requirements."""
         for python, arch, cuda in itertools.product(self.python, self.arch, self.cuda):
             lines = payload.host_requirements(None if cuda == "none" else int(cuda))
+            if self.applications:
+                lines += payload.requirements("scipy", "rattler")
             hosts = "simulated hosts" if cuda == "none" else f"CUDA {cuda} hosts"
             yield hosts, Target(python, arch), [*lines, *payload.requirements("pip")]
+            if self.applications and cuda != "none":
+                lines = payload.pytorch_requirements(int(cuda))
+                yield f"PyTorch on {hosts}", Target(python, arch), lines
         if self.controller != "none":
             target = Target(self.controller_python, self.controller)
             if self.controller in _MACS:
@@ -67,6 +73,7 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "python": values.several(_python),
     "arch": values.several(_arch),
     "cuda": values.several(values.choice(("12", "13", "none"))),
+    "applications": values.boolean,
     "controller": values.choice((*ARCHITECTURES, *_MACS, "none")),
     "controller_python": _python,
 }

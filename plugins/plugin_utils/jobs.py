@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +10,8 @@ from typing import Literal
 from ...python.fleetburn import codec
 from ...python.fleetburn.errors import FormatError
 from ...python.fleetburn.files import write_atomically
+from ...python.fleetburn.plan.applications import is_application
+from ...python.fleetburn.plan.model import ProgramSpec
 from ...python.fleetburn.progress import Progress
 from ...python.fleetburn.report.folder import RunFolder, file_name
 from ...python.fleetburn.verdict.finding import Finding
@@ -18,6 +21,7 @@ Status = Literal["waiting", "preparing", "burning", "unreachable", "ended"]
 
 _RECORD_EVERY_S = 600
 _LONGEST_LEAD_S = 86400
+_APPLICATION_OVERRUN_S = 120  # for its input and its reference, which the plan does not count
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,22 @@ class JobState:
             if progress
             else duration_s
         )
+
+    @property
+    def overrun_s(self) -> float:
+        """How long after `ends_at` the application stages that are left may keep it going."""
+        done_s = self.progress.done_s if self.progress else 0.0
+        stages = self.settings.plan.stages
+        ends_s = itertools.accumulate(stage.duration_s for stage in stages)
+        return sum(
+            stage.timeout_s if isinstance(stage, ProgramSpec) else _APPLICATION_OVERRUN_S
+            for stage, end_s in zip(stages, ends_s, strict=True)
+            if is_application(stage) and done_s < end_s + 1  # one that runs over stands at its end
+        )
+
+    @property
+    def due_at(self) -> float:
+        return self.ends_at + self.overrun_s
 
     def wants_record(self, now: float) -> bool:
         stale = self.record_at is None or now > self.record_at + _RECORD_EVERY_S

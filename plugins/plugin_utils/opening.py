@@ -134,6 +134,6 @@ def _new_path(roster: Roster, hosts: Sequence[str]) -> Path | None:
         return roster.given
     others = Jobs(given).of({*given.hosts()} - {*hosts})
     is_ours = bool(roster.followed_in and roster.followed_in.folder.path == given.path)
-    if is_ours or any(job.live and job.ends_at > time.time() for job in others):
+    if is_ours or any(job.live and job.due_at > time.time() for job in others):
         return roster.given / "parts" / new_id()
     return roster.given

@@ -47,8 +47,17 @@ def requirements(*names: str) -> list[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def host_requirements(cuda: int | None) -> list[str]:
-    return requirements("numpy", *([f"cuda{cuda}"] if cuda else []))
+def host_requirements(cuda: int | None, scipy: bool = False) -> list[str]:
+    return requirements("numpy", *([f"cuda{cuda}"] if cuda else []), *["scipy"] * scipy)
+
+
+def pytorch_requirements(cuda: int) -> list[str]:
+    """For a venv of its own, since it needs other versions of NVIDIA's wheels."""
+    return requirements("numpy", "pytorch", f"pytorch{cuda}")
+
+
+def conda(name: str) -> str:
+    return "\n".join(requirements(f"conda/{name}"))
 
 
 def _run_folder() -> Path:

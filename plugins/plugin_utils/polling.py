@@ -44,7 +44,7 @@ class Poll:
     def _missed(self, problem: Problem) -> JobState:
         """The burn needs no connection, so a host may rejoin until well after its planned end."""
         state = self._state
-        due_at = state.ends_at if state.seen and not self._stopping else 0
+        due_at = state.due_at if state.seen and not self._stopping else 0
         # The wait begins with a miss after that end: the controller may have been asleep.
         if state.status != "unreachable" or state.silent_since < due_at <= self._now:
             return replace(state, status="unreachable", silent_since=self._now)
@@ -95,7 +95,7 @@ class Poll:
         if not state.seen:
             return Problem("unreachable", "it did not answer when its burn was to start")
         # A restart may empty the state folder. One after the planned end says nothing of the burn.
-        if answer.boot_id != state.boot_id and self._now - answer.uptime_s < state.ends_at:
+        if answer.boot_id != state.boot_id and self._now - answer.uptime_s < state.due_at:
             return RESTARTED
         return Problem("not_run", f"its burn is no longer in {state.state_dir}")
 

@@ -1,7 +1,7 @@
 """Reads what the `runtime` module answers. It comes from a host, so none of it is trusted."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,14 @@ def result_of(answer: Mapping[str, Any]) -> dict[str, Any]:
     if lines := str(answer.get("module_stderr") or "").strip().splitlines():
         result["module_stderr"] = _line(lines[-1])
     return result
+
+
+def programs_of(answer: Mapping[str, Any], names: Iterable[str]) -> dict[str, str]:
+    """The paths that the `applications` module gives."""
+    programs = answer.get("programs")
+    if not isinstance(programs, dict):
+        raise _damaged("programs")
+    return {name: _path(programs, name) for name in names}
 
 
 def request_of(answer: Mapping[str, Any]) -> Request:

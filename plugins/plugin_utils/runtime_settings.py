@@ -19,6 +19,9 @@ class RuntimeSettings:
     wheels: str | None = None  # a folder on the controller
     host_wheels: str | None = None
     install_python: bool = True
+    applications: bool = False
+    conda_mirror: str | None = None
+    lammps_source: str | None = None
 
     def __post_init__(self) -> None:
         if self.wheels and self.host_wheels:
@@ -46,4 +49,14 @@ RUNTIME_PARSERS: Mapping[str, values.Parser[Any]] = {
     "wheels": _wheel_folder,
     "host_wheels": paths.host_path,
     "install_python": values.boolean,
+    "applications": values.boolean,
+    "conda_mirror": paths.url_or_host_path,
+    "lammps_source": paths.url_or_host_path,
+}
+# A site's own builds, which are options of the plan.
+PROGRAM_PARSERS: Mapping[str, values.Parser[Any]] = {
+    "gromacs": paths.plain_program,
+    "lammps": paths.plain_program,
+    "lammps_inputs": paths.plain_host_path,
+    "pytorch": paths.plain_program,
 }

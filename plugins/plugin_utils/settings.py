@@ -12,7 +12,7 @@ from ...python.fleetburn.plan.options import OPTIONS, make_plan
 from ...python.fleetburn.verdict.limits import Limits, limit_changes
 from . import paths
 from .retest import NO_RUN
-from .runtime_settings import RUNTIME_PARSERS, RuntimeSettings
+from .runtime_settings import PROGRAM_PARSERS, RUNTIME_PARSERS, RuntimeSettings
 from .slurm_settings import SLURM_PARSERS, SlurmSettings
 from .variables import parsed, refuse_unknown
 
@@ -76,9 +76,10 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
 }
 _LIMITS = ("report_limits", "report_tolerance", "report_tolerate_software_throttling")
 _PREFIX = "burnin_"
+_OPTIONS = tuple(name for name in OPTIONS if name not in PROGRAM_PARSERS)
 VARIABLES = (
-    *(_PREFIX + name for name in (*OPTIONS, *_PARSERS, *_LIMITS)),
-    *(f"{_PREFIX}runtime_{name}" for name in RUNTIME_PARSERS),
+    *(_PREFIX + name for name in (*_OPTIONS, *_PARSERS, *_LIMITS)),
+    *(f"{_PREFIX}runtime_{name}" for name in (*RUNTIME_PARSERS, *PROGRAM_PARSERS)),
     *(f"{_PREFIX}slurm_{name}" for name in SLURM_PARSERS),
 )
 _OTHERS = ("burnin_hosts", "burnin_result", "burnin_fleet")  # the playbook's own
@@ -91,7 +92,9 @@ def read_settings(variables: Mapping[str, Any], template: Callable[[Any], Any]) 
         return template(variables.get(_PREFIX + name))
 
     read = functools.partial(parsed, variables, template)
-    plan = make_plan({name: value(name) for name in OPTIONS}, lambda name: _PREFIX + name)
+    options = {name: value(name) for name in _OPTIONS}
+    programs = read(f"{_PREFIX}runtime_", PROGRAM_PARSERS)
+    plan = make_plan(options | programs, lambda name: _PREFIX + name)
     limits, tolerance, tolerate = map(value, _LIMITS)
     changes = limit_changes(limits, tolerance, tolerate, lambda name: f"{_PREFIX}report_{name}")
     slurm = read(f"{_PREFIX}slurm_", SLURM_PARSERS)

@@ -86,9 +86,18 @@ class Target:
         }
 
 
-def choose_wheels(target: Target, cuda: int | None, names: list[str], folder: str) -> list[str]:
+@dataclass(frozen=True)
+class Packages:
+    """Those of one venv, and how to ask fleetburn.gpu.wheels for them."""
+
+    requirements: list[str]
+    cuda: int | None
+    for_applications: bool = False
+
+
+def choose_wheels(target: Target, packages: Packages, names: list[str], folder: str) -> list[str]:
     """Of a folder's files, pip's wheel and then those that a host installs."""
-    wanted = target.wanted([*payload.requirements("pip"), *payload.host_requirements(cuda)])
+    wanted = target.wanted([*payload.requirements("pip"), *packages.requirements])
     found = {str(each): target.suitable(each, names) for each in wanted}
     missing = [requirement for requirement, wheels in found.items() if not wheels]
     if not missing:
@@ -98,8 +107,10 @@ def choose_wheels(target: Target, cuda: int | None, names: list[str], folder: st
             f"wheels are gathered only for {' and '.join(ARCHITECTURES)} hosts with glibc "
             f"2.{OLDEST_GLIBC} or newer, and this {target.machine} host is not one"
         )
+    more = " -e wheels_applications=true" * packages.for_applications
     raise UsageError(
         f"{folder} has no sound wheel of {', '.join(missing)} for {target}; on a connected "
         f"machine, run `ansible-playbook fleetburn.gpu.wheels -e wheels_python={target.python} "
-        f"-e wheels_arch={target.machine} -e wheels_cuda={cuda or 'none'}`, and add what it gathers"
+        f"-e wheels_arch={target.machine} -e wheels_cuda={packages.cuda or 'none'}{more}`, and add "
+        "what it gathers"
     )

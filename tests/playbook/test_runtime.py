@@ -8,7 +8,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from base64 import b64decode
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from support.commands import ROOT, finish, start
+from support.runtime_role import NO_BYTECODE, registered, runtime_play, stand_in_driver
 from support.site import Site, ansible_program
 from support.sshd import SSHD, Sshd
 
@@ -24,14 +24,6 @@ pytestmark = pytest.mark.download
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 NO_NETWORK = ["unshare", "--net", *["--map-current-user"] * bool(os.geteuid())]
-
-# pip would compile thousands of modules that are never imported.
-NO_BYTECODE = {"PIP_COMPILE": "false"}
-
-# All that the role asks of a driver.
-DRIVER = (
-    "int cuInit(int flags) { return 0; } int cuDriverGetVersion(int* v) { *v = 12040; return 0; }"
-)
 
 # For every GPU generation from Pascal to Blackwell, and for one that NVRTC does not know.
 COMPILE = """
@@ -61,26 +53,6 @@ print(cublaslt.library_version())
 """
 
 
-def runtime_play(hosts="all", **keywords):
-    """The role alone. It prints what it registered, for `registered` to read."""
-    results = "ansible_play_hosts | map('extract', hostvars, '__burnin_runtime')"
-    text = f"registered={{{{ dict(ansible_play_hosts | zip({results})) | to_json | b64encode }}}}"
-    return {
-        "hosts": hosts,
-        "gather_facts": False,
-        "ignore_errors": True,
-        "environment": "{{ host_environment | default({}) }}",
-        "roles": ["fleetburn.gpu.burnin_runtime"],
-        "tasks": [{"debug": {"msg": text}, "run_once": True}],
-        **keywords,
-    }
-
-
-def registered(output):
-    plays = (json.loads(b64decode(text)) for text in re.findall(r'registered=(\S+)"', output))
-    return {host: result for play in plays for host, result in play.items()}
-
-
 def script(path, text):
     path.parent.mkdir(exist_ok=True)
     path.write_text(f"#!/bin/sh\n{text}\n")
@@ -108,9 +80,7 @@ def offline(tmp_path_factory):
     proxy = {"ansible_ssh_common_args": f"-o {shlex.quote(f'ProxyCommand={server}')}"}
     site = Site(folder, sshd.variables() | proxy)
     site.wheels, site.remote_tmp = folder / "fleetburn-wheels", folder / "remote"
-    site.driver = {"LD_LIBRARY_PATH": str(folder)}
-    build = ["cc", "-shared", "-xc", "-", "-o", folder / "libcuda.so.1"]
-    subprocess.run(build, input=DRIVER, text=True, check=True)
+    site.driver = stand_in_driver(folder)
     (site.remote_tmp / "ansible-tmp-1").mkdir(parents=True)  # left by a controller that was killed
     for name in ("fleetburn-upload", "numpy.whl"):
         (site.remote_tmp / "ansible-tmp-1" / name).touch()

@@ -260,7 +260,8 @@ def test_a_host_is_given_the_wheels_of_its_own_kind_or_told_what_to_run():
     names = ["notes.txt", "numpy-x.whl", f"../{old}", new.replace("2.3.5", "2.4.0"), old, new, pip]
 
     def choose(*target, cuda=None):
-        return wheels.choose_wheels(Target(*target), cuda, names, "/wheels")
+        packages = wheels.Packages(wheels.payload.host_requirements(cuda), cuda)
+        return wheels.choose_wheels(Target(*target), packages, names, "/wheels")
 
     assert choose("3.10", "aarch64", 17) == [pip, old]
     assert choose("3.14", "x86_64", 39) == [pip, new]

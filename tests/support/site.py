@@ -50,8 +50,8 @@ class Site:
         command = [ansible_program("ansible-playbook"), playbook, "-i", self.inventory, *arguments]
         return start(command, self.folder, self.env, **more)
 
-    def play(self, *arguments, **more):
-        return finish(self.start(*arguments, **more))
+    def play(self, *arguments, timeout=400, **more):
+        return finish(self.start(*arguments, **more), timeout)
 
     def playbook(self, name):
         self.env["ANSIBLE_COLLECTIONS_PATH"] = str(ROOT / "collections")

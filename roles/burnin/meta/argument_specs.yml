@@ -8,14 +8,16 @@ argument_specs:
       - A duration reads 90, 90s, 10m or 1h30m. Files are read on the controller.
     options:
       burnin_profile:
-        description: quick, acceptance, soak, upgrade, the path of a profile, or a profile as a mapping.
+        description: >-
+          quick, acceptance, soak, upgrade, applications, the path of a profile, or a profile as a
+          mapping.
         type: raw
         default: quick
       burnin_duration:
         description: Scales the profile to last this long.
         type: raw
       burnin_stages:
-        description: Only these stages of the profile, such as gemm,memory or links-to-gpu.
+        description: Only these stages of the profile, such as gemm,memory, links-to-gpu or GMS.
         type: raw
       burnin_precision:
         description: >-

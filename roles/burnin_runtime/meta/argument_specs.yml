@@ -11,7 +11,7 @@ argument_specs:
         type: raw
         default: 12
       burnin_runtime_python:
-        description: Use this interpreter on the host, and install no packages.
+        description: Run burns with this interpreter on the host, and install no packages for it.
         type: raw
       burnin_runtime_pip_args:
         description: More arguments for `pip install`, such as a mirror's `--index-url`.
@@ -28,3 +28,27 @@ argument_specs:
         description: As root, let dnf or zypper install a newer Python where the host's is too old.
         type: raw
         default: true
+      burnin_runtime_applications:
+        description:
+          - Install what the run's application stages need, unless one of the next four names it.
+          - That is GROMACS, LAMMPS and its inputs, PyTorch or SciPy, at pinned versions.
+        type: raw
+        default: false
+      burnin_runtime_gromacs:
+        description: The site's own `gmx`, on the host.
+        type: raw
+      burnin_runtime_lammps:
+        description: The site's own `lmp`, on the host.
+        type: raw
+      burnin_runtime_lammps_inputs:
+        description: A folder on the host that has the bench/ and examples/ of LAMMPS's source.
+        type: raw
+      burnin_runtime_pytorch:
+        description: An interpreter on the host that has the site's own PyTorch.
+        type: raw
+      burnin_runtime_conda_mirror:
+        description: The URL of a mirror of conda-forge, or its folder on the host.
+        type: raw
+      burnin_runtime_lammps_source:
+        description: The URL, or the path on the host, of a tar archive of LAMMPS 4Feb2025.
+        type: raw
