@@ -11,6 +11,7 @@ from typing import Literal, Protocol
 
 from .errors import FleetburnError
 from .numerics.digest import DigestWeights
+from .numerics.graphs import Graph
 from .numerics.liquid import Cell, Copies
 from .numerics.operands import OperandPair, Shape
 from .numerics.patterns import Pattern
@@ -160,6 +161,26 @@ class PairEngine(Protocol):
         """Waits for them, and returns their seconds by the GPU's clock."""
 
 
+@dataclass(frozen=True)
+class SearchDigests:
+    seconds: float  # that they took, by the GPU's clock
+    graph: int
+    results: list[int]
+
+
+class SearchEngine(Protocol):
+    """Searches one graph breadth first. Each method waits for its work."""
+
+    graph: Buffer
+    results: Sequence[Buffer]  # a 32-bit depth for each vertex
+
+    def search(self, sources: Sequence[int]) -> Timing:
+        """From each, into the result at its position."""
+
+    def digests(self, results: int) -> SearchDigests:
+        """Of the graph, and of the first results."""
+
+
 # Each wait spins. One that sleeps takes 20 us or 50, as the CPU that gets the interrupt idles.
 Call = Literal["launch", "launch-and-wait", "event", "event-and-wait", "graph", "graph-and-wait"]
 Part = Literal["kernel", "cpu"] | tuple[Buffer, Buffer]  # or a copy's source and target
@@ -264,6 +285,11 @@ class Device(Protocol):
     def patterns(self) -> PatternEngine: ...
 
     def pairs(self, cell: Cell, copies: Copies) -> PairEngine: ...
+
+    def graph_edges(self, planned: int) -> int:
+        """A simulated GPU searches smaller graphs."""
+
+    def search(self, graph: Graph, results: int) -> SearchEngine: ...
 
     def driver(self) -> DriverEngine: ...
 

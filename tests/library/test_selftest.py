@@ -38,7 +38,7 @@ def test_every_fault_is_located_in_every_stage(arguments):
     located = {(t["stage"], t["fault"]) for t in result["trials"] if t["outcome"] == "located"}
     assert located == {
         (stage, fault.name)
-        for stage in (*STAGE_NAMES, "pulse")
+        for stage in (*STAGE_NAMES, "pulse", "GRU-1M", "GST-1M")
         for fault in FAULTS
         if not (stage.startswith(("memory", "probe-launch", "probe-cpu")) and fault.in_operand)
     }

@@ -47,7 +47,7 @@ import sys
 
 sys.path.insert(0, sys.argv[1])
 from fleetburn.gpu import compute, cublaslt, cuda, device, far_end, gemm, machine, patterns
-from fleetburn.gpu import driver_calls, pairs
+from fleetburn.gpu import driver_calls, pairs, search
 
 print(cublaslt.library_version())
 """

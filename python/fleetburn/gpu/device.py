@@ -22,9 +22,11 @@ from ..engines import (
     GemmEngine,
     PairEngine,
     PatternEngine,
+    SearchEngine,
 )
 from ..hardware import HardwareError
 from ..numerics.digest import DigestWeights
+from ..numerics.graphs import Graph
 from ..numerics.liquid import Cell, Copies
 from ..numerics.operands import Shape
 from ..numerics.precision import Precision
@@ -42,6 +44,7 @@ _KERNELS = {
     "memory": ["sweep"],
     "links": ["sweep"],
     "probe": ["count", "pairs", "sweep"],
+    "application": ["count", "digest", "search"],
 }
 
 
@@ -155,6 +158,14 @@ class CudaDevice:
         from .pairs import CudaPairs
 
         return CudaPairs(cell, copies, self._arena)
+
+    def graph_edges(self, planned: int) -> int:
+        return planned
+
+    def search(self, graph: Graph, results: int) -> SearchEngine:
+        from .search import CudaSearch
+
+        return CudaSearch(graph, results, self._context, self._arena)
 
     def driver(self) -> DriverEngine:
         from .driver_calls import CudaDriverCalls

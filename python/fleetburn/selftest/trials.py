@@ -26,6 +26,8 @@ _RUN_S = 0.3  # untouched, or once a fault is planted
 _LONGEST_WAIT_S = 60  # for a chance to plant it
 # Small products, since each wrong one is compared on the CPU. The pulse stage has full-size ones.
 _SMALL_RING = model.MemoryAmount(size_bytes=2**30)
+_SEARCHES: tuple[model.Code, ...] = ("gru", "gst")
+_EDGES = 1_000_000
 STAGES: tuple[StageSpec, ...] = (
     *(
         model.GemmSpec(_RUN_S, precision, size=2048, memory=_SMALL_RING)
@@ -36,6 +38,7 @@ STAGES: tuple[StageSpec, ...] = (
     *(model.LinkSpec(_RUN_S, direction) for direction in get_args(model.Direction)),
     model.PulseSpec(_RUN_S, (10.0,)),
     *(model.ProbeSpec(_RUN_S, probe) for probe in get_args(model.Probe)),
+    *(model.ApplicationSpec(_RUN_S, code, _EDGES) for code in _SEARCHES),
 )
 WITHOUT_OPERANDS = ("memory", "probe-launch", "probe-cpu")
 
@@ -63,8 +66,8 @@ def trials(device: Device, peer: int | None) -> Iterator[Trial]:
         recipe = recipe_for(spec, Setting(device, seed, peer if is_peer_copy(spec) else None))
         if recipe.memory_bytes() > device.usable_bytes:
             raise UsageError(f"only {device.free_bytes // 2**20} MiB of its memory are free")
-        recipe.precompute()
         try:
+            recipe.precompute()
             yield _untouched(name, spec, recipe)
         except CannotRunError as reason:
             yield Trial(name, None, "skipped", str(reason))

@@ -10,8 +10,10 @@ from ..engines import (
     GemmEngine,
     PairEngine,
     PatternEngine,
+    SearchEngine,
 )
 from ..numerics.digest import DigestWeights
+from ..numerics.graphs import Graph
 from ..numerics.liquid import Cell, Copies
 from ..numerics.operands import Shape
 from ..numerics.precision import Precision
@@ -19,10 +21,12 @@ from ..plan.model import ComputeWork, Plan, StageSpec
 from .engines import COMPUTE_SHAPE, ArrayBuffer, SimulatedCompute, SimulatedGemm, SimulatedPatterns
 from .models import MODELS
 from .probes import SimulatedCores, SimulatedDriver, SimulatedPairs
+from .search import SimulatedSearch
 from .silicon import Silicon
 
 _SHAPE = Shape(size=32, inner=64, period=7)
 _BUFFER_BYTES = 8192
+_MOST_EDGES = 4000
 _CONTEXT_BYTES = _RESERVE_BYTES = 256 * 2**20
 
 
@@ -79,6 +83,12 @@ class SimulatedDevice:
 
     def pairs(self, cell: Cell, copies: Copies) -> PairEngine:
         return SimulatedPairs(self._silicon, cell, copies)
+
+    def graph_edges(self, planned: int) -> int:
+        return min(planned, _MOST_EDGES)
+
+    def search(self, graph: Graph, results: int) -> SearchEngine:
+        return SimulatedSearch(self._silicon, graph, results)
 
     def driver(self) -> DriverEngine:
         return SimulatedDriver(self._silicon)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from ..plan.model import Probe, StageSpec
+from .applications.search import SearchRecipe
 from .base import Stage
 from .compute import ComputeRecipe
 from .gemm import GemmRecipe
@@ -48,6 +49,7 @@ _RECIPES: dict[str, _Maker] = {
     "links": LinkRecipe,
     "pulse": PulseRecipe,
     "probe": lambda spec, setting: _PROBES[spec.of](spec, setting),
+    "application": SearchRecipe,  # the others start a program, and need no device
 }
 
 

@@ -1,0 +1,52 @@
+"""A simulated GPU's breadth-first search: a real one, in modelled time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..engines import Buffer, SearchDigests, Timing
+from ..numerics.graphs import SOURCES, UNREACHED, Graph, digest_of
+from ..numerics.precision import Array
+from .engines import ArrayBuffer
+from .silicon import Silicon
+
+
+class SimulatedSearch:
+    def __init__(self, silicon: Silicon, graph: Graph, results: int) -> None:
+        self._silicon = silicon
+        self._buffers = [ArrayBuffer(4 * graph.size.result_words) for _ in range(results)]
+        self.results: Sequence[Buffer] = self._buffers
+        stored = ArrayBuffer(graph.words.nbytes)
+        stored.write(0, graph.words)
+        self.graph: Buffer = stored
+        self._graph = Graph(graph.size, stored.data.view(np.uint32))
+        self._known: dict[int, tuple[Array, int]] = {}  # by source, to spare the CPU
+
+    def search(self, sources: Sequence[int]) -> Timing:
+        for source in {*sources} - self._known.keys():
+            self._known[source] = _depths_and_edges(self._graph, source)
+        edges = sum(self._known[source][1] for source in sources)
+        timing = self._silicon.work(len(sources) / SOURCES, edges / 1e9)
+        for source, result in zip(sources, self._buffers, strict=False):
+            depths = result.data.view(np.uint32)
+            depths[:] = self._known[source][0]
+            self._silicon.corrupt(depths[: self._graph.size.vertices])
+        return timing
+
+    def digests(self, results: int) -> SearchDigests:
+        each = [digest_of(result.data.view(np.uint32)) for result in self._buffers[:results]]
+        return SearchDigests(0.0, digest_of(self._graph.words), each)
+
+
+def _depths_and_edges(graph: Graph, source: int) -> tuple[Array, int]:
+    depths = np.full(graph.size.result_words, UNREACHED, np.uint32)
+    offsets = graph.offsets.astype(np.int64)
+    frontier, depth, entries = np.array([source]), 0, 0
+    while len(frontier):
+        depths[frontier] = depth
+        degrees = offsets[frontier + 1] - offsets[frontier]
+        places = np.arange(degrees.sum()) + (offsets[frontier + 1] - degrees.cumsum()).repeat(degrees)
+        others = graph.neighbours[places].clip(max=graph.size.vertices - 1)  # as the kernel does
+        frontier = np.unique(others[depths[others] == UNREACHED])
+        depth, entries = depth + 1, entries + len(places)
+    return depths, entries // 2
