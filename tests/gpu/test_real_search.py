@@ -26,7 +26,12 @@ AWKWARD = {
     # It turns from the top down to the bottom up and back, twice, beside a hub that it never meets.
     "islands": (
         1300,
-        [*clique(0, 300), *path(299, 400), *clique(400, 200), *((1299, n) for n in range(900, 1299))],
+        [
+            *clique(0, 300),
+            *path(299, 400),
+            *clique(400, 200),
+            *((1299, n) for n in range(900, 1299)),
+        ],
     ),
 }
 
@@ -34,7 +39,9 @@ AWKWARD = {
 def test_awkward_and_generated_graphs_get_scipys_depths(tmp_path):
     files = [write_graph(tmp_path / f"{name}.mtx", *graph) for name, graph in AWKWARD.items()]
     generated = [{"kind": kind, "edges": "3M"} for kind in ("GRU", "GST")]
-    profile = profile_of(tmp_path, *({"graph": str(file)} for file in files), *generated, duration=1)
+    profile = profile_of(
+        tmp_path, *({"graph": str(file)} for file in files), *generated, duration=1
+    )
     done = fleetburn("burn", "3", "--json", "--gpus", "0", *profile, "--output", tmp_path / "run")
     (host,) = json.loads(done.out)["hosts"].values()
     assert (done.status, serious(host)) == (0, set())

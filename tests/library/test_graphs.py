@@ -25,7 +25,7 @@ def both_ways(edges):
 
 
 def levels(graph):
-    return [int(found.view(np.int32).max()) for _, found in depths.searches(graph)]
+    return [search.levels for search in depths.searches(graph)]
 
 
 @settings(max_examples=40)
@@ -36,7 +36,8 @@ def test_the_depths_are_the_shortest_paths_from_sources_in_the_largest_component
     assert edges_of(graph) == both_ways(edges)
     matrix = csr_array((np.ones(len(edges)), np.array(edges, np.int32).T), (25, 25))
     distances = csgraph.floyd_warshall(matrix, directed=False, unweighted=True)
-    for source, found in depths.searches(graph):
+    for search in depths.searches(graph):
+        source, found = search.source, search.depths
         assert found[:25].tolist() == distances[source].clip(max=graphs.UNREACHED).tolist()
         assert np.isfinite(distances[source]).sum() == np.isfinite(distances).sum(axis=1).max()
 
@@ -55,6 +56,17 @@ def test_a_generated_graph_does_not_depend_on_the_number_of_cpus(monkeypatch, ma
         monkeypatch.setattr(os, "cpu_count", lambda cpus=cpus: cpus)
         digests.add(graphs.digest_of(make(20_000).words))
     assert len(digests) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_large_graph_is_searched_in_several_processes_alike(monkeypatch):
+    graph = graphs.road(5000)
+    alone = [search.depths for search in depths.searches(graph)]
+    monkeypatch.setattr(depths, "_WORTH_A_PROCESS", 0)
+    assert np.array_equal([search.depths for search in depths.searches(graph)], alone)
+    monkeypatch.setattr(depths, "_fill", lambda *_: os._exit(9))
+    with pytest.raises(MemoryError):
+        depths.searches(graph)
 
 
 def test_a_road_network_is_sparse_and_deep():

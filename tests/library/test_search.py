@@ -29,7 +29,7 @@ def test_both_searches_pass_and_all_gpus_search_the_same_graphs(burn_arguments, 
         ("GST", "Gedges/s", True),
     ]
     # The simulated GPU counts the edges that it meets, and the stage those that SciPy met.
-    assert [stage.rate.mean for stage in one] == pytest.approx([1, 100], rel=0.03)
+    assert [stage.rate.stats.mean for stage in one] == pytest.approx([1, 100], rel=0.03)
 
 
 def test_a_wrong_depth_and_a_slow_search_fail_their_gpus(burn_arguments, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from fleetburn.cli.main import main
 from fleetburn.plan.stage_entries import STAGE_NAMES
+from fleetburn.selftest import trials
 from fleetburn.selftest.faults import FAULTS
 from fleetburn.simulation.engines import SimulatedPatterns
 from support import commands
@@ -62,6 +63,7 @@ def test_stages_that_the_card_cannot_run_are_listed(arguments):
 )
 def test_a_blunt_check_fails_it(arguments, monkeypatch, capsys, blunt, outcome):
     fork_workers(monkeypatch)
+    monkeypatch.setattr(trials, "STAGES", [each for each in trials.STAGES if each.kind == "memory"])
     sweep = SimulatedPatterns._sweep
     monkeypatch.setattr(SimulatedPatterns, "_sweep", lambda *given: blunt(sweep(*given)))
     assert main(arguments()) == 1

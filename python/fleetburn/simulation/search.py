@@ -45,7 +45,9 @@ def _depths_and_edges(graph: Graph, source: int) -> tuple[Array, int]:
     while len(frontier):
         depths[frontier] = depth
         degrees = offsets[frontier + 1] - offsets[frontier]
-        places = np.arange(degrees.sum()) + (offsets[frontier + 1] - degrees.cumsum()).repeat(degrees)
+        places = np.arange(degrees.sum()) + (offsets[frontier + 1] - degrees.cumsum()).repeat(
+            degrees
+        )
         others = graph.neighbours[places].clip(max=graph.size.vertices - 1)  # as the kernel does
         frontier = np.unique(others[depths[others] == UNREACHED])
         depth, entries = depth + 1, entries + len(places)

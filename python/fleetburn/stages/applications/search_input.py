@@ -21,14 +21,14 @@ from ...engines import CannotRunError
 from ...errors import UsageError
 from ...files import read_fact
 from ...numerics import graphs
-from ...numerics.graphs import UNREACHED, Graph, Size, digest_of
+from ...numerics.graphs import Graph, Size, digest_of
 from ...numerics.precision import Array
 from ...python_command import python_command
 from ..budget import MIB
 from .once import made_once
 
 _REFUSED = 3  # the exit status after a reason
-_HOST_BYTES_AN_EDGE, _HOST_BYTES_A_VERTEX = 28, 56
+_HOST_BYTES_AN_EDGE, _HOST_BYTES_A_VERTEX = 28, 120
 
 
 @dataclass(frozen=True)
@@ -154,15 +154,17 @@ def _make(origin: Origin, folder: Path) -> None:
     _require_memory(origin.size())
     graph = origin.graph()
     (folder / "graph").write_bytes(graph.words.data)
-    sources, digests, levels = [], [], 0
-    for number, (source, depths) in enumerate(searches(graph)):
-        (folder / str(number)).write_bytes(depths.data)
-        sources.append(source)
-        digests.append(digest_of(depths))
-        levels = max(levels, 1 + int(depths.view(np.int32).max()))  # UNREACHED is then -1
-    reached = depths[: graph.size.vertices] != UNREACHED
-    edges = int(np.diff(graph.offsets)[reached].sum()) // 2
-    facts = Facts(graph.size, digest_of(graph.words), edges, levels, (*sources,), (*digests,))
+    found = searches(graph)
+    for number, search in enumerate(found):
+        (folder / str(number)).write_bytes(search.depths.data)
+    facts = Facts(
+        size=graph.size,
+        digest=digest_of(graph.words),
+        reached_edges=int(np.diff(graph.offsets)[found[0].reached].sum()) // 2,
+        levels=max(search.levels for search in found),
+        sources=tuple(search.source for search in found),
+        digests=tuple(digest_of(search.depths) for search in found),
+    )
     (folder / "facts").write_text(codec.dumps(facts), "utf-8")
 
 
