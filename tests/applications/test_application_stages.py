@@ -9,7 +9,9 @@ from fleetburn.engines import CannotRunError
 from fleetburn.hardware import HardwareError
 from fleetburn.plan.model import ApplicationSpec, Programs
 from fleetburn.stages.applications import water
-from fleetburn.stages.applications.gromacs import GromacsStage
+from fleetburn.stages.applications.energies import disagreement
+from fleetburn.stages.applications.gromacs import GromacsStage, tolerance
+from fleetburn.stages.applications.gromacs_log import read_log
 from fleetburn.stages.applications.lammps import LammpsStage
 from fleetburn.stages.applications.training import TrainingStage
 from fleetburn.stages.base import Go, Work
@@ -124,6 +126,40 @@ def test_a_cpu_build_never_stands_in_for_a_real_gpu(run_through, code):
 def test_a_gpu_build_that_fell_back_to_the_cpu_is_no_pass(run_through, code, script):
     with pytest.raises(CannotRunError, match=r"does not show .* on the GPU"):
         run_through(code, script, real=True)
+
+
+def test_lammps_has_its_gpu_for_its_help_and_none_for_its_reference(run_through):
+    script = """case "$*,$CUDA_VISIBLE_DEVICES" in
+        -h,GPU-*) real -h; echo GPU package API: CUDA;;
+        *"-pk gpu"*,GPU-*) echo Using acceleration for colloid:; cat reference;;
+        -in*,) sed -i "s/^replicate.*//" script; real "$@";;
+        *) echo Cuda driver error 100; exit 1;;
+    esac"""
+    total = run_through("lmc", script, real=True)
+    assert (total.checked, total.wrong, len(total.rates)) == (1, 0, 1)
+
+
+def test_a_reference_from_one_thread_is_no_false_alarm_in_a_large_box(tmp_path):
+    def gmx(*arguments):
+        subprocess.run(
+            [programs().gromacs, *arguments], cwd=tmp_path, capture_output=True, check=True
+        )
+
+    def on_cpu(threads):
+        gmx(
+            "mdrun", "-s", water.TPR, "-nsteps", "0", "-noconfout", "-ntmpi", "1", "-ntomp", threads
+        )
+        return read_log(tmp_path / "md.log")
+
+    water.make_water(300_000, True, tmp_path, gmx)
+    rough, fine = on_cpu("1"), on_cpu("16")
+
+    def fault(threads):
+        allowed = tolerance(rough.atoms, threads)
+        return disagreement(0, fine.first.terms, rough.first.potentials, allowed, lambda _: None)
+
+    assert fault(1) is None
+    assert "Coulomb (SR)" in fault(1000)
 
 
 def in_the_timed_run(code, edit):

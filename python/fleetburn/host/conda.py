@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import rattler
+from rattler.exceptions import InstallerError
 
 
 def main() -> None:
@@ -23,7 +24,7 @@ def main() -> None:
     # rattler's threads crash an interpreter that shuts down in the usual way.
     try:
         _install(options.channel, options.prefix, options.packages.splitlines())
-    except rattler.exceptions.InstallerError as error:
+    except InstallerError as error:
         lines = str(error).splitlines()
         print(lines[0], lines[-1].removeprefix("Caused by: "), sep=": ", file=sys.stderr)
         os._exit(1)

@@ -14,7 +14,7 @@ Energies = Mapping[str, float]  # by the program's name for each term
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A GPU adds in another order and often with fewer bits. docs/applications.md has the noise."""
+    """A GPU adds in another order and often with fewer bits. docs/performance.md has the noise."""
 
     of_term: float
     of_largest: float  # a small term may be what is left of large ones that cancel

@@ -50,9 +50,10 @@ def run_on_cpu(
     folder: Path,
     threads: int,
     own_cpus: bool = False,
+    sees_gpu: bool = False,
 ) -> Generator[Work, None, str]:
     """Returns its output. No GPU has a part in it, so none is blamed."""
-    environment = {**seat.environment(threads), "CUDA_VISIBLE_DEVICES": ""}
+    environment = seat.environment(threads) | ({} if sees_gpu else {"CUDA_VISIBLE_DEVICES": ""})
     lines = []
     with Process(name, command, folder, environment, seat.cpus.own * own_cpus) as process:
         try:
@@ -68,9 +69,16 @@ def run_on_cpu(
     return "\n".join(lines)
 
 
-def output_of(seat: Seat, name: str, command: Sequence[str], folder: Path, threads: int = 1) -> str:
+def output_of(
+    seat: Seat,
+    name: str,
+    command: Sequence[str],
+    folder: Path,
+    threads: int = 1,
+    sees_gpu: bool = False,
+) -> str:
     """The same, for a stage's preparation, which the watchdog does not hurry."""
-    run = run_on_cpu(seat, name, command, folder, threads)
+    run = run_on_cpu(seat, name, command, folder, threads, sees_gpu=sees_gpu)
     try:
         while True:
             next(run)

@@ -16,14 +16,13 @@ from ..base import Work
 from . import water
 from .energies import Tolerance, disagreement, require_finite
 from .failures import failure, output_of, run_on_cpu
-from .gromacs_log import Log, read_log
+from .gromacs_log import Frame, Log, read_log
 from .once import made_once
 from .process import Process, all_threads
 from .runs import ProgramStage, Run, rate_in
 from .seat import Seat, digest_of, find_program, how_to_get
 
 _NAME = "GROMACS"
-_TOLERANCE = Tolerance(of_term=1e-3, of_largest=2e-5)
 # In kJ/mol an atom. The drift is what GROMACS allows its pair lists; it needs far less.
 _DRIFT_A_PS, _WOBBLE = 0.005, 0.02
 _LONGEST_RUN_S, _SHORTEST_RUN_S, _SIMULATED_RUN_S = 60.0, 2.0, 0.2
@@ -78,7 +77,7 @@ class GromacsStage(ProgramStage):
         rate = rate_in(_NAME, log.ns_a_day)
         if log.last.step <= log.first.step:
             raise CannotRunError("GROMACS's log has no energies after its first step")
-        fault = self._against(log, "first", self._start) or self._drift(log)
+        fault = self._against(log.first, self._start, all_threads(self.seat)) or self._drift(log)
         yield self.result(fault or (yield from self._check_end(log, folder)), rate)
 
     def _simulate(self, seconds: float, folder: Path) -> Run:
@@ -101,15 +100,13 @@ class GromacsStage(ProgramStage):
             return f"at step {log.last.step}, its energies are not finite"
         command = self._mdrun(self.seat.threads, *_ONLY_CPU, "-cpi", "state.cpt", "-noappend")
         yield from run_on_cpu(self.seat, _NAME, command, folder, self.seat.threads, own_cpus=True)
-        return self._against(log, "last", read_log(folder / "cpu.part0002.log"))
+        return self._against(log.last, read_log(folder / "cpu.part0002.log"), self.seat.threads)
 
-    def _against(self, log: Log, end: str, on_cpu: Log) -> str | None:
-        found, expected = getattr(log, end), on_cpu.first
+    def _against(self, found: Frame, on_cpu: Log, threads: int) -> str | None:
+        expected, allowed = on_cpu.first, tolerance(on_cpu.atoms, threads)
         if found.step != expected.step:
             raise CannotRunError(f"the CPU checked step {expected.step}, not {found.step}")
-        return disagreement(
-            found.step, found.terms, expected.potentials, _TOLERANCE, self.seat.tamper
-        )
+        return disagreement(found.step, found.terms, expected.potentials, allowed, self.seat.tamper)
 
     def _drift(self, log: Log) -> str | None:
         """An operator's input need not conserve anything."""
@@ -149,6 +146,11 @@ class GromacsStage(ProgramStage):
     def _compute_start(self, folder: Path) -> None:
         threads = all_threads(self.seat)
         output_of(self.seat, _NAME, self._mdrun(threads, *_ONLY_CPU), folder, threads)
+
+
+def tolerance(atoms: int, threads: int) -> Tolerance:
+    """The CPU is the less exact: each thread adds its atoms' energies in one 32-bit number."""
+    return Tolerance(of_term=2e-4 + 2**-25 * atoms / threads, of_largest=2e-5)
 
 
 def _fact(about: str, name: str) -> str:

@@ -27,9 +27,9 @@ class Frame:
 
     @property
     def potentials(self) -> Energies:
-        """They follow from the positions alone, and stand first."""
+        """They follow from the positions alone, and stand before their sum."""
         names = list(self.terms)
-        return {name: self.terms[name] for name in names[: names.index("Potential") + 1]}
+        return {name: self.terms[name] for name in names[: names.index("Potential")]}
 
 
 @dataclass(frozen=True)
@@ -61,5 +61,6 @@ def _frame(step: str, time_ps: str, table: str) -> Frame:
         row[at : at + _COLUMN].strip() for row in rows[::2] for at in range(0, len(row), _COLUMN)
     ]
     values = [float(value) for row in rows[1::2] for value in row.split()]
-    names.index("Potential")
+    if "Potential" not in names[1:]:
+        raise ValueError("no potential energies")
     return Frame(int(step), float(time_ps), dict(zip(names, values, strict=True)))

@@ -30,8 +30,7 @@ class _Model:
     pair_style: str
     terms: str
     copies: str  # along each axis
-    steps: int
-    tolerance: Tolerance
+    steps: int  # few enough that chaos does not part the GPU's trajectory from the CPU's
 
 
 _MODELS: dict[Code, _Model] = {
@@ -42,18 +41,10 @@ _MODELS: dict[Code, _Model] = {
         "ke pe evdwl ecoul elong emol",
         "",
         200,
-        Tolerance(of_term=1e-3, of_largest=1e-4),
     ),
-    "lmc": _Model(
-        "examples/colloid/in.colloid",
-        (),
-        "colloid",
-        "ke pe",
-        "10 10 1",
-        600,
-        Tolerance(of_term=1e-3, of_largest=1e-3),
-    ),
+    "lmc": _Model("examples/colloid/in.colloid", (), "colloid", "ke pe", "10 10 1", 600),
 }
+_TOLERANCE = Tolerance(of_term=2e-4, of_largest=5e-5)
 _SIMULATED_STEPS = 2
 _TABLE = re.compile(r"^ *Step +(.+)\n((?:.*\n)*?)Loop time of ", re.MULTILINE)
 
@@ -63,7 +54,8 @@ class LammpsStage(ProgramStage):
         super().__init__(seat)
         self._model = model = _MODELS[spec.code]
         self._lmp = find_program(seat.programs.lammps or "lmp", how_to_get("lammps"))
-        about = output_of(seat, _NAME, [self._lmp, "-h"], seat.scratch)
+        # A build for CUDA cannot even print its help without a GPU.
+        about = output_of(seat, _NAME, [self._lmp, "-h"], seat.scratch, sees_gpu=True)
         version = re.search(r"Massively Parallel Simulator - (.{1,40})", about)
         if not version:
             raise CannotRunError(f"`{self._lmp} -h` names no version, so it is not LAMMPS")
@@ -105,9 +97,7 @@ class LammpsStage(ProgramStage):
             raise CannotRunError(f"LAMMPS's output does not show its {style} forces on the GPU")
         found = _energies(output, self._steps)
         faults = (
-            disagreement(
-                step, found.get(step, {}), expected, self._model.tolerance, self.seat.tamper
-            )
+            disagreement(step, found.get(step, {}), expected, _TOLERANCE, self.seat.tamper)
             for step, expected in self._reference.items()
         )
         rate = re.search(r"^Performance: .*?(\S+) timesteps/s", output, re.MULTILINE)
