@@ -1,0 +1,83 @@
+"""Programs on GPU 0 of this machine. GROMACS's tests need a CUDA build, as `gmx` on the PATH."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.commands import fleetburn, serious, write_yaml
+
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
+
+COMMON = "coulombtype = PME\ntcoupl = v-rescale\ntc-grps = System\ntau-t = 1\nref-t = 300\n"
+# What an operator's input has, and the generated box lacks.
+SYSTEMS = {
+    "bonds": (
+        "spce",
+        "spc216.gro",
+        "define = -DFLEXIBLE\ndt = 0.0005\nvdw-modifier = force-switch\nrvdw-switch = 0.8\n"
+        "pcoupl = c-rescale\ncompressibility = 4.5e-5\nref-p = 1\nDispCorr = EnerPres\n",
+    ),
+    "virtual-sites": (
+        "tip4p",
+        "tip4p.gro",
+        "dt = 0.002\nnstlog = 500\nnstxout-compressed = 5000\n",
+    ),
+}
+PRODUCTS = """
+import os, time, cupy
+a, started, count = cupy.ones((4096, 4096), "f"), time.time(), 0
+while time.time() - started < int(os.environ["FLEETBURN_SECONDS"]):
+    count += float((a @ a)[0, 0]) == 4096
+print("speed", count / (time.time() - started))
+"""
+
+
+def burn(folder, stages, *arguments):
+    profile = write_yaml(folder / "profile.yml", {"stages": stages})
+    options = ["--json", "--gpus", "0", "--profile", profile, "--output", folder / "run"]
+    (host,) = json.loads(fleetburn("burn", *options, *arguments).out)["hosts"].values()
+    return host
+
+
+def make_tpr(folder, name):
+    model, cell, parameters = SYSTEMS[name]
+    includes = "".join(f'#include "oplsaa.ff/{part}.itp"\n' for part in ("forcefield", model))
+    (folder / "topol.top").write_text(f"{includes}[ system ]\nwater\n[ molecules ]\nSOL 13824\n")
+    (folder / "grompp.mdp").write_text(COMMON + parameters)
+    shutil.copy(gromacs_data() / cell, folder / "cell.gro")
+    for command in ("genconf -f cell.gro -nbox 4 4 4 -o conf.gro", f"grompp -maxwarn 2 -o {name}"):
+        subprocess.run(["gmx", "-nobackup", *command.split()], cwd=folder, check=True)
+    return str(folder / f"{name}.tpr")
+
+
+def gromacs_data():
+    about = subprocess.check_output(["gmx", "--version"], text=True)
+    return Path(re.search(r"Data prefix: +(.+)", about)[1], "share/gromacs/top")
+
+
+@pytest.mark.skipif(not shutil.which("gmx"), reason="GROMACS is not on the PATH")
+def test_an_operators_inputs_pass_and_only_a_planted_fault_fails(tmp_path):
+    files = [make_tpr(tmp_path, name) for name in SYSTEMS]
+    stages = [{"kind": "GMS", "duration": 2, "atoms": "10k"}]
+    stages += [{"kind": "GMS", "duration": 2, "tpr": file} for file in files]
+    host = burn(tmp_path, stages, "--flip-bit", "0")
+    assert serious(host) == {("wrong_result", "fail", 0)}
+    assert host["gpus"][0]["wrong"] == 1
+    assert {rate["stage"] for rate in host["rates"]} >= {f"GMS-{name}" for name in SYSTEMS}
+
+
+def test_a_program_passes_only_if_it_uses_the_gpu(tmp_path):
+    commands = {"gpu": [sys.executable, "-c", PRODUCTS], "cpu": "sh -c 'sleep 3; echo speed 1'"}
+    common = {"kind": "program", "duration": 3, "rate": r"speed (\S+)", "unit": "products/s"}
+    host = burn(
+        tmp_path, [{**common, "name": name, "command": commands[name]} for name in commands]
+    )
+    (finding,) = (each for each in host["findings"] if each["severity"] != "info")
+    assert finding["code"] == "not_run"
+    assert "program-cpu" in finding["message"]
+    assert [rate["stage"] for rate in host["rates"]] == ["program-gpu"]
