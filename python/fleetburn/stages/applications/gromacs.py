@@ -23,8 +23,7 @@ from .runs import ProgramStage, Run, rate_in
 from .seat import Seat, digest_of, find_program, how_to_get
 
 _NAME = "GROMACS"
-# In kJ/mol an atom. The drift is what GROMACS allows its pair lists; it needs far less.
-_DRIFT_A_PS, _WOBBLE = 0.005, 0.02
+_DRIFT_A_PS, _WOBBLE = 0.0005, 0.02  # in kJ/mol an atom; docs/performance.md has the noise
 _LONGEST_RUN_S, _SHORTEST_RUN_S, _SIMULATED_RUN_S = 60.0, 2.0, 0.2
 _STEADY_ATOMS = 200_000  # the GPU sets the rate of a larger box
 _ONLY_CPU = ("-nb", "cpu", "-pme", "cpu", "-nsteps", "0", "-noconfout", "-deffnm", "cpu")

@@ -32,12 +32,13 @@ water
 SOL {molecules}
 """
 # Lists, energies and the thermostat need the CPU, so they are rare: the GPU sets the rate.
+# Only a short step lets a list last long; at 2 fs, lists took an eighth of an H100's time.
 _PARAMETERS = """\
-dt = 0.002
+dt = 0.001
 nsteps = -1
 nstlist = {nstlist}
-nstcalcenergy = 1000
-nstcomm = 1000
+nstcalcenergy = 2000
+nstcomm = 2000
 nstenergy = 0
 nstlog = 0
 coulombtype = PME
@@ -47,7 +48,7 @@ tcoupl = v-rescale
 tc-grps = System
 tau-t = 1.5
 ref-t = 300
-nsttcouple = 100
+nsttcouple = 200
 ld-seed = 1
 gen-vel = yes
 gen-temp = 300
@@ -60,7 +61,7 @@ def make_water(atoms: int, on_gpu: bool, folder: Path, gmx: Callable[..., object
     cells = _cells(atoms)
     topology = _TOPOLOGY.format(molecules=_CELL_MOLECULES * math.prod(cells))
     (folder / "water.top").write_text(topology)
-    (folder / "water.mdp").write_text(_PARAMETERS.format(nstlist=200 if on_gpu else 10))
+    (folder / "water.mdp").write_text(_PARAMETERS.format(nstlist=400 if on_gpu else 10))
     gmx("solvate", "-cs", "spc216.gro", "-box", _CELL_NM, "-o", "cell.gro")
     gmx("genconf", "-f", "cell.gro", "-nbox", *map(str, cells), "-o", "water.gro")
     gmx("grompp", "-f", "water.mdp", "-c", "water.gro", "-p", "water.top", "-o", TPR)
