@@ -16,8 +16,13 @@ import sys
 import fleetburn
 from fleetburn.host import child_process
 
-# One runs, and the others need CUDA or PyTorch.
-_NOT_IMPORTED = ("fleetburn.__main__", "fleetburn.gpu", "fleetburn.training.")
+# One runs, and the others need CUDA, py-rattler or PyTorch.
+_NOT_IMPORTED = (
+    "fleetburn.__main__",
+    "fleetburn.gpu",
+    "fleetburn.host.conda",
+    "fleetburn.training.",
+)
 
 
 class Process:
