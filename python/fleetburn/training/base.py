@@ -61,7 +61,7 @@ class Adam(nn.Module):
 class Model(nn.Module):
     """Its constructor makes the weights and the data on the CPU, so that no GPU is trusted."""
 
-    FULL: ClassVar[Sizes]  # fills an H100 for about 1.5 s, in under 10 GB
+    FULL: ClassVar[Sizes]  # fills an H100 for about 2 s, in under 6 GB
     TINY: ClassVar[Sizes]  # for a CPU
     PROGRESS: ClassVar[float]  # a healthy episode ends far below this share of its first loss
 
