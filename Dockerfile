@@ -24,7 +24,7 @@ COPY python /src/python
 RUN major=$(echo "$CUDA_VERSION" | cut -d. -f1) \
     && { [ -e "/src/requirements/cuda$major.txt" ] \
       || { echo "CUDA_VERSION must be 12.x or 13.x" >&2; exit 1; }; } \
-    && pip install --no-cache-dir "/src[cuda$major]" \
+    && pip install --no-cache-dir "/src[cuda$major,applications]" \
     && mkdir -m 1777 /runs
 
 # Mount a folder here to keep the reports.

@@ -13,6 +13,7 @@ from fleetburn.stages.applications.energies import disagreement
 from fleetburn.stages.applications.gromacs import GromacsStage, tolerance
 from fleetburn.stages.applications.gromacs_log import read_log
 from fleetburn.stages.applications.lammps import LammpsStage
+from fleetburn.stages.applications.seat import Seat
 from fleetburn.stages.applications.training import TrainingStage
 from fleetburn.stages.base import Go, Work
 from support.burns import message_of, the_host, the_record
@@ -227,6 +228,34 @@ def test_a_program_that_hangs_or_dies_at_work_blames_the_gpu(run_through, code, 
     with pytest.raises(HardwareError) as raised:
         run_through(code, script, hang_timeout_s=1)
     assert raised.value.problem.kind == kind
+
+
+def test_no_gpu_is_blamed_for_a_slow_import(run_through, monkeypatch):
+    monkeypatch.setattr(Seat, "start_timeout_s", 1)
+    with pytest.raises(CannotRunError, match="while it was being imported"):
+        run_through("spt", "sleep 99")
+
+
+def test_a_continued_input_runs_and_an_unstable_one_blames_no_gpu(seat, tmp_path):
+    def gmx(*arguments):
+        command = [programs().gromacs, *arguments]
+        subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+
+    def run(name, old, new):
+        (tmp_path / f"{name}.mdp").write_text(
+            (tmp_path / "water.mdp").read_text().replace(old, new)
+        )
+        gmx("grompp", "-f", name, "-c", "water.gro", "-p", "water.top", "-o", name, "-maxwarn", "9")
+        spec = ApplicationSpec(1, "gms", None, str(tmp_path / f"{name}.tpr"))
+        return sum(
+            GromacsStage(spec, seat(programs=programs())).run(Go(0, 0), lambda: False), Work()
+        )
+
+    water.make_water(0, False, tmp_path, gmx)
+    continued = run("continued", "nstenergy", "init-step = 1000000\nnstenergy")
+    assert (continued.wrong, len(continued.rates)) == (0, 1)
+    with pytest.raises(CannotRunError):
+        run("unstable", "dt = 0.001", "dt = 0.014")
 
 
 @pytest.mark.parametrize(("loss", "words"), [("null", "not finite"), ("1000", "did not learn")])

@@ -11,7 +11,7 @@ import pytest
 import fleetburn
 from fleetburn import codec
 from fleetburn.training.main import MODULES
-from fleetburn.training.messages import Message, Prepared, Steps, Trained, Unable
+from fleetburn.training.messages import Imported, Message, Prepared, Steps, Trained, Unable
 
 pytestmark = pytest.mark.applications
 
@@ -66,7 +66,8 @@ def start(*arguments, python=None, prelude="", lines=()):
 
 def said(process):
     assert process.returncode == 0, process.stderr
-    return [codec.loads(Message, line) for line in process.stdout.splitlines()]
+    messages = [codec.loads(Message, line) for line in process.stdout.splitlines()]
+    return [each for each in messages if each != Imported()]
 
 
 def train(code, prelude, lines):
@@ -111,6 +112,14 @@ raise SystemExit
     original, copy, nudged, swapped = start(prelude=program).stdout.split()
     assert original == copy
     assert len({original, nudged, swapped}) == 3
+
+
+def test_cpus_with_any_vector_code_start_from_the_same_weights(monkeypatch):
+    starts = set()
+    for capability in ("default", "avx2"):
+        monkeypatch.setenv("ATEN_CPU_CAPABILITY", capability)
+        starts.add(train("lgt", "", ()).prepared.start)
+    assert len(starts) == 1
 
 
 def test_it_never_falls_back_to_the_cpu(monkeypatch):

@@ -14,7 +14,7 @@ from fleetburn.report.write import write_reports
 from fleetburn.verdict.digits import rate_text
 from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits, limit_changes
-from support.application_records import DCG, GMS, GST, OWN, host, ran, refused
+from support.application_records import DCG, GMS, OWN, host, ran, refused
 from support.browser import MARKUP, open_report, text, texts
 from support.commands import read_json
 from support.records import saved_run
@@ -25,7 +25,7 @@ UNIT = "=1+1 <img src=x onerror=alert(1)>"
 STAGES = [
     ran(GMS, 0.00123, used=88, cpu_wait_percent=2),
     ran(replace(OWN, unit=UNIT), 1.234e12, noisy=True),
-    ran(GST, 5, used=0),
+    ran(replace(DCG, code="lgt"), 5, used=0),
     refused(DCG, MARKUP),
 ]
 RATE_LINE = "[...hostView.charts.plots].at(-1).data.at(-1).filter(value => value != null)"
@@ -80,8 +80,8 @@ def test_the_page(written, tab):
     assert "20% under fails" in bars.get_attribute("aria-label")
     uncovered = text(tab, "#gaps")
     assert f"DCG: {MARKUP}" in uncovered
-    assert "GST: the GPU was idle" in uncovered
-    assert "the applications LMR, LMC, GRU, NST" in uncovered
+    assert "LGT: the GPU was idle" in uncovered
+    assert "the applications LMR, LMC, GRU, GST, NST" in uncovered
     assert "Skipped" not in uncovered
     for name, rate in (("GMS-40k", 0.00123), ("program-own", 1.234e12)):
         tab.get_by_label("Which rate").select_option(name)

@@ -88,7 +88,10 @@ def test_work_before_a_refusal_is_not_judged_but_for_its_wrong_results():
         (OWN, None, "`expect`"),
         (replace(OWN, expect="GPU"), None, None),
         (DCG, None, None),
-        (OWN, 1, None),
+        (OWN, 1, "`expect`"),
+        (replace(OWN, expect="GPU"), 1, None),
+        (OWN, 3, None),
+        (GST, 0, None),  # our own kernel, which may end before NVML notices
     ],
 )
 def test_a_real_gpu_must_show_that_it_was_used(spec, used, advice):
@@ -155,8 +158,31 @@ def test_a_starved_stage_sets_no_standard_and_excuses_no_other():
 
 
 def test_a_host_that_is_starved_throughout_does_not_pass_in_silence():
-    gpus = ([ran(GMS, rate, cpu_wait_percent=30)] for rate in (100, 100, 40))
+    gpus = ([ran(GMS, rate, cpu_wait_percent=30)] for rate in (100, 100, 99))
     assert codes(judged(*gpus)) == {("busy", "warn")}
+
+
+@pytest.mark.parametrize("wait", [1, 6])
+def test_a_gpu_that_is_slower_than_its_starved_peers_fails(wait):
+    peers = [[ran(GMS, cpu_wait_percent=6)]] * 3
+    result = judged([ran(GMS, 30, cpu_wait_percent=wait)], *peers)
+    assert [(f.code, f.gpu) for f in result.findings if f.severity == "fail"] == [("slow", 0)]
+
+
+def test_a_host_whose_settings_no_other_shares_does_not_pass_in_silence():
+    def pair(name, library):
+        return host(name, *[[ran(GMS, library=library), ran(GST)]] * 2)
+
+    usual, odd = [pair("a", "Program 1"), pair("b", "Program 1")], pair("c", "Program 2")
+    assert findings(*usual, odd) == {("c", None, "not_compared", "warn")}
+    (finding,) = judge([*usual, odd], Limits()).hosts["c"].findings
+    assert finding.message.endswith("it ran with Program 2, and others with Program 1")
+    assert findings(*usual, odd, pair("d", "Program 2")) == findings(odd) == set()
+
+
+def test_a_program_that_only_one_gpu_cannot_run_casts_suspicion_on_it():
+    (finding,) = serious(judged([refused(OWN, "it died")], [ran(OWN)]))
+    assert (finding.gpu, "suspect this one" in finding.advice) == (0, True)
 
 
 def test_trainings_vote_among_those_of_one_version():

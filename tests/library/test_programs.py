@@ -13,9 +13,10 @@ from fleetburn.errors import UsageError
 from fleetburn.gpu.core_shares import share_cores
 from fleetburn.hardware import HardwareError
 from fleetburn.host.health_log import HealthLog
+from fleetburn.host.stage_meter import StageMeter
 from fleetburn.plan.fit import stage_name
 from fleetburn.plan.options import make_plan
-from fleetburn.record import Health
+from fleetburn.record import Health, Workload
 from fleetburn.stages.applications.program import OwnProgramStage
 from fleetburn.stages.base import Go, Work
 from support.burns import message_of, the_host, the_record
@@ -68,6 +69,7 @@ def test_no_output_that_is_in_doubt_passes_and_the_other_stages_still_run(burn, 
         "status": (program("echo speed: 5; echo Error: bad flag; exit 2"), "2: Error: bad flag"),
         "cpu": (program("echo speed: 5", expect="using CUDA"), "no line that matches `expect`"),
         "endless": (program("sleep 100", timeout="1s"), "within its timeout of 1 s"),
+        "sigill": (program("echo Illegal instruction; exit 132"), "132: Illegal instruction"),
         "missing": (program("", command="no-such-program -x"), "not on this host's PATH"),
     }
     stages = [{**entry, "name": name, "duration": 1} for name, (entry, _) in cases.items()]
@@ -84,6 +86,8 @@ def test_no_output_that_is_in_doubt_passes_and_the_other_stages_still_run(burn, 
     [
         ("echo residual FAILED; echo speed: 5", "wrong_result", "sh printed: residual FAILED"),
         ("echo CUDA error: an illegal memory access; exit 1", "crash", "illegal memory access"),
+        ("echo cudaError: misaligned address; seq 99; echo speed: 5", "crash", "misaligned"),
+        ("printf %099999d 0; echo FAILED; echo speed: 5", "wrong_result", "sh printed: 000"),
     ],
 )
 def test_a_fault_of_one_gpu_fails_that_gpu(burn, script, code, words):
@@ -100,6 +104,8 @@ def test_a_fault_of_one_gpu_fails_that_gpu(burn, script, code, words):
         ("sleep 100", "hang"),
         ("echo out of memory; exit 1", None),
         ("kill -9 $$", None),
+        ("kill $$", None),
+        ("exit 143", None),
     ],
 )
 def test_a_gpu_is_blamed_for_a_run_that_fails_after_one_that_worked(
@@ -116,7 +122,9 @@ def test_a_gpu_is_blamed_for_a_run_that_fails_after_one_that_worked(
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_that_a_program_started_outlives_the_burn(tmp_path, burn_arguments, how):
     pids = tmp_path / "pids"
-    script = f"sleep 1000 & echo $$ $! > {pids}.new; mv {pids}.new {pids}; wait"
+    launchers = ("", "timeout 1000", "setsid")  # in its group, in another, in another session
+    script = "".join(f"{each} sleep 1000 & echo $! >> {pids}.new; " for each in launchers)
+    script += f"echo $$ >> {pids}.new; mv {pids}.new {pids}; wait"
     profile = write_yaml(tmp_path / "profile.yml", {"stages": [program(script)]})
     arguments = [*burn_arguments(gpus=1), "--profile", profile]
     process = start_fleetburn(*arguments, env={"TMPDIR": str(tmp_path)})
@@ -124,6 +132,50 @@ def test_nothing_that_a_program_started_outlives_the_burn(tmp_path, burn_argumen
     process.send_signal(how)
     assert finish(process).status == (3 if how == signal.SIGINT else -9)
     wait_for(lambda: not any(alive(int(pid)) for pid in pids.read_text().split()))
+
+
+def test_a_program_can_end_its_own_children_and_meet_its_timeout(burn):
+    script = "sleep 100 & kill $!; wait; echo uncorrectable ECC: 0; echo speed: $FLEETBURN_SECONDS"
+    status, host = burn(program(script, timeout=20), gpus=1)
+    assert (status, host["rates"][0]["mean"] <= 10) == (0, True)
+
+
+def test_links_are_judged_in_a_run_of_programs_alone(burn):
+    fault = {"gpu": 1, "kind": "reading", "name": "pcie_generation", "after": 1}
+    status, host = burn(program("echo speed: 5", duration=60), faults=[fault])
+    assert (status, serious(host)) == (1, {("pcie_link", "fail", 1)})
+
+
+def test_a_spell_of_slow_runs_shows_in_the_worst_sustained_rate():
+    meter = StageMeter(Workload("GMS", "", "ns/day", "", 0, 0, 0), application=True)
+    meter.begin(3600)
+    for minute in range(60):
+        meter.add_work(Work(60, rates=(50 if 20 <= minute < 27 else 100,)), 60 * minute)
+    assert meter.result().worst_sustained_rate == 50
+
+
+def test_a_bit_is_flipped_in_the_first_stage_whose_results_are_ours(tmp_path, burn_arguments):
+    def flipped(*stages):
+        profile = write_yaml(tmp_path / "profile.yml", {"stages": list(stages)})
+        return fleetburn(*burn_arguments(gpus=1), "--profile", profile, "--flip-bit", "0").status
+
+    own = program("echo speed: 5")
+    assert (flipped(own), flipped(own, {"kind": "gemm", "duration": 5})) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [program("true"), program("false")],
+        [{"kind": "GMS", "tpr": f"/{folder}/topol.tpr"} for folder in "ab"],
+        [{"kind": "GST", "graph": name} for name in ("/g.mtx", "/G.mtx.gz")],
+    ],
+)
+def test_one_name_means_one_thing(entries):
+    first, second = ({"duration": 9, **entry} for entry in entries)
+    assert len(names(profile={"stages": [first, {**first, "duration": 5}]})) == 2
+    with pytest.raises(UsageError, match="are both called"):
+        names(profile={"stages": [first, second]})
 
 
 def test_a_record_cannot_choose_a_program_to_run(burn, tmp_path):
@@ -174,8 +226,9 @@ def test_gpus_get_equally_many_whole_cores_of_their_own_and_near_ones_first(tmp_
     each = 16 // len(nodes)
     assert len({cpu for share in shares for cpu in share.own}) == 2 * each * len(nodes)
     assert all(len({cpu % 16 for cpu in share.own}) == share.cores == each for share in shares)
-    for node in {*nodes} - {None}:
-        assert {cpu % 16 // 8 for cpu in shares[nodes.index(node)].own} == {node}
+    for node, share in zip(nodes, shares, strict=True):
+        near = sum(cpu // 8 == node for cpu in share.own)
+        assert node is None or near >= min(each, 8 // nodes.count(node))
     few = share_cores(addresses, {0, 16, 1}, tmp_path)
     assert {(share.own, share.cores) for share in few} == {((0, 1, 16), 1)}
 
@@ -191,6 +244,9 @@ def test_applications_are_listed_and_chosen_by_their_codes():
     assert {name.partition("-")[0] for name in names(profile="applications")} == {*codes}
     for code in codes[1:]:
         assert names(stages=code.lower()) == [code]
+    assert names(stages="Applications") == names(profile="applications")
+    with pytest.raises(UsageError, match=r"applications has no stage gms-3m; it has .*GMS-1M"):
+        names(stages="GMS-3M")
     assert names(stages="gms") == ["GMS-40k", "GMS-300k", "GMS-1M"]
     assert names(stages="Gms-1m, DCG") == ["GMS-1M", "DCG"]
     entries = [{"kind": "gms", "atoms": ["5 K", 1.5e6]}, {"kind": "GST", "graph": "~/a b.mtx"}]

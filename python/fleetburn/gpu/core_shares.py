@@ -19,11 +19,14 @@ def share_cores(
     each = len(cores) // len(addresses)
     if not each:  # the kernel shares too few more evenly than we could
         return [CpuShare(tuple(sorted(allowed)), 1, len(cores) or 1, model)] * len(addresses)
-    free, shares = list(cores), []
-    for address in addresses:
-        near = (local_cpus(root, address) if address else None) or set()
-        shares.append([core for core in free if core[0] in near][:each])
-        free = [core for core in free if core not in shares[-1]]
+    nodes = [(local_cpus(root, address) if address else None) or set() for address in addresses]
+    free = list(cores)
+    shares: list[list[tuple[int, ...]]] = [[] for _ in addresses]
+    for _ in range(each):  # in turns, so that the GPUs of one node fare alike
+        for share, near in zip(shares, nodes, strict=True):
+            if core := next((core for core in free if core[0] in near), None):
+                share.append(core)
+                free.remove(core)
     for share in shares:
         share += [free.pop(0) for _ in range(each - len(share))]
     return [CpuShare(tuple(sorted(sum(share, ()))), each, len(cores), model) for share in shares]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from ..hardware import HardwareError, Sensors, refuse_unless_ready
-from ..plan.applications import is_application, pauses, starts_a_program
+from ..plan.applications import is_application, starts_a_program
 from ..plan.fit import skip_reason, stage_name
 from ..plan.model import GemmSpec, PulseSpec, StageSpec
 from ..progress import GpuProgress
@@ -78,7 +78,7 @@ class GpuRun:
         self._stop_timeout_s: float | None = None  # once it is stopping
         self._peer: int | None = None
         self._load_span_s = (float("inf"), float("inf"))  # of the latest stage, by the clock
-        self._sampled_at_s = 0.0
+        self._sampled_at_s, self._in_use = 0.0, False
         self._alone = True  # no other worker of ours may be on this GPU
 
     @property
@@ -214,7 +214,7 @@ class GpuRun:
                 meter.add_work(message, self._clock())
                 if meter.warm:
                     self._sampler.steady_stage = len(self._meters) - 1
-                    self._sampler.warm |= not pauses(self._spec)
+                    self._sampler.warm |= self._is_at_work(self._spec)
             case Done():
                 self._meters[-1].end()
                 self._enter(State.IDLE)
@@ -243,7 +243,7 @@ class GpuRun:
     def _take_sample(self, reading: Reading) -> None:
         load_began_s, load_ended_s = self._load_span_s
         loaded = load_began_s <= reading.at_s and self._sampled_at_s <= load_ended_s
-        self._sampled_at_s = reading.at_s
+        self._sampled_at_s, self._in_use = reading.at_s, bool(reading.sample.utilisation_percent)
         self.log.telemetry.add(reading.sample, reading.at_s, loaded)
         if self.state is State.LOADED:
             self._meters[-1].add_sample(reading.sample)
@@ -258,9 +258,9 @@ class GpuRun:
     def _take_checkup(self, checkup: Checkup) -> None:
         log = self.log.health
         meter = None if checkup.stage is None else self._meters[checkup.stage]
-        # A link may slow down between a program's runs, and in the pauses of stages with no rate.
-        program = checkup.stage is not None and starts_a_program(self._plan.stages[checkup.stage])
-        log.add(checkup.health, checkup.at_s, bool(meter and meter.workload.unit and not program))
+        at_work = checkup.stage is not None and self._is_at_work(self._plan.stages[checkup.stage])
+        # A link may slow down in the pauses of a stage with no rate.
+        log.add(checkup.health, checkup.at_s, bool(at_work and meter and meter.workload.unit))
         if checkup.occasion != "routine":
             setattr(log, checkup.occasion, checkup.health)
         if self._alone and (meter or (checkup.occasion == "after" and self._meters)):
@@ -271,6 +271,10 @@ class GpuRun:
                 self._enter(State.IDLE)
             except HardwareError as error:
                 self.close(error.problem)
+
+    def _is_at_work(self, spec: StageSpec) -> bool:
+        """A program may leave the GPU idle for a while, and its link then slows down."""
+        return self._in_use or not starts_a_program(spec)
 
     def _enter(self, state: State) -> None:
         if self.state is State.LOADED:

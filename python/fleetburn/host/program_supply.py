@@ -3,6 +3,7 @@
 It never opens CUDA itself, so that each program has the GPU and its memory to itself.
 """
 
+import signal
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -38,6 +39,8 @@ class ProgramSupply:
         self._assignment, self._patiently = assignment, patiently
         self._silicon = simulated_silicon(assignment)
         self._flips = False
+        for number in (signal.SIGINT, signal.SIGTERM):  # programs would inherit SIG_IGN
+            signal.signal(number, lambda *_: None)
 
     def stage(self, position: int, peer: int | None) -> Stage:
         given, silicon = self._assignment, self._silicon

@@ -13,6 +13,7 @@ from ..record import Identity, StageResult
 _STEADY_S = 10  # a longer measurement is no noise, and a short repeat would hide a fault of heat
 _MARGINAL = 0.93
 _SLOW = 0.9
+_STARVED_PERCENT = 5
 SHORTEST_REPEAT_S = 1.0
 
 
@@ -37,9 +38,13 @@ class SecondLook:
                 continue
             if stage.second_rate is None and stage.loaded_s < _STEADY_S:
                 wanted |= rate < _MARGINAL * standard
-            elif rate < _SLOW * standard:
+            elif rate < _SLOW * standard and not _depends_on_cpus(stage):
                 self._slow.add(index)
         return wanted
+
+
+def _depends_on_cpus(stage: StageResult) -> bool:
+    return stage.workload.noisy or (stage.cpu_wait_percent or 0) > _STARVED_PERCENT
 
 
 def _standard(own: Outcome, outcomes: Sequence[Outcome]) -> float:

@@ -38,8 +38,7 @@ class _Measurement:
 
     def add(self, work: Work) -> None:
         for rate in work.rates:
-            self.latest_rate = rate
-            self.rates.add(rate)
+            self._add_rate(rate, 1)
         if work.rated_s and (not self.warm or self.latest_rate is None):
             self.latest_rate = work.amount / work.rated_s
         if self.warm:
@@ -60,11 +59,14 @@ class _Measurement:
 
     def _close_window(self) -> None:
         window, self._window = self._window, Work()
-        if not window.rated_s:
-            return
-        self.latest_rate = window.amount / window.rated_s
-        self.rates.add(self.latest_rate, weight=window.seconds)
-        self._recent.append(self.latest_rate)
+        if window.rated_s:
+            self._add_rate(window.amount / window.rated_s, window.seconds)
+
+    def _add_rate(self, rate: float, weight: float) -> None:
+        """Of a window, or of a program's run."""
+        self.latest_rate = rate
+        self.rates.add(rate, weight=weight)
+        self._recent.append(rate)
         if len(self._recent) == _SUSTAINED_WINDOWS:
             # The median, so that one pause of a virtual machine does not fail a day's burn.
             sustained = statistics.median(self._recent)

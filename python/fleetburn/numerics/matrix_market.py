@@ -19,6 +19,8 @@ from .graphs import Graph, Size, from_edges
 _MOST_VERTICES = 1_000_000_000
 _LONGEST_HEADER = 2**20  # characters
 _BANNER = re.compile(r"%%?\s*matrixmarket\s+(.*)")
+# SciPy would take the 1 of 1.2e+01 for the whole index.
+_NO_INDEX = re.compile(r"\n[ \t]*[0-9]+[ \t]+[0-9]+[^0-9\s].{0,40}")
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,16 @@ def _opened(path: Path) -> Iterator[IO[str]]:
     except OSError as error:
         raise UsageError(f"it cannot be read: {error.strerror or error}") from None
     except (ValueError, OverflowError, EOFError, zlib.error) as error:
-        raise UsageError(f"it is malformed: {str(error)[:200].rstrip('.')}") from None
+        hint = "; indexes run from 1 to the size" * ("out of bounds" in str(error))
+        raise UsageError(f"it is malformed: {str(error)[:200].rstrip('.')}{hint}") from None
 
 
 def _header(file: IO[str]) -> _Header:
     lines = enumerate(_header_lines(file))
     _, first = next(((number, line) for number, line in lines if line), (0, ""))
     if not (banner := _BANNER.fullmatch(first.lower())):
+        if "\0" in first or "\ufffd" in first:
+            raise UsageError("it is no UTF-8 text; if it is an archive, unpack it")
         found = f"it starts with {first[:40]!a}" if first else "it is empty"
         raise UsageError(f"{found}; a graph is UTF-8 text that starts with %%MatrixMarket")
     number, counts = next(((n, line) for n, line in lines if line[:1] not in "%"), (0, ""))
@@ -104,9 +109,11 @@ class _Stream:
     def read(self, size: int) -> bytes:
         if data := self._waiting.read(size):
             return data
-        if not (text := self._file.read(2**20)):
+        if not (text := self._file.read(2**20) + self._file.readline(2**20)):
             text, self._end = self._end, ""
         if "\0" in text:
             raise UsageError("it is malformed: there are zero bytes among its entries")
+        if entry := _NO_INDEX.search(f"\n{text}"):
+            raise UsageError(f"it is malformed: an index in {entry[0].strip()!a} is no integer")
         self._waiting = io.BytesIO(text.encode())
         return self._waiting.read(size)

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
@@ -71,21 +71,30 @@ def starts_a_program(spec: StageSpec) -> bool:
     return is_application(spec) and needs([spec]) != {"scipy"}
 
 
-def pauses(spec: StageSpec) -> bool:
-    """Whether it may leave the GPU idle even in its first minute."""
-    return isinstance(spec, ProgramSpec) or needs([spec]) == {"lammps"}
-
-
 def application_name(spec: ApplicationSpec | ProgramSpec) -> str:
     """Rates with one name are averaged in reports, so each input has its own."""
     if isinstance(spec, ProgramSpec):
         return f"program-{spec.name}"
     code = spec.code.upper()
     if spec.file:
-        return f"{code}-{re.sub(r'[^A-Za-z0-9_.]+', '-', PurePosixPath(spec.file).stem)[:40]}"
+        stem = PurePosixPath(re.sub(r"(?i)\.gz$", "", spec.file)).stem
+        return f"{code}-{re.sub(r'[^A-Za-z0-9_.]+', '-', stem)[:_LONGEST_NAME]}"
     if spec.scale is None or APPLICATIONS[spec.code].sizes == (spec.scale,):
         return code
     return f"{code}-{re.sub('000$', 'k', re.sub('000000$', 'M', str(spec.scale)))}"
+
+
+def refuse_namesakes(stages: Iterable[StageSpec]) -> None:
+    """Reports and expected_rates know a stage only by its name."""
+    first: dict[str, StageSpec] = {}
+    for stage in stages:
+        if isinstance(stage, ApplicationSpec | ProgramSpec):
+            name, work = application_name(stage), replace(stage, duration_s=0)
+            if first.setdefault(name.lower(), work) != work:
+                raise UsageError(
+                    f"stages: two different ones are both called {name}; "
+                    "rename a file or a program, or make them alike"
+                )
 
 
 def is_application_name(name: str) -> bool:

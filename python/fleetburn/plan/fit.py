@@ -56,7 +56,11 @@ def stage_name(spec: StageSpec, capability: int) -> str:
 def stage_words(spec: StageSpec, capability: int) -> set[str]:
     """What a user may call it, in lower case: by its kind, its code or its whole name."""
     name = stage_name(spec, capability).lower()
-    return {spec.kind, name, name.partition("-")[0]}
+    return {
+        "applications" if spec.kind == "application" else spec.kind,
+        name,
+        name.partition("-")[0],
+    }
 
 
 def is_peer_copy(spec: StageSpec) -> bool:
@@ -82,8 +86,9 @@ def skip_reason(spec: StageSpec, capability: int | None, gpus: int) -> str | Non
 
 
 def first_runnable(stages: Sequence[StageSpec], capability: int | None, gpus: int) -> int | None:
-    positions = (n for n, spec in enumerate(stages) if not skip_reason(spec, capability, gpus))
-    return next(positions, None)
+    """Of those whose results we see."""
+    ours = (each for each in enumerate(stages) if not isinstance(each[1], ProgramSpec))
+    return next((n for n, spec in ours if not skip_reason(spec, capability, gpus)), None)
 
 
 def scaled(stages: Sequence[StageSpec], total_s: float) -> tuple[StageSpec, ...]:

@@ -10,7 +10,7 @@ from .applications import APPLICATIONS
 from .expectations import EXPECTATIONS, expected_from
 from .fit import best_precision, scaled, stage_name, stage_words
 from .model import GemmSpec, Plan, Programs, StageSpec, total_seconds
-from .profile import load_profile
+from .profile import Profile, load_profile
 from .simulation_file import load_simulation
 from .stage_entries import matrix_size, precision, stage_word
 
@@ -52,7 +52,7 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
         raise UsageError(f"{label('profile')}: its stages last over 30 days in all")
     stages = profile.stages
     if "stages" in given:
-        stages = values.named(label("stages"), lambda names: _only(names, stages), given["stages"])
+        stages = values.named(label("stages"), lambda names: _only(names, profile), given["stages"])
     for name in _STAGE_OPTIONS:
         if name in given and not any(hasattr(stage, name) for stage in stages):
             raise UsageError(f"{label(name)}: no stage of this run has such a setting")
@@ -74,19 +74,23 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
     )
     if plan.flip_bit is not None and plan.gpus and plan.flip_bit not in plan.gpus:
         raise UsageError(f"{label('flip_bit')}: GPU {plan.flip_bit} is not in {label('gpus')}")
+    if plan.flip_bit is not None and all(stage.kind == "program" for stage in stages):
+        raise UsageError(f"{label('flip_bit')}: the results of your own programs are out of reach")
     return plan
 
 
 def _usual_profile(wanted: tuple[str, ...]) -> str:
     kinds = {name.partition("-")[0] for name in wanted}
-    return "applications" if kinds and kinds <= {"application", *APPLICATIONS} else "quick"
+    return "applications" if kinds and kinds <= {"applications", *APPLICATIONS} else "quick"
 
 
-def _only(wanted: tuple[str, ...], stages: tuple[StageSpec, ...]) -> tuple[StageSpec, ...]:
+def _only(wanted: tuple[str, ...], profile: Profile) -> tuple[StageSpec, ...]:
+    stages = profile.stages
     names = [stage_words(stage, _MODERN_CARD) for stage in stages]
     for name in wanted:
         if not any(name in known for known in names):
-            raise UsageError(f"this profile has no stage {name}")
+            has = ", ".join(dict.fromkeys(stage_name(stage, _MODERN_CARD) for stage in stages))
+            raise UsageError(f"the profile {profile.name} has no stage {name}; it has {has}")
     chosen = (stage for stage, known in zip(stages, names, strict=True) if known & {*wanted})
     return tuple(_insisted_on(stage, wanted) for stage in chosen)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import UsageError
 from . import values
+from .applications import refuse_namesakes
 from .documents import fields, file_or_mapping, items
 from .model import StageSpec
 from .stage_entries import stage_entry
@@ -50,4 +51,5 @@ def _profile(name: str, document: Any) -> Profile:
         raise UsageError("stages: list at least one")
     if len(stages) * repeat > MAX_STAGES:
         raise UsageError(f"it comes to {len(stages) * repeat} stages; the limit is {MAX_STAGES}")
+    refuse_namesakes(stages)
     return Profile(name, parsed.get("description", ""), stages * repeat)

@@ -103,7 +103,7 @@ def stage_word(value: Any) -> str:
     """A kind of stage, an application's code, or one stage's name."""
     if is_application_name(values.word(value)):
         return values.word(value)
-    known = (*STAGE_KINDS, "application", "program", *APPLICATIONS, *STAGE_NAMES)
+    known = (*STAGE_KINDS, "applications", "program", *APPLICATIONS, *STAGE_NAMES)
     word: str = values.choice(known)(value)
     return word
 

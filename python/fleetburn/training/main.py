@@ -5,7 +5,7 @@ import os
 import sys
 
 from .. import codec
-from .messages import Message, Unable
+from .messages import Imported, Message, Unable
 
 # Each module has a subclass of `base.Model` named `Training`.
 MODULES = {
@@ -30,6 +30,8 @@ def main() -> None:
         sys.exit(f"expected one of {', '.join(MODULES)}, then cuda or cpu; found {code} {device}")
     # cuBLAS repeats its results only with a fixed workspace, and reads this as it loads.
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    # With each CPU's own vector code, hosts would start from other weights, and could not vote.
+    os.environ["ATEN_CPU_CAPABILITY"] = "default"
     reason = _what_is_missing(device) or _train(code, device)
     if reason:
         _say(Unable(reason))
@@ -40,10 +42,11 @@ def _what_is_missing(device: str) -> str | None:
         import torch
     except (ImportError, OSError) as error:
         return f"{sys.executable} cannot import PyTorch: {_first_line(error)}"
+    if device == "cuda" and torch.version.cuda is None:
+        return f"PyTorch {torch.__version__} is a build without CUDA"
+    _say(Imported())
     if device == "cpu":
         return None
-    if torch.version.cuda is None:
-        return f"PyTorch {torch.__version__} is a build without CUDA"
     try:
         torch.cuda.init()
     except RuntimeError as error:

@@ -17,6 +17,13 @@ class Unable:
 
 
 @dataclass(frozen=True)
+class Imported:
+    """Up to here, which can take minutes on a cold disk, the GPU had no part."""
+
+    kind: Literal["imported"] = "imported"
+
+
+@dataclass(frozen=True)
 class Prepared:
     library: str  # the versions of PyTorch, CUDA and cuDNN
     settings: str  # sizes, batch, steps and precision
@@ -45,4 +52,4 @@ class Trained:
     kind: Literal["trained"] = "trained"
 
 
-Message = Unable | Prepared | Steps | Trained
+Message = Unable | Imported | Prepared | Steps | Trained

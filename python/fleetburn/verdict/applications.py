@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..plan.applications import is_application, is_application_name
+from ..plan.applications import is_application, is_application_name, starts_a_program
 from ..plan.model import ProgramSpec, StageSpec
 from ..record import GpuRecord, Record, StageResult
 from .finding import Finding
@@ -12,11 +12,16 @@ from .limits import Limits
 
 _IDLE = "the GPU was idle throughout, so the work ran on the CPU"
 _UNPROVED = "nothing shows that the GPU was used, since its utilisation was not read"
+_BARELY = "the GPU was idle nearly throughout, so the work may have run on the CPU"
+_LEAST_USE_PERCENT = 2
+_GIVE_EXPECT = "Give the program's entry an `expect` that matches a line which names the GPU."
 _ADVICE = {
+    _BARELY: _GIVE_EXPECT,
     _IDLE: "Use a build for GPUs, with the arguments that turn them on, and run again.",
-    _UNPROVED: "Give the program's entry an `expect` that matches a line which names the GPU.",
+    _UNPROVED: _GIVE_EXPECT,
 }
 _REMOVE_THE_CAUSE = "Remove the cause and run again."
+_SUSPECT_THE_GPU = "Other GPUs of this host ran it. Retest, and suspect this one if it repeats."
 
 
 def came_to_nothing(stage: StageResult) -> bool:
@@ -54,10 +59,14 @@ def _discounted(stage: StageResult, spec: StageSpec, simulated: bool) -> StageRe
 
 
 def _doubt(stage: StageResult, spec: StageSpec) -> str | None:
-    if stage.utilisation_percent:
-        return None if stage.utilisation_percent.maximum > 0 else _IDLE
-    # The others say for themselves where they ran.
-    return _UNPROVED if isinstance(spec, ProgramSpec) and not spec.expect else None
+    used = stage.utilisation_percent
+    if used and used.maximum == 0 and starts_a_program(spec):
+        return _IDLE
+    if not isinstance(spec, ProgramSpec) or spec.expect:  # it says for itself where it ran
+        return None
+    if used is None:
+        return _UNPROVED
+    return _BARELY if used.mean < _LEAST_USE_PERCENT else None
 
 
 def not_run(record: Record, _: Limits) -> Iterator[Finding]:
@@ -70,8 +79,14 @@ def not_run(record: Record, _: Limits) -> Iterator[Finding]:
     gpus: dict[tuple[str, str], list[int | None]] = defaultdict(list)
     for (reason, index), names in stages.items():
         gpus[reason, ", ".join(names)].append(index)
+    ran = (
+        {stage.workload.name for gpu in record.gpus for stage in gpu.stages if stage.rate}
+        if gpus
+        else ()
+    )
     for (reason, listed), indexes in gpus.items():
-        advice = _ADVICE.get(reason, _REMOVE_THE_CAUSE)
+        others_did = len(indexes) < len(record.gpus) and listed.partition(",")[0] in ran
+        advice = _SUSPECT_THE_GPU if others_did else _ADVICE.get(reason, _REMOVE_THE_CAUSE)
         for each in [None] if len(indexes) == len(record.gpus) else indexes:
             yield Finding("not_run", "incomplete", each, f"{listed}: {reason}", advice)
 

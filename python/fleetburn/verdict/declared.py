@@ -48,7 +48,11 @@ def _differences(gpu: GpuRecord, expected: Expected) -> Iterator[tuple[str, str,
 
 def _unread(gpu: GpuRecord, expected: Expected) -> list[str]:
     def link_is_unread(name: str) -> bool:
-        return gpu.under_load is not None and not link_states(gpu, name)
+        # Programs may load a GPU for long without our ever seeing it at work.
+        was_due = gpu.under_load is not None or any(
+            s.cpu_wait_percent is not None for s in gpu.stages
+        )
+        return was_due and not link_states(gpu, name)
 
     no_ecc = gpu.before.unread.get("ecc_mode") == "unsupported"
     gaps = {

@@ -8,16 +8,17 @@ import math
 import statistics
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Hashable, MutableSequence, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, MutableSequence, Sequence
+from dataclasses import dataclass, field, replace
 
+from ..plan.applications import is_application
 from ..record import GpuRecord, Record, StageResult, Workload
 from . import cpu_wait
 from .by_stage import subject
 from .digits import rate_text
 from .finding import RESET_AND_RETEST, Finding
 from .limits import COPY, Limits, leeway
-from .peer_rates import grouped_stages, is_sound
+from .peer_rates import card_of, grouped_stages, is_sound
 from .standards import ceiling, expected_figure
 
 _DECLARE = "Declare what it should reach, as expected_rates in the limits."
@@ -33,7 +34,7 @@ class Doubt:
     medians: tuple[float, ...] = (0, 0)  # of the host's other GPUs, by measure; 0 without any
     figure: tuple[str, float] | None = None
     no_work: Finding | None = None
-    under_ceiling: Finding | None = None  # unless a comparison finds it slow
+    warning: Finding | None = None  # unless a comparison finds it slow
     not_compared: Finding | None = None  # unless the fleet has a peer
 
 
@@ -53,6 +54,8 @@ class HostSpeeds:
     groups: list[tuple[Hashable, int]] = field(default_factory=list)  # and their leeway
     doubts: dict[int, Doubt] = field(default_factory=dict)  # by entry
     waits: dict[int, float] = field(default_factory=dict)  # of those that were starved of CPU
+    # Each one's card, name and settings.
+    applications: list[tuple[Hashable, str, str]] = field(default_factory=list)
 
     def largest_group(self) -> int:
         return max(Counter(self.places).values(), default=0)
@@ -91,11 +94,41 @@ def host_speeds(record: Record, limits: Limits) -> HostSpeeds:
                 neighbours.add(ends, means[-1], worsts[-1])
             ran.append((gpu, stage, ends, its_leeway, neighbours))
     speeds.groups.extend(places)
+    speeds.applications.extend(_applications(record))
+    # A starved rate is too low, if anything. So it may raise a standard, but not lower one.
+    floors = {entry: ran[entry][-1].medians(ran[entry][2])[0] for entry in speeds.waits}
+    for entry, floor in floors.items():
+        gpu, stage, ends, _, neighbours = ran[entry]
+        if is_sound(gpu, stage) and means[entry] >= floor:
+            neighbours.add(ends, means[entry], worsts[entry])
     examiner = _Examiner(limits)
     for entry, (each, mean, worst) in enumerate(zip(ran, means, worsts, strict=True)):
-        if doubt := examiner.doubt(*each, mean, worst):
+        doubt = examiner.doubt(*each, mean, worst)
+        if floors.get(entry) == 0 and not expected_figure(*each[:2], limits):
+            warning = _all_starved(*each[:2], speeds.waits[entry])
+            doubt = replace(doubt or Doubt(), warning=warning)
+        if doubt:
             speeds.doubts[entry] = doubt
     return speeds
+
+
+def _applications(record: Record) -> Iterable[tuple[Hashable, str, str]]:
+    places = [place for place, spec in enumerate(record.stages) if is_application(spec)]
+    return dict.fromkeys(
+        (card_of(record, gpu), stage.workload.name, stage.workload.settings)
+        for gpu in record.gpus
+        for place in places
+        for stage in gpu.stages[place : place + 1]
+        if stage.rate
+    )
+
+
+def _all_starved(gpu: GpuRecord, stage: StageResult, wait: float) -> Finding:
+    message = (
+        f"{subject(gpu, stage)} {cpu_wait.waited(wait)}, "
+        "and has no peer in this host that did not, so a slow GPU may not show"
+    )
+    return Finding("busy", "warn", gpu.identity.index, message, cpu_wait.ADVICE)
 
 
 class _Neighbours:
@@ -107,6 +140,7 @@ class _Neighbours:
         self.top_mean = self.top_worst = 0.0
 
     def add(self, ends: tuple[int, ...], mean: float, worst: float) -> None:
+        self._medians.clear()
         if mean > 0:
             self._rates[0].append((mean, ends))
             if mean > self.top_mean:
@@ -177,19 +211,8 @@ class _Examiner:
                 f"under {most.percent:g}% warns"
             )
             finding = Finding("slow", "warn", ends[0], message, _DECLARE, rate, round(floor, 4))
-            return Doubt(medians or (0, 0), under_ceiling=finding)
+            return Doubt(medians or (0, 0), warning=finding)
         if (most and its_leeway == COPY) or neighbours.has_peer(ends, mean, worst):
             return Doubt(medians) if medians else None
-        return Doubt(not_compared=self._alone(gpu, stage))
-
-    def _alone(self, gpu: GpuRecord, stage: StageResult) -> Finding:
-        """Where all GPUs were starved, none sets a standard, and a slow one would not show."""
-        index, wait = gpu.identity.index, stage.cpu_wait_percent
-        if wait and cpu_wait.starved(wait, self._limits):
-            message = (
-                f"{subject(gpu, stage)} {cpu_wait.waited(wait)}, "
-                "and has no peer that did not, so its rate is not judged"
-            )
-            return Finding("busy", "warn", index, message, cpu_wait.ADVICE)
         message = f"{subject(gpu, stage)} has no peer and no known figure to be compared with"
-        return Finding("not_compared", "info", index, message, _DECLARE)
+        return Doubt(not_compared=Finding("not_compared", "info", ends[0], message, _DECLARE))

@@ -20,6 +20,7 @@ from . import (
     silence,
     speed,
     thermal,
+    unlike_settings,
     vote,
 )
 from .baseline.regressions import settle
@@ -155,7 +156,9 @@ def _own_findings(record: Record, limits: Limits) -> Iterable[Finding]:
 
 def _fleet_findings(fleet: Sequence[Examined], limits: Limits) -> Iterable[HostFinding]:
     yield from vote.outvoted({each.host: each.votes for each in fleet})
-    yield from speed.slow({each.host: each.speeds for each in fleet}, limits)
+    speeds = {each.host: each.speeds for each in fleet}
+    yield from speed.slow(speeds, limits)
+    yield from unlike_settings.lone_hosts(speeds)
     for rule in _FLEET_RULES:
         yield from rule([each.outline for each in fleet], limits)
 

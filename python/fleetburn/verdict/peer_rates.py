@@ -10,13 +10,17 @@ def is_sound(gpu: GpuRecord, stage: StageResult) -> bool:
     return stage.finished and not stage.wrong and not gpu.visits
 
 
+def card_of(record: Record, gpu: GpuRecord) -> Hashable:
+    return record.simulated, gpu.identity.name, gpu.identity.pci_id, gpu.before.power_limit_w
+
+
 def grouped_stages(
     record: Record, gpu: GpuRecord
 ) -> Iterator[tuple[StageResult, tuple[int, ...], Hashable, Hashable]]:
     """Each with its ends, and what it shares with its peers: on its host, and in the fleet."""
     identity, facts = gpu.identity, record.facts
     index, server = identity.index, facts and facts.server_model
-    card = (record.simulated, identity.name, identity.pci_id, gpu.before.power_limit_w)
+    card = card_of(record, gpu)
     slots = {other.identity.index: _slot(other) for other in record.gpus}
     occurrences: dict[Hashable, int] = {}
     for stage in gpu.stages:

@@ -68,8 +68,8 @@ def _judge(
             percent = limits.fail_under_known
             comparisons.append(_Comparison(rate, sustained, *doubt.figure, percent, percent))
     if not comparisons:
-        return doubt.under_ceiling or doubt.not_compared
-    return _slowest(host, entry, comparisons) or doubt.under_ceiling
+        return doubt.warning or doubt.not_compared
+    return _slowest(host, entry, comparisons) or doubt.warning
 
 
 def _slowest(host: HostSpeeds, entry: int, comparisons: list[_Comparison]) -> Finding | None:

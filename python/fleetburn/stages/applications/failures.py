@@ -12,20 +12,16 @@ from .process import Process, TimedOutError
 from .seat import Seat
 
 _LONGEST_CAUSE = 300
-# CUDA's errors for a kernel that went wrong: in its runtime's words, and by its driver's numbers.
-_GPU_FAULT = re.compile(
-    r"illegal (memory access|instruction)|misaligned address|unspecified launch failure"
-    r"|uncorrectable (ECC|NVLink)|launch timed out|hardware stack error|invalid program counter"
-    r"|_STATUS_EXECUTION_FAILED|Cuda driver error (214|220|700|702|71[4-9])\b",
-    re.IGNORECASE,
-)
+# Somebody ended it: the kernel does when memory runs out. A shell adds 128 to a child's signal.
+_ENDED_BY_OTHERS = {status for number in (1, 2, 9, 15) for status in (-number, 128 + number)}
 _NO_ROOM = re.compile(
     r"out of (memory|disk space)|insufficient memory|no space left|bad_alloc|disk quota",
     re.IGNORECASE,
 )
-# GROMACS frames its error. Others end with a line that has the word.
+# GROMACS frames its error, unless its system blew up. Others' lines have the word.
 _CAUSES = (
     re.compile(r"\n\n((?:.+\n)+)\nFor more information and tips for troubleshooting"),
+    re.compile(r"^(.*(?:can not be settled|LINCS WARNING).*)$", re.MULTILINE),
     re.compile(r"^(.*error\b.*)$", re.IGNORECASE | re.MULTILINE),
     re.compile(r"^(.*\w.*)$", re.MULTILINE),
 )
@@ -33,12 +29,10 @@ _CAUSES = (
 
 def failure(process: Process, was_working: bool) -> Exception:
     """For one that has ended badly. `was_working`: this input had already run on this GPU."""
-    output = "\n".join(process.last_lines)
-    if any(map(_GPU_FAULT.search, process.last_lines)):
-        fault = next(line for line in process.last_lines if _GPU_FAULT.search(line))
-        return HardwareError("crash", f"{_ending(process)}: {shortened(fault)}")
-    # The kernel kills a process when the host is out of memory.
-    if was_working and process.status != -9 and not _NO_ROOM.search(output):
+    if process.gpu_fault:
+        return HardwareError("crash", f"{_ending(process)}: {shortened(process.gpu_fault)}")
+    no_room = any(map(_NO_ROOM.search, process.last_lines))
+    if was_working and process.status not in _ENDED_BY_OTHERS and not no_room:
         return HardwareError("crash", _with_cause(process))
     return CannotRunError(_with_cause(process))
 
@@ -93,6 +87,8 @@ def shortened(text: str) -> str:
 
 def _ending(process: Process) -> str:
     status = process.status or 0
+    if not status and process.gpu_fault:
+        return f"{process.name} printed"
     if status < 0:
         return f"{process.name} died ({signal.strsignal(-status)})"
     return f"{process.name} ended with exit status {status}"

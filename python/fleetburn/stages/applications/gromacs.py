@@ -27,7 +27,7 @@ _DRIFT_A_PS, _WOBBLE = 0.0005, 0.02  # in kJ/mol an atom; docs/performance.md ha
 _LONGEST_RUN_S, _SHORTEST_RUN_S, _SIMULATED_RUN_S = 60.0, 2.0, 0.2
 _STEADY_ATOMS = 200_000  # the GPU sets the rate of a larger box
 _ONLY_CPU = ("-nb", "cpu", "-pme", "cpu", "-nsteps", "0", "-noconfout", "-deffnm", "cpu")
-# Only the supervisor ends the load. Without these, GROMACS would take a signal to all as its own.
+# Without these, GROMACS answers a signal to all processes with an exit status like a crash's.
 _DEAF = {"GMX_NO_TERM": "1", "GMX_NO_INT": "1"}
 
 
@@ -62,7 +62,9 @@ class GromacsStage(ProgramStage):
     def command(self, seconds: float) -> list[str]:
         """It stops at 99% of its time, and its rate is of the second half."""
         where = "gpu" if self.seat.real else "cpu"
-        limits = ["-nsteps", "-1", "-maxh", f"{seconds / 3600 / 0.98:.8f}", "-resethway"]
+        limits = ["-nsteps", "-1", "-maxh", f"{seconds / 3600 / 0.98:.8f}"]
+        if self._start.first.step == 0:  # from any other, it would print a negative rate
+            limits.append("-resethway")
         return self._mdrun(self.seat.threads, "-nb", where, "-pme", where, *limits, "-v")
 
     def run_once(self, seconds: float, folder: Path) -> Run:
@@ -79,6 +81,11 @@ class GromacsStage(ProgramStage):
         fault = self._against(log.first, self._start, all_threads(self.seat)) or self._drift(log)
         yield self.result(fault or (yield from self._check_end(log, folder)), rate)
 
+    @property
+    def _is_stable(self) -> bool:
+        """An operator's system may blow up by itself."""
+        return self._generated or self.checked > 0
+
     def _simulate(self, seconds: float, folder: Path) -> Run:
         stepping = False
         with Process.on_gpu(self.seat, _NAME, self.command(seconds), folder, _DEAF) as process:
@@ -90,13 +97,16 @@ class GromacsStage(ProgramStage):
                 elif event.startswith("step "):  # every 100, which take long in a large system
                     process.silence_s = self.seat.hang_timeout_s * max(1, self._start.atoms / 5e5)
         if process.status:
-            raise failure(process, stepping)
+            raise failure(process, stepping and self._is_stable)
         if not stepping:
             raise CannotRunError("GROMACS never said that it had started")
 
     def _check_end(self, log: Log, folder: Path) -> Generator[Work, None, str | None]:
         if not all(map(math.isfinite, log.last.terms.values())):
-            return f"at step {log.last.step}, its energies are not finite"
+            fault = f"at step {log.last.step}, its energies are not finite"
+            if self._is_stable:
+                return fault
+            raise CannotRunError(f"{fault}; the system may be unstable")
         command = self._mdrun(self.seat.threads, *_ONLY_CPU, "-cpi", "state.cpt", "-noappend")
         yield from run_on_cpu(self.seat, _NAME, command, folder, self.seat.threads, own_cpus=True)
         return self._against(log.last, read_log(folder / "cpu.part0002.log"), self.seat.threads)

@@ -5,6 +5,7 @@ import os
 import re
 import select
 import subprocess
+import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,18 +13,26 @@ from pathlib import Path
 
 from ...cpus import on_cpus
 from ...engines import CannotRunError
+from ...python_command import python_command
 from ..base import Work
 from .cpu_wait import CpuWait
 from .seat import Seat
 
 _TICK_S = 0.25
-_LONGEST_LINE_BYTES = 4096
-_LAST_LINES = 60
+_LONGEST_LINE_BYTES = 2**20  # a longer one counts as several
+_LAST_LINES, _KEPT_OF_A_LINE = 60, 4096
 _EXIT_WAIT_S = 3.0  # one that is stuck in the driver cannot be killed
 _CPU_SILENCE_S = 900.0
 _MOST_CPU_THREADS = 16
-# Its input ends when the worker closes it or dies, however that happens.
-_GUARD = 'read _; kill -s KILL -- "-$0"'
+# CUDA's errors for a kernel that went wrong: in its runtime's words, and by its driver's numbers.
+_GPU_FAULT = re.compile(
+    r"illegal memory access|illegal instruction was encountered|unspecified launch failure"
+    r"|cuda.{0,80}misaligned address|uncorrectable (ECC error encountered|NVLink error detected)"
+    r"|launch timed out and|hardware stack error|invalid program counter"
+    r"|CUDA_ERROR_(ILLEGAL_(ADDRESS|INSTRUCTION)|LAUNCH_FAILED|ECC_UNCORRECTABLE)"
+    r"|_STATUS_EXECUTION_FAILED|Cuda driver error (214|220|700|702|71[4-9])\b",
+    re.IGNORECASE,
+)
 
 
 class TimedOutError(Exception):
@@ -43,7 +52,8 @@ class Process:
         self.name = name
         self.last_lines: deque[str] = deque(maxlen=_LAST_LINES)
         self.silence_s = _CPU_SILENCE_S  # that it is allowed; it may be changed at any time
-        self._unended = b""
+        self.gpu_fault: str | None = None  # the first line that tells of one
+        self._unended = bytearray()
         try:
             with on_cpus({*cpus}):
                 self._process = subprocess.Popen(
@@ -59,7 +69,7 @@ class Process:
         except OSError as error:
             raise CannotRunError(f"{command[0]} does not start: {error.strerror}") from None
         self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, str(self._process.pid)],
+            [*python_command(sys.executable, "stages.applications.guard"), str(self._process.pid)],
             stdin=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
@@ -136,11 +146,16 @@ class Process:
         yield Work(time.monotonic() - ticked)
 
     def _lines(self, data: bytes) -> Iterator[str]:
-        *whole, unended = re.split(rb"\r\n?|\n", self._unended + data)
-        self._unended = unended[:_LONGEST_LINE_BYTES]
-        for line in whole:
-            self.last_lines.append(line[:_LONGEST_LINE_BYTES].decode(errors="replace"))
-            yield self.last_lines[-1]
+        pieces = re.split(rb"\r\n?|\n", data)
+        for number, piece in enumerate(pieces, 1):
+            self._unended += piece
+            if number < len(pieces) or len(self._unended) > _LONGEST_LINE_BYTES:
+                line = self._unended.decode(errors="replace")
+                self._unended.clear()
+                self.last_lines.append(line[:_KEPT_OF_A_LINE])
+                if not self.gpu_fault and (fault := _GPU_FAULT.search(line)):
+                    self.gpu_fault = line[max(0, fault.start() - 100) :]
+                yield line
 
 
 def all_threads(seat: Seat) -> int:

@@ -34,14 +34,14 @@ class OwnProgramStage(ProgramStage):
     def run_once(self, seconds: float, folder: Path) -> Run:
         spec, ran_s = self._spec, 0.0
         rate, expected, faulted = None, spec.expect is None, False
-        told = {"FLEETBURN_SECONDS": str(max(1, round(seconds)))}
+        told = {"FLEETBURN_SECONDS": str(max(1, round(min(seconds, spec.timeout_s / 2))))}
         with Process.on_gpu(self.seat, self._name, self._command, folder, told) as process:
             process.silence_s = float("inf")
             for event in process.follow():
                 if isinstance(event, Work):
                     ran_s += event.seconds
                     if ran_s > spec.timeout_s:
-                        raise self._overdue()
+                        raise failure(process, True) if process.gpu_fault else self._overdue()
                     yield event
                     continue
                 line = _COLOURS.sub("", event)
@@ -53,7 +53,7 @@ class OwnProgramStage(ProgramStage):
                     yield self.result(f"{self._name} printed: {shortened(line)}")
         if faulted:
             return
-        if process.status:
+        if process.status or process.gpu_fault:
             raise failure(process, was_working=self.checked > 0)
         if not expected:
             raise CannotRunError(f"{self._name} printed no line that matches `expect`")

@@ -16,7 +16,7 @@ from ...plan.model import ApplicationSpec, Programs, ProgramSpec
 from ...record import Identity, Workload
 
 _MOST_THREADS = 8  # more gain little, and hosts with more cores than that can be compared
-_START_S = 180.0  # every GPU's program may be reading its libraries from one cold disk
+_START_S = 300.0  # every GPU's program may be reading its libraries from one cold disk
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from ...errors import FormatError
 from ...plan.model import ApplicationSpec
 from ...python_command import python_command
 from ...record import Ballot
-from ...training.messages import Message, Prepared, Steps, Trained, Unable
+from ...training.messages import Imported, Message, Prepared, Steps, Trained, Unable
 from ..base import Work
 from .failures import failure
-from .process import Process
+from .process import Process, TimedOutError
 from .runs import ProgramStage, Run
 from .seat import Seat, find_program, how_to_get
 
@@ -69,17 +69,23 @@ class TrainingStage(ProgramStage):
 
     def _follow(self, process: Process) -> Iterator[Message | Work]:
         """It never just ends: the program waits for more, until we end it."""
-        prepared = False
-        for event in process.follow():
-            message = _message(event) if isinstance(event, str) else event
-            if isinstance(message, Unable):
-                process.close()
-                raise CannotRunError(f"{message.reason}; {how_to_get('pytorch')}")
-            prepared = prepared or isinstance(message, Prepared)
-            if message:
-                yield message
-        process.close()
-        raise failure(process, was_working=prepared)
+        seen: set[type] = set()
+        try:
+            for event in process.follow():
+                message = _message(event) if isinstance(event, str) else event
+                if isinstance(message, Unable):
+                    advice = f"; {how_to_get('pytorch')}" * (Imported not in seen)
+                    raise CannotRunError(message.reason + advice)
+                if message:
+                    seen.add(type(message))
+                    yield message
+        except TimedOutError as error:
+            if Imported in seen:
+                raise
+            raise CannotRunError(f"{error}, while it was being imported") from None
+        finally:
+            process.close()
+        raise failure(process, was_working=Prepared in seen)
 
     def _judge(self, trained: Trained) -> Work:
         bits = np.frombuffer(bytearray.fromhex(trained.digest), np.uint8)
