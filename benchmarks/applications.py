@@ -32,6 +32,8 @@ def main() -> None:
             subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
         (path,) = run.glob("records/*.json")
         record, (host,) = read_record(path), api.report(run).hosts.values()
+        if record.started_at is None:
+            sys.exit(f"{run} did not start: {host.findings[0].message}")
         print(f"{run}: {host.verdict} in {record.ended_at - record.started_at:.0f} s")
         for finding in host.findings:
             print(f"  {finding.severity} {finding.code}: {finding.message}")

@@ -13,11 +13,13 @@ from fleetburn.verdict.judge import judge
 from fleetburn.verdict.limits import Limits, limit_changes
 from fleetburn.verdict.so_far import failures_so_far
 from support.application_records import DCG, GMS, GST, OWN, host, ran, refused
+from support.commands import DATA
 from support.records import findings, saved_run
 
 NOT_RUN, BUSY, SLOW = ("not_run", "incomplete"), ("busy", "incomplete"), ("slow", "fail")
 REGRESSED, WRONG_RESULT = ("regression", "fail"), ("wrong_result", "fail")
 WRONG = {"wrong": 1, "mismatches": (Mismatch(3, "", 1, 0, (), (), detail="the loss is NaN"),)}
+LMR = replace(DCG, code="lmr")
 
 
 def serious(judged):
@@ -129,6 +131,35 @@ def test_a_noisy_rate_has_wider_limits(rate, limits, expected):
 
 
 @pytest.mark.parametrize(
+    ("rate", "limits", "expected"),
+    [
+        (70, {}, set()),
+        (60, {}, {("slow", "warn")}),
+        (45, {}, {SLOW}),
+        (70, {"cpu_paced_slow_percent": "25 %"}, {SLOW}),
+    ],
+)
+def test_a_rate_that_the_cpu_sets_has_the_widest(rate, limits, expected):
+    peers = [[ran(LMR, noisy=True)]] * 3
+    assert codes(judged([ran(LMR, rate, noisy=True)], *peers, **limits)) == expected
+
+
+def test_three_healthy_runs_on_an_h100_neither_regress_nor_lag_against_each_other():
+    """benchmarks/applications.py made them. Identities and paths are replaced, and GROMACS's
+    stages marked `noisy`."""
+    runs = sorted((DATA / "application-runs").iterdir())
+    for run, baseline in itertools.permutations(runs, 2):
+        found = api.report(run, baseline=baseline).hosts["h100"]
+        assert codes(found) <= {("not_compared", "warn")}  # of a baseline that is the later run
+        assert found.baseline.digests == 5
+    records = [parse_record((run / "records/h100.json").read_bytes()) for run in runs]
+    fleet = judge([replace(each, host=f"h{n}") for n, each in enumerate(records)], Limits())
+    assert [{f.code for f in each.findings} & {"slow"} for each in fleet.hosts.values()] == [
+        set()
+    ] * 3
+
+
+@pytest.mark.parametrize(
     ("rate", "wait", "limits", "expected"),
     [
         (87, 5, {}, {SLOW}),
@@ -237,6 +268,9 @@ def test_a_misnamed_figure_does_not_go_unnoticed():
         (ran(GMS, noisy=True), ran(GMS, 86, noisy=True), set()),
         (ran(GMS, noisy=True), ran(GMS, 84, noisy=True), {REGRESSED}),
         (ran(GMS), ran(GMS, 86, noisy=True), set()),
+        (ran(LMR, noisy=True), ran(LMR, 55, noisy=True), set()),
+        (ran(LMR, noisy=True), ran(LMR, 45, noisy=True), {REGRESSED}),
+        (ran(LMR), ran(LMR, 95), {REGRESSED}),
         (ran(GMS, cpu_wait_percent=20), ran(GMS, cpu_wait_percent=1), {("not_compared", "warn")}),
         (refused(GMS, "missing"), ran(GMS), {("no_baseline", "incomplete")}),
         (ran(GMS, 1, used=0), ran(GMS), {("no_baseline", "incomplete")}),

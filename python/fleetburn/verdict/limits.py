@@ -11,12 +11,15 @@ from ..plan.documents import MAX_ITEMS, fields, file_or_mapping
 from ..plan.stage_entries import RATE_NAMES
 from ..record import Family, Workload
 
-STEADY, COPY, NOISY = range(3)  # how much a rate varies on healthy GPUs, and why
+STEADY, COPY, NOISY, CPU_PACED = range(4)  # how much a rate varies on healthy GPUs, and why
+_CPU_PACED = ("LMR", "LMC")  # LAMMPS leaves the GPU idle for most of a step
 
 
 def leeway(workload: Workload) -> int:
     """The place of its limits in `Limits.by_leeway`."""
-    return COPY if workload.is_copy else NOISY if workload.noisy else STEADY
+    if workload.noisy:
+        return CPU_PACED if workload.name in _CPU_PACED else NOISY
+    return COPY if workload.is_copy else STEADY
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,9 @@ class Limits:
     regression_tail_percent: float = 100
     regression_overlap_percent: float = 20
     regression_noisy_percent: float = 15
+    regression_cpu_paced_percent: float = 50
     noisy_slow_percent: float | None = None  # None: follows slow_percent
+    cpu_paced_slow_percent: float | None = None  # likewise
     cpu_wait_percent: float = 5
 
     @property
@@ -67,10 +72,15 @@ class Limits:
 
     def by_leeway(self) -> tuple["Limits", ...]:
         """Copies depend on the host's memory, and noisy rates on its CPUs, so they vary more."""
-        return self, self._wider(self.link_slow_percent), self._wider(self.noisy_slow_percent)
+        return (
+            self,
+            self._wider(self.link_slow_percent, 10),
+            self._wider(self.noisy_slow_percent, 10),
+            self._wider(self.cpu_paced_slow_percent, 40),
+        )
 
-    def _wider(self, given: float | None) -> "Limits":
-        percent = given or min(self.slow_percent + 10, 100)
+    def _wider(self, given: float | None, points: float) -> "Limits":
+        percent = given or min(self.slow_percent + points, 100)
         return replace(self, slow_percent=percent, slow_warn_percent=None, known_rate_percent=None)
 
 
@@ -105,6 +115,7 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "free_memory_percent": values.number(0, 100, "%"),
     "link_slow_percent": values.optional(values.percent),
     "noisy_slow_percent": values.optional(values.percent),
+    "cpu_paced_slow_percent": values.optional(values.percent),
     "cpu_wait_percent": values.number(0, 100, "%"),
     "link_use_percent": values.number(0, 100, "%"),
     "nvlink_errors_per_minute": values.number(0, 1e12),
@@ -112,7 +123,7 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
     "retired_pages": values.integer(1, 10**6),
     **{
         f"regression_{family}_percent": values.number(0.1, 10_000, "%")
-        for family in ("rate", "noisy", "pageable", *get_args(Family))
+        for family in ("rate", "noisy", "cpu_paced", "pageable", *get_args(Family))
     },
 }
 

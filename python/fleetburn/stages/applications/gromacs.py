@@ -25,7 +25,6 @@ from .seat import Seat, digest_of, find_program, how_to_get
 _NAME = "GROMACS"
 _DRIFT_A_PS, _WOBBLE = 0.0005, 0.02  # in kJ/mol an atom; docs/performance.md has the noise
 _LONGEST_RUN_S, _SHORTEST_RUN_S, _SIMULATED_RUN_S = 60.0, 2.0, 0.2
-_STEADY_ATOMS = 200_000  # the GPU sets the rate of a larger box
 _ONLY_CPU = ("-nb", "cpu", "-pme", "cpu", "-nsteps", "0", "-noconfout", "-deffnm", "cpu")
 # Without these, GROMACS answers a signal to all processes with an exit status like a crash's.
 _DEAF = {"GMX_NO_TERM": "1", "GMX_NO_INT": "1"}
@@ -56,8 +55,7 @@ class GromacsStage(ProgramStage):
         require_finite(_NAME, self._start.first.potentials)
         atoms = self._start.atoms
         settings = f"{atoms} atoms of {what}, {library}, {seat.cpu_settings}"
-        noisy = (spec.scale or 0) < _STEADY_ATOMS
-        self.workload = seat.workload(spec, settings, "ns/day", library, noisy)
+        self.workload = seat.workload(spec, settings, "ns/day", library, noisy=True)
 
     def command(self, seconds: float) -> list[str]:
         """It stops at 99% of its time, and its rate is of the second half."""

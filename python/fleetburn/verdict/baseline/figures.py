@@ -23,7 +23,7 @@ _QUIET_BASELINE = "Take a new baseline, with no other work on the host's CPUs."
 _SAME_POWER = "Restore the power limit and run again."
 _SAME_CPUS = "Run again with the CPUs that the baseline had, or take a new baseline."
 _NAMED = 6
-_OF_LOADS = ("rate", "noisy")
+_OF_LOADS = ("rate", "noisy", "cpu_paced")
 
 
 class Entry(NamedTuple):

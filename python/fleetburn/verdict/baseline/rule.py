@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from ...record import Family, Measure
 from ..limits import Limits
 
-Kind = Family | Literal["rate", "noisy", "pageable"]  # the rates of links are of the family "copy"
+# The rates of links are of the family "copy".
+Kind = Family | Literal["rate", "noisy", "cpu_paced", "pageable"]
 
 _ERRORS = 3  # the noise of a difference, in standard errors or in spreads
 _MEDIAN_ERROR = math.sqrt(math.pi / 2)  # a median's standard error, over a mean's

@@ -15,7 +15,7 @@ from .rule import Figure
 
 Name = tuple[str | None, int | None]  # of a probe's figure, with its size; None: the stage's rate
 NOT_RUN = "did no work on the GPU"
-_BY_LEEWAY: tuple[rule.Kind, ...] = ("rate", "copy", "noisy")
+_BY_LEEWAY: tuple[rule.Kind, ...] = ("rate", "copy", "noisy", "cpu_paced")
 
 
 class Key(NamedTuple):
