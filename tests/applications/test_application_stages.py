@@ -63,6 +63,8 @@ def test_the_whole_profile_passes_with_checked_work_and_a_rate_in_every_stage(bu
     ballots = [[stage.ballots for stage in gpu.stages if stage.ballots] for gpu in (first, second)]
     assert ballots[0] == ballots[1]
     assert len(ballots[0]) == 5
+    noisy = {stage.workload.name[:3] for stage in first.stages if stage.workload.noisy}
+    assert noisy == {"GMS", "LMR", "LMC"}
 
 
 def test_wrong_and_slow_gpus_fail_in_each_kind_of_application(burn, tmp_path):
