@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,13 @@ def test_a_sites_build_is_used_and_the_rest_is_shared(site):
         "lammps_inputs": programs_of(site, "a")["lammps_inputs"],
         "pytorch": None,
     }
+
+
+def test_a_training_names_the_cublas_that_its_pytorch_loads(site):
+    program = "from fleetburn.training.devices import cublas_version; print(cublas_version())"
+    command = [programs_of(site, "a")["pytorch"], "-B", "-c", program]
+    version = subprocess.check_output(command, cwd=ROOT / "python", text=True).strip()
+    assert f"nvidia-cublas-cu12=={version}." in (ROOT / "requirements/pytorch12.txt").read_text()
 
 
 def test_what_was_installed_is_private(site):

@@ -5,10 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from support.burns import the_record
 from support.commands import fleetburn, serious, write_yaml
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
@@ -69,6 +71,14 @@ def test_an_operators_inputs_pass_and_only_a_planted_fault_fails(tmp_path):
     assert serious(host) == {("wrong_result", "fail", 0)}
     assert host["gpus"][0]["wrong"] == 1
     assert {rate["stage"] for rate in host["rates"]} >= {f"GMS-{name}" for name in SYSTEMS}
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
+def test_a_training_votes_under_the_versions_that_decide_its_bits(tmp_path):
+    assert serious(burn(tmp_path, [{"kind": "SPT", "duration": 2}])) == set()
+    (stage,) = the_record(tmp_path).gpus[0].stages
+    assert re.search(r"PyTorch .+, cuBLAS \d+\.\d+\.\d+, cuDNN \d+", stage.workload.library)
+    assert len(stage.ballots) == 1
 
 
 def test_a_program_passes_only_if_it_uses_the_gpu(tmp_path):

@@ -1,5 +1,6 @@
 """How a step is repeated and timed on a GPU, and on the CPU of a simulated host."""
 
+import ctypes
 import time
 from collections.abc import Callable
 
@@ -11,10 +12,23 @@ Step = Callable[[], Tensor]
 _WARM_UP_STEPS = 2
 
 
+def cublas_version() -> str:
+    """One build of PyTorch loads whichever a host has, and each may round differently."""
+    try:
+        ask = ctypes.CDLL(torch._C.__file__).cublasGetProperty  # in a library that it links
+    except AttributeError:
+        return "built in"
+    parts = [ctypes.c_int() for _ in ("major", "minor", "patch")]
+    for number, part in enumerate(parts):
+        ask(number, ctypes.byref(part))
+    return ".".join(str(part.value) for part in parts)
+
+
 class Gpu:
     def __init__(self) -> None:
         self.has_bf16 = torch.cuda.get_device_capability() >= (8, 0)
-        self.libraries = f"CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
+        cudnn = torch.backends.cudnn.version()
+        self.libraries = f"CUDA {torch.version.cuda}, cuBLAS {cublas_version()}, cuDNN {cudnn}"
 
     def capture(self, step: Step) -> Step:
         """The step as one launch, so that Python's speed does not matter."""

@@ -25,7 +25,7 @@ class Imported:
 
 @dataclass(frozen=True)
 class Prepared:
-    library: str  # the versions of PyTorch, CUDA and cuDNN
+    library: str  # the versions of PyTorch, CUDA, cuBLAS and cuDNN
     settings: str  # sizes, batch, steps and precision
     start: str  # a digest of the initial weights and the data
     repeatable: bool  # whether every episode must give the same bits
