@@ -9,6 +9,7 @@ import fcntl
 import hashlib
 import zipfile
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,9 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...python.fleetburn.errors import FleetburnError, UsageError
 from ...python.fleetburn.plan.model import Plan
+from ..module_utils.prerequisite import Prerequisite
 from ..plugin_utils import payload
-from ..plugin_utils.applications import wanted_for
+from ..plugin_utils.applications import prerequisites, wanted_for
 from ..plugin_utils.base import HostAction, NoAnswer, Result, deadline
 from ..plugin_utils.runtime_answer import Request, programs_of, request_of, result_of
 from ..plugin_utils.wheels import Packages, choose_wheels
@@ -55,7 +57,13 @@ class ActionModule(HostAction):
         if wanted.pytorch:
             pytorch = payload.pytorch_requirements(runtime.cuda)
             programs["pytorch"] = self._python_with("PyTorch", pytorch, runtime.cuda)
+        if self._task.check_mode:  # a burn goes on without them, and reports each stage
+            self._look_for(prerequisites(plan, runtime))
         return result | {"programs": programs} if programs else result
+
+    def _look_for(self, sought: list[Prerequisite]) -> None:
+        if sought:
+            self._call("prerequisites", {"sought": list(map(asdict, sought))})
 
     def _programs(self, wanted: dict[str, str], library: str, cuda: int | None) -> dict[str, str]:
         options = {

@@ -14,7 +14,7 @@ author: The fleetburn maintainers
 version_added: 0.1.0
 attributes:
   check_mode:
-    description: Checks the driver, Python and the wheels, and installs nothing.
+    description: Checks the driver, Python, the wheels and the applications, and installs nothing.
     support: full
 options:
   state_dir:

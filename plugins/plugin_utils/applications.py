@@ -1,9 +1,11 @@
-"""What the role installs for a host's application stages."""
+"""What the role installs for a host's application stages, and what the host must have itself."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ...python.fleetburn.plan.applications import needs
-from ...python.fleetburn.plan.model import Plan
+from ...python.fleetburn.plan.applications import APPLICATIONS, application_name, how_to_get, needs
+from ...python.fleetburn.plan.model import ApplicationSpec, Plan, ProgramSpec
+from ..module_utils.prerequisite import Prerequisite
 from . import payload
 from .runtime_settings import RuntimeSettings
 
@@ -27,3 +29,35 @@ def wanted_for(plan: Plan, runtime: RuntimeSettings) -> Wanted:
     if "lammps" in needed and not named.lammps:
         programs["lammps"] = payload.conda("lammps-cpu" if plan.simulation else "lammps-toolchain")
     return Wanted("scipy" in needed, "pytorch" in needed and not named.pytorch, programs)
+
+
+def prerequisites(plan: Plan, runtime: RuntimeSettings) -> list[Prerequisite]:
+    return list(dict.fromkeys([*_not_installed(plan, runtime), *_named_in_stages(plan)]))
+
+
+def _not_installed(plan: Plan, runtime: RuntimeSettings) -> Iterator[Prerequisite]:
+    needed, wanted, named = needs(plan.stages), wanted_for(plan, runtime), plan.programs
+    if "gromacs" in needed and "gromacs" not in wanted.programs:
+        yield Prerequisite("GROMACS", named.gromacs or "gmx", how_to_get("gromacs"), program=True)
+    if "lammps" in needed and "lammps" not in wanted.programs:
+        yield Prerequisite("LAMMPS", named.lammps or "lmp", how_to_get("lammps"), program=True)
+    if "lammps" in needed and "lammps_inputs" not in wanted.programs:
+        codes = [stage.code for stage in plan.stages if isinstance(stage, ApplicationSpec)]
+        for name in (name for code in codes for name in APPLICATIONS[code].inputs):
+            path = named.lammps_inputs and f"{named.lammps_inputs}/{name}"
+            yield Prerequisite("LAMMPS's source", path, how_to_get("lammps_inputs"))
+    if "pytorch" in needed and not wanted.pytorch:
+        python = named.pytorch or runtime.python
+        yield Prerequisite("PyTorch", python, how_to_get("pytorch"), program=True, package="torch")
+    if "scipy" in needed and (runtime.python or not wanted.scipy):
+        advice = "install it there" if runtime.python else "set burnin_runtime_applications=true"
+        yield Prerequisite("SciPy", runtime.python, advice, program=True, package="scipy")
+
+
+def _named_in_stages(plan: Plan) -> Iterator[Prerequisite]:
+    advice = "check its path in the profile"
+    for stage in plan.stages:
+        if isinstance(stage, ProgramSpec):
+            yield Prerequisite(application_name(stage), stage.command[0], advice, program=True)
+        elif isinstance(stage, ApplicationSpec) and stage.file:
+            yield Prerequisite(application_name(stage), stage.file, advice)

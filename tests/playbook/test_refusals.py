@@ -88,6 +88,22 @@ def test_check_mode_fails_a_host_that_could_not_burn(site):
     assert "lacks NumPy" in done.out
 
 
+def test_check_mode_names_all_that_a_hosts_applications_lack(site):
+    own = {"kind": "program", "name": "own", "rate": "(.+)", "unit": "u", "duration": 9}
+    present = [{**own, "command": "sh"}, {"kind": "GST", "graph": __file__, "duration": 9}]
+    absent = [{**own, "command": "/no/own"}, {"kind": "GMS", "tpr": "~/no.tpr", "duration": 9}]
+    hosts = {
+        "ready": {"burnin_profile": {"stages": present}},
+        "bare": {"burnin_profile": {"stages": absent}, "burnin_runtime_gromacs": "no-gmx"},
+    }
+    site.hosts(hosts, burnin_stages=None)
+    done = site.play("--check")
+    assert (done.status != 0, site.state.exists()) == (True, False)
+    assert "1 of 2 hosts are ready" in done.out
+    for words in ("no-gmx is not on this host's PATH", "/no/own is no program", "~/no.tpr cannot"):
+        assert words in done.out
+
+
 @without_gpu
 def test_a_host_without_a_driver_gets_no_runtime_and_no_pass(site):
     site.hosts({"a": {}}, burnin_simulate=None, burnin_runtime_python=None)

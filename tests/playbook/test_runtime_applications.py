@@ -3,6 +3,7 @@
 import functools
 import http.server
 import io
+import sys
 import tarfile
 import threading
 import time
@@ -11,11 +12,16 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.fleetburn.gpu.plugins.module_utils import lammps_source
+from ansible_collections.fleetburn.gpu.plugins.module_utils.prerequisite import Prerequisite
 from ansible_collections.fleetburn.gpu.plugins.module_utils.programs import Refusal
 from ansible_collections.fleetburn.gpu.plugins.modules.applications import Installation
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils import gathering, payload, wheels
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils.answers import Answer, HostJob
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.applications import Wanted, wanted_for
+from ansible_collections.fleetburn.gpu.plugins.plugin_utils.applications import (
+    Wanted,
+    prerequisites,
+    wanted_for,
+)
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils.claims import same_plan
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils.jobs import JobState
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils.polling import Poll
@@ -44,6 +50,43 @@ def test_only_what_is_asked_for_needed_and_not_named_is_installed():
     assert wanted(stages="LGT", runtime_pytorch="~/torch/bin/python") == Wanted()
     assert set(wanted(stages="LMR", runtime_lammps="/opt/lmp").programs) == {"lammps_inputs"}
     assert set(wanted(stages="LMC", runtime_lammps_inputs="/src").programs) == {"lammps"}
+
+
+def sought(**variables):
+    given = settings(**variables)
+    return [(each.title, each.path) for each in prerequisites(given.plan, given.runtime)]
+
+
+def test_a_check_looks_for_whatever_is_needed_and_not_installed():
+    assert sought(profile="acceptance", runtime_gromacs="/opt/gmx") == []
+    assert sought(profile="applications", runtime_applications=True) == []
+    assert sought(profile="applications") == [
+        ("GROMACS", "gmx"),
+        ("LAMMPS", "lmp"),
+        ("LAMMPS's source", None),
+        ("PyTorch", None),
+        ("SciPy", None),
+    ]
+    assert sought(stages="NST", runtime_python="/py") == [("PyTorch", "/py")]
+    named = {"runtime_python": "/py", "runtime_pytorch": "/torch", "runtime_lammps_inputs": "/src"}
+    assert sought(stages="LMC,GRU,DCG", runtime_applications=True, **named) == [
+        ("LAMMPS's source", "/src/examples/colloid/in.colloid"),
+        ("PyTorch", "/torch"),
+        ("SciPy", "/py"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("path", "more", "words"),
+    [
+        (None, {}, "X is missing"),
+        ("/", {}, "Is a directory"),
+        (__file__, {"program": True}, "is no program"),
+        (sys.executable, {"program": True, "package": "no_such"}, "lacks the package no_such"),
+    ],
+)
+def test_what_is_there_but_of_no_use_is_a_lack(path, more, words):
+    assert words in Prerequisite("X", path, "get it", **more).complaint()
 
 
 def test_only_simulated_hosts_get_the_builds_for_cpus():

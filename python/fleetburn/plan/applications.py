@@ -29,6 +29,7 @@ class Application:
     file_key: str | None = None
     size_range: tuple[int, int] = (0, 0)
     sizes: tuple[int | None, ...] = (None,)  # by default; each is a stage
+    inputs: tuple[str, ...] = ()  # in LAMMPS's source: the script, then its data
 
 
 def _search(about: str, edges: int) -> Application:
@@ -44,8 +45,14 @@ APPLICATIONS: Mapping[Code, Application] = {
         (2000, MOST_ATOMS),
         (40_000, 300_000, 1_000_000),
     ),
-    "lmr": Application("LAMMPS on rhodopsin; its energies are checked on the CPU", "lammps"),
-    "lmc": Application("LAMMPS on colloids, likewise", "lammps"),
+    "lmr": Application(
+        "LAMMPS on rhodopsin; its energies are checked on the CPU",
+        "lammps",
+        inputs=("bench/in.rhodo.scaled", "bench/data.rhodo"),
+    ),
+    "lmc": Application(
+        "LAMMPS on colloids, likewise", "lammps", inputs=("examples/colloid/in.colloid",)
+    ),
     "gru": _search("breadth-first search of a road network, checked by SciPy", 29_000_000),
     "gst": _search("breadth-first search of a social network, likewise", 110_000_000),
     "dcg": Application("PyTorch trains a DCGAN; replays must agree bit for bit", "pytorch"),
@@ -60,6 +67,14 @@ _NAME = re.compile(rf"({'|'.join(APPLICATIONS)})(-.+)?|program-.+", re.IGNORECAS
 
 def needs(stages: Iterable[StageSpec]) -> set[Need]:
     return {APPLICATIONS[each.code].needs for each in stages if isinstance(each, ApplicationSpec)}
+
+
+def how_to_get(option: str) -> str:
+    flag = option.replace("_", "-")
+    return (
+        "install it with burnin_runtime_applications=true, "
+        f"or name your own with burnin_runtime_{option} or --{flag}"
+    )
 
 
 def is_application(spec: StageSpec) -> bool:

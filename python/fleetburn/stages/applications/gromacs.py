@@ -11,6 +11,7 @@ from collections.abc import Generator
 from pathlib import Path
 
 from ...engines import CannotRunError
+from ...plan.applications import how_to_get
 from ...plan.model import ApplicationSpec
 from ..base import Work
 from . import water
@@ -20,7 +21,7 @@ from .gromacs_log import Frame, Log, read_log
 from .once import made_once
 from .process import Process, all_threads
 from .runs import ProgramStage, Run, rate_in
-from .seat import Seat, digest_of, find_program, how_to_get
+from .seat import Seat, digest_of, find_program
 
 _NAME = "GROMACS"
 _DRIFT_A_PS, _WOBBLE = 0.0005, 0.02  # in kJ/mol an atom; docs/performance.md has the noise

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...engines import CannotRunError
+from ...plan.applications import APPLICATIONS, how_to_get
 from ...plan.model import ApplicationSpec, Code
 from ..base import Work
 from .energies import Energies, Tolerance, disagreement, require_finite
@@ -18,15 +19,13 @@ from .failures import failure, output_of
 from .once import made_once
 from .process import Process, all_threads
 from .runs import ProgramStage, Run, rate_in
-from .seat import Seat, digest_of, find_program, how_to_get
+from .seat import Seat, digest_of, find_program
 
 _NAME = "LAMMPS"
 
 
 @dataclass(frozen=True)
 class _Model:
-    script: str  # in LAMMPS's source
-    data: tuple[str, ...]
     pair_style: str
     terms: str
     copies: str  # along each axis
@@ -34,15 +33,8 @@ class _Model:
 
 
 _MODELS: dict[Code, _Model] = {
-    "lmr": _Model(
-        "bench/in.rhodo.scaled",
-        ("bench/data.rhodo",),
-        "lj/charmm/coul/long",
-        "ke pe evdwl ecoul elong emol",
-        "",
-        200,
-    ),
-    "lmc": _Model("examples/colloid/in.colloid", (), "colloid", "ke pe", "10 10 1", 600),
+    "lmr": _Model("lj/charmm/coul/long", "ke pe evdwl ecoul elong emol", "", 200),
+    "lmc": _Model("colloid", "ke pe", "10 10 1", 600),
 }
 _TOLERANCE = Tolerance(of_term=2e-4, of_largest=5e-5)
 _SIMULATED_STEPS = 2
@@ -66,7 +58,7 @@ class LammpsStage(ProgramStage):
             )
         self._threaded = "OPENMP package API" in about
         self._steps = model.steps if seat.real else _SIMULATED_STEPS
-        self._files = _inputs(seat, model)
+        self._files = _inputs(seat, spec.code)
         digests = "+".join(map(digest_of, self._files))
         self._folder = made_once(seat.scratch, spec.code, self._compute_reference)
         output = (self._folder / "reference").read_text("utf-8")
@@ -134,13 +126,13 @@ class LammpsStage(ProgramStage):
         ]
 
 
-def _inputs(seat: Seat, model: _Model) -> list[Path]:
+def _inputs(seat: Seat, code: Code) -> list[Path]:
     if seat.programs.lammps_inputs is None:
         raise CannotRunError(
             f"LAMMPS's source, which has its inputs, is not named; {how_to_get('lammps_inputs')}"
         )
     folder = Path(os.path.expanduser(seat.programs.lammps_inputs)).absolute()  # noqa: PTH111
-    return [folder / name for name in (model.script, *model.data)]
+    return [folder / name for name in APPLICATIONS[code].inputs]
 
 
 def _energies(output: str, steps: int) -> dict[int, Energies]:

@@ -69,14 +69,6 @@ class Seat:
         )
 
 
-def how_to_get(option: str) -> str:
-    flag = option.replace("_", "-")
-    return (
-        "install it with burnin_runtime_applications=true, "
-        f"or name your own with burnin_runtime_{option} or --{flag}"
-    )
-
-
 def find_program(name: str, advice: str) -> str:
     if found := shutil.which(os.path.expanduser(name)):  # noqa: PTH111 - it may be no path
         return str(Path(found).absolute())

@@ -10,6 +10,7 @@ import numpy as np
 from ... import codec
 from ...engines import CannotRunError
 from ...errors import FormatError
+from ...plan.applications import how_to_get
 from ...plan.model import ApplicationSpec
 from ...python_command import python_command
 from ...record import Ballot
@@ -18,7 +19,7 @@ from ..base import Work
 from .failures import failure
 from .process import Process, TimedOutError
 from .runs import ProgramStage, Run
-from .seat import Seat, find_program, how_to_get
+from .seat import Seat, find_program
 
 _NAME = "PyTorch"
 
