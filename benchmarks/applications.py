@@ -14,8 +14,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from fleetburn import api
-from fleetburn.record import StageResult
-from fleetburn.record_file import read_record
+from fleetburn.model.record import StageResult
+from fleetburn.store.records import read_record
 
 
 def main() -> None:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetburn import api
-from fleetburn.record_file import parse_record
 from fleetburn.report.text import summary
+from fleetburn.store.records import parse_record
 
 
 @dataclass(frozen=True)

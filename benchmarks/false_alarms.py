@@ -10,8 +10,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from fleetburn.model.limits import Limits
 from fleetburn.verdict.judge import judge
-from fleetburn.verdict.limits import Limits
 from support.fleets import record, speeds
 
 HOSTS = 1250

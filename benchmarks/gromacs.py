@@ -11,8 +11,8 @@ from pathlib import Path
 
 from fleetburn import api
 from fleetburn.plan.profile import load_profile
-from fleetburn.stages.applications import water
-from fleetburn.stages.applications.gromacs_log import read_log
+from fleetburn.stages.application import water
+from fleetburn.stages.application.gromacs_log import read_log
 
 
 def main() -> None:

@@ -23,8 +23,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleetburn import api
-from fleetburn.host.series import MAX_POINTS
-from fleetburn.record import (
+from fleetburn.agent.telemetry.series import MAX_POINTS
+from fleetburn.model.limits import Limits
+from fleetburn.model.record import (
     Ballot,
     ClockEvent,
     GpuRecord,
@@ -36,9 +37,8 @@ from fleetburn.record import (
     XidEvent,
     record_of_problem,
 )
-from fleetburn.record_file import read_record
-from fleetburn.report.folder import RunFolder
-from fleetburn.verdict.limits import Limits
+from fleetburn.store.records import read_record
+from fleetburn.store.run_folder import RunFolder
 
 CLOCK_SPEEDS = {"quick": 20, "soak": 10_000, "upgrade": 20}
 GPU_SPREAD, STAGE_SPREAD = 0.017, 0.01  # 2% together

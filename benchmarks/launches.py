@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 from native import compiled
 
-from fleetburn.engines import COUNTERS
-from fleetburn.gpu.device import CudaDevice
-from fleetburn.gpu.driver import libcuda
-from fleetburn.gpu.machine import real_machine
+from fleetburn.backends.nvidia.device import CudaDevice
+from fleetburn.backends.nvidia.driver import libcuda
+from fleetburn.backends.nvidia.machine import real_machine
+from fleetburn.stages.probe.engine import COUNTERS
 
 BURST, TURNS = 500, 200
 
@@ -27,11 +27,12 @@ BURST, TURNS = 500, 200
 def main() -> None:
     device = CudaDevice(real_machine().gpus[0].identity)
     device.reserve(2**20)
-    engine = device.driver()
-    from fleetburn.gpu import bare_calls
-    from fleetburn.gpu.compiler import load_kernel
-    from fleetburn.gpu.lanes import new_stream
+    from fleetburn.backends.nvidia import bare_calls
+    from fleetburn.backends.nvidia.compiler import load_kernel
+    from fleetburn.backends.nvidia.lanes import new_stream
+    from fleetburn.stages.probe.nvidia import CudaDriverCalls
 
+    engine = CudaDriverCalls(device)
     kernel, stream, counters = load_kernel("count"), new_stream(), engine.counters.address
     call = bare_calls.launch(kernel, 1, COUNTERS, stream.ptr, counters)
     with tempfile.TemporaryDirectory() as folder:

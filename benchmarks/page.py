@@ -24,15 +24,15 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from playwright.sync_api import Browser
 
 from fleetburn import api
-from fleetburn.host.series import MAX_POINTS
-from fleetburn.record import GpuRecord, Record, Trace
-from fleetburn.record_file import read_record
+from fleetburn.agent.telemetry.series import MAX_POINTS
+from fleetburn.model.limits import Limits
+from fleetburn.model.record import GpuRecord, Record, Trace
 from fleetburn.report.page.digest import digest
 from fleetburn.report.page.render import render
+from fleetburn.store.records import read_record
 from fleetburn.verdict.baseline.host import compare
 from fleetburn.verdict.baseline.pairs import Earlier
 from fleetburn.verdict.judge import examine, judge_fleet
-from fleetburn.verdict.limits import Limits
 from support.browser import chromium, open_report
 from support.page_fleets import fleet, with_bad_driver
 

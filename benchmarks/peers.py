@@ -17,7 +17,7 @@ from pathlib import Path
 
 from watching import Watch
 
-from fleetburn.gpu.machine import real_machine
+from fleetburn.backends.nvidia.machine import real_machine
 
 PROGRESS = re.compile(rb"proc'd: (\d+) \((\d+) (Gflop/s|GB/s)\)")
 CASES = {
@@ -70,7 +70,7 @@ def main() -> None:
                 peer = options.wilicc.absolute()  # it finds its kernel in the current folder
                 measure("wilicc", [str(peer), "-stts", "1", *flags], peer.parent, 1, watch)
             measure("intel00000", [str(options.intel00000), *flags], None, 1, watch)
-            code = f"import sys, fleetburn.drop_ins.gpu_burn as it; sys.exit(it.{ours}())"
+            code = f"import sys, fleetburn.cli.drop_ins.gpu_burn as it; sys.exit(it.{ours}())"
             share = FIRST_KIND.get(case, 1)
             measure("fleetburn", [sys.executable, "-c", code, *flags], None, share, watch)
 

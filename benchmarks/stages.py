@@ -20,16 +20,14 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in a worker
 
 from watching import Watch
 
-from fleetburn.gpu.device import CudaDevice
-from fleetburn.gpu.machine import real_machine
-from fleetburn.hardware import Sensors
-from fleetburn.plan.fit import skip_reason
+from fleetburn.backends.hardware import Sensors
+from fleetburn.backends.nvidia.device import CudaDevice
+from fleetburn.backends.nvidia.machine import real_machine
 from fleetburn.plan.options import make_plan
 from fleetburn.stages.base import Go, Stage, Work
-from fleetburn.stages.gemm import GemmStage
-from fleetburn.stages.links import COPY_BYTES
-from fleetburn.stages.registry import recipe_for
-from fleetburn.stages.setting import Setting
+from fleetburn.stages.context import StageContext, factory_for
+from fleetburn.stages.gemm.runner import GemmStage
+from fleetburn.stages.links.runner import COPY_BYTES
 
 Load = Callable[[float], float]  # runs for so many seconds, and returns its rate
 
@@ -109,12 +107,12 @@ def main() -> None:
     device.reserve(device.usable_bytes)
     print(f"{sensors.identity.name}, driver {machine.facts.driver}")
     for spec in plan.stages:
-        if skip_reason(spec, device.capability, gpus=1):
+        if spec.skip_reason(device.capability, gpus=1):
             continue
-        recipe = recipe_for(spec, Setting(device))
-        recipe.precompute()
+        factory = factory_for(spec, StageContext(device))
+        factory.precompute()
         device.begin(spec, None)
-        stage = recipe.stage(recipe.setting)
+        stage = factory.stage(factory.context)
         workload, loads = stage.workload, {"checked": partial(checked, stage)}
         if isinstance(stage, GemmStage):
             loads["bare"] = partial(bare_products, stage)

@@ -18,7 +18,7 @@ from pathlib import Path
 from native import compiled
 
 from fleetburn import api
-from fleetburn.record_file import read_record
+from fleetburn.store.records import read_record
 from fleetburn.verdict.baseline.rule import Kind, of_probe
 
 # For each slowdown, the probe that should see it and its seconds in the profile.

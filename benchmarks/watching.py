@@ -4,7 +4,7 @@ import statistics
 import threading
 import time
 
-from fleetburn.hardware import Sensors
+from fleetburn.backends.hardware import Sensors
 
 
 class Watch:

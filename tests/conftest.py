@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 from hypothesis import settings
 
-from fleetburn.cpus import CpuShare
-from fleetburn.plan.model import Programs
-from fleetburn.record import Identity
-from fleetburn.stages.applications.seat import Seat
+from fleetburn.model.plan import Programs
+from fleetburn.model.record import Identity
+from fleetburn.stages.external.context import ProgramContext
+from fleetburn.system.cpus import CpuShare
 from support.commands import has_gpu, write_yaml
 from support.saved_nvml import SavedNvml
 from support.slurm import Slurm, what_is_missing
@@ -106,7 +106,7 @@ def seat(tmp_path):
 
     def make(**changes):
         gpu = Identity(0, "GPU-00000000-0000-0000-0000-000000000000", "none")
-        usual = Seat(gpu, False, CpuShare(), tmp_path, Programs(), 30, lambda words: None)
+        usual = ProgramContext(gpu, False, CpuShare(), tmp_path, Programs(), 30, lambda words: None)
         return replace(usual, **changes)
 
     return make

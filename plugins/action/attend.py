@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...python.fleetburn.fleet.jobs.polling import Poll
+from ...python.fleetburn.fleet.jobs.progress_text import failure_lines
 from ..plugin_utils.base import Result, problem_of
 from ..plugin_utils.job_action import JobAction
-from ..plugin_utils.live import failure_lines
-from ..plugin_utils.polling import Poll
 
 _ALREADY_OVER = (
     "nothing was started, since its last burn has ended and awaits its report: run the playbook "

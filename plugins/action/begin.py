@@ -7,16 +7,16 @@ from typing import Any
 
 from ansible import constants
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
-from ...python.fleetburn.record import Problem, record_of_problem
-from ...python.fleetburn.report.folder import RunFolder
+from ...python.fleetburn.fleet.jobs.assignment import Roster, left_out, roster_of
+from ...python.fleetburn.fleet.jobs.progress_text import named_hosts, some_of
+from ...python.fleetburn.fleet.jobs.run_dir import Opened, enter, given_baseline, open_folder
+from ...python.fleetburn.fleet.jobs.state import Jobs
+from ...python.fleetburn.model.record import Problem, record_of_problem
 from ...python.fleetburn.report.wording import counted, utc
+from ...python.fleetburn.store import codec
+from ...python.fleetburn.store.run_folder import RunFolder
 from ..plugin_utils.base import CHECK_MODE, IDS_NAME, Action, Result, say
-from ..plugin_utils.jobs import Jobs
-from ..plugin_utils.live import named_hosts, some_of
-from ..plugin_utils.opening import Opened, enter, given_baseline, open_folder
-from ..plugin_utils.roster import Roster, left_out, roster_of
 
 _DROPPED = Problem("not_run", "it failed, or was unreachable, before the burn began")
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.bundle.archive import write_bundle
 from ...python.fleetburn.errors import FormatError
-from ...python.fleetburn.evidence import NOT_ASKED_FOR, BugReport
-from ...python.fleetburn.record import Record
+from ...python.fleetburn.model.evidence import NOT_ASKED_FOR, BugReport
+from ...python.fleetburn.model.record import Record
+from ...python.fleetburn.model.report import HostReport
 from ...python.fleetburn.report.wording import printable
-from ...python.fleetburn.verdict.outcome import HostReport
+from ...python.fleetburn.store import codec
 from ..plugin_utils.base import HostAction, Result, problem_of
 
 _CALL_S = 60  # beyond the script's own time: to connect, and to bring its output home

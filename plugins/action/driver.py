@@ -5,18 +5,18 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.errors import FleetburnError, FormatError, UsageError
-from ...python.fleetburn.files import read_fact
-from ...python.fleetburn.plan import values
+from ...python.fleetburn.fleet.driver import files as driver_files
+from ...python.fleetburn.fleet.driver import settling as after
+from ...python.fleetburn.fleet.driver.files import Sources
+from ...python.fleetburn.fleet.driver.host import Host, Offers, Proof, Rehearsal
+from ...python.fleetburn.fleet.driver.plan import Command, DriverPlan, make_plan
+from ...python.fleetburn.fleet.driver.settings import read_driver_settings
+from ...python.fleetburn.parsing import values
 from ...python.fleetburn.report.wording import counted, printable
-from ..plugin_utils import driver_files
-from ..plugin_utils import driver_settling as after
+from ...python.fleetburn.store import codec
+from ...python.fleetburn.system.files import read_fact
 from ..plugin_utils.base import HostAction, Result, problem_of, say
-from ..plugin_utils.driver_files import Sources
-from ..plugin_utils.driver_host import Host, Offers, Proof, Rehearsal
-from ..plugin_utils.driver_plan import Command, DriverPlan, make_plan
-from ..plugin_utils.driver_settings import read_driver_settings
 
 T = TypeVar("T")
 

@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...python.fleetburn import codec
+from ...python.fleetburn.agent.commands.job_spec import JobSpec
 from ...python.fleetburn.errors import FormatError
-from ...python.fleetburn.host.job_spec import JobSpec
-from ...python.fleetburn.record import Problem
-from ..plugin_utils.answers import answer_in
+from ...python.fleetburn.fleet.jobs.answers import answer_in
+from ...python.fleetburn.fleet.jobs.polling import Poll
+from ...python.fleetburn.fleet.jobs.state import JobState
+from ...python.fleetburn.fleet.jobs.timing import planned_end
+from ...python.fleetburn.model.record import Problem
+from ...python.fleetburn.store import codec
 from ..plugin_utils.base import CHECK_MODE, Result, problem_of
 from ..plugin_utils.job_action import LONGEST_CALL_S, JobAction
-from ..plugin_utils.jobs import JobState
-from ..plugin_utils.polling import Poll
-from ..plugin_utils.timing import planned_end
 
 _NO_RUNTIME = Problem("not_run", "run the role fleetburn.gpu.burnin_runtime first")
 # The same words for all, so that Ansible says them once.

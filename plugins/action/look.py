@@ -4,13 +4,13 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.errors import FormatError
-from ...python.fleetburn.record import Problem
-from ..plugin_utils.answers import Look, answer_in
+from ...python.fleetburn.fleet.jobs.answers import Look, answer_in
+from ...python.fleetburn.fleet.jobs.assignment import STARTING_MODES
+from ...python.fleetburn.model.record import Problem
+from ...python.fleetburn.store import codec
 from ..plugin_utils.base import Result, problem_of
 from ..plugin_utils.job_action import LONGEST_CALL_S, JobAction
-from ..plugin_utils.roster import STARTING_MODES
 
 
 class ActionModule(JobAction):

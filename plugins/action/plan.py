@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
+from ...python.fleetburn.store import codec
 from ..plugin_utils.base import Action, Result
 
 

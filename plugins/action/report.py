@@ -10,13 +10,14 @@ from typing import Any
 from ansible import constants
 from ansible.utils.display import Display
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
-from ...python.fleetburn.report.folder import BUNDLES_NAME, FAILED_NAME, HTML_NAME, RunFolder
+from ...python.fleetburn.model.report import HostReport, Report
+from ...python.fleetburn.report.judging import judge_run
 from ...python.fleetburn.report.text import summary
 from ...python.fleetburn.report.wording import printable, reasons
 from ...python.fleetburn.report.write import write_reports
-from ...python.fleetburn.verdict.outcome import HostReport, Report
+from ...python.fleetburn.store import codec
+from ...python.fleetburn.store.run_folder import BUNDLES_NAME, FAILED_NAME, HTML_NAME, RunFolder
 from ..plugin_utils.base import TAKEN_OVER, Action, Result, hashed
 
 
@@ -28,13 +29,13 @@ class ActionModule(Action):
             raise UsageError(TAKEN_OVER)
         self._out_of_reach = set(map(str, self.this_run["out_of_reach"]))
         if self._task.check_mode:
-            report = folder.judge({})
+            report = judge_run(folder)
             ready = sum(self._is_ready(host) for host in report.hosts.values())
             text = (
                 f"Check mode: {ready} of {len(report.hosts)} hosts are ready. Nothing was burned."
             )
         elif idle:
-            report, text = folder.judge({}), "No host that answered has a burn to stop."
+            report, text = judge_run(folder), "No host that answered has a burn to stop."
         else:
             report = write_reports(folder, {})
             text = f"{_where(folder, report)}\n\n{summary(report)}"

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
+from ...python.fleetburn.fleet.settings import Settings
+from ...python.fleetburn.store import codec
 from ..plugin_utils.base import PLANNED, Action, Result
-from ..plugin_utils.settings import Settings
 
 
 class ActionModule(Action):

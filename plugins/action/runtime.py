@@ -17,13 +17,13 @@ from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...python.fleetburn.errors import FleetburnError, UsageError
-from ...python.fleetburn.plan.model import Plan
+from ...python.fleetburn.fleet.runtime import payload
+from ...python.fleetburn.fleet.runtime.answer import Request, programs_of, request_of, result_of
+from ...python.fleetburn.fleet.runtime.applications import prerequisites, wanted_for
+from ...python.fleetburn.fleet.runtime.wheels import Packages, choose_wheels
+from ...python.fleetburn.model.plan import Plan
 from ..module_utils.prerequisite import Prerequisite
-from ..plugin_utils import payload
-from ..plugin_utils.applications import prerequisites, wanted_for
 from ..plugin_utils.base import HostAction, NoAnswer, Result, deadline
-from ..plugin_utils.runtime_answer import Request, programs_of, request_of, result_of
-from ..plugin_utils.wheels import Packages, choose_wheels
 
 _DEADLINE_S = 7200  # a whole fleet may be downloading over one link
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from ...python.fleetburn.fleet.jobs.timing import ramp_step_s, start_lead_s
 from ...python.fleetburn.report.wording import clock_time
 from ..plugin_utils.base import Action, Result, say
-from ..plugin_utils.timing import ramp_step_s, start_lead_s
 
 
 class ActionModule(Action):

@@ -9,15 +9,15 @@ from typing import Any
 from ansible import constants
 from ansible.utils.display import Display
 
-from ...python.fleetburn import codec
-from ...python.fleetburn.record import Problem
+from ...python.fleetburn.fleet.jobs.state import JobState
+from ...python.fleetburn.fleet.schedulers.slurm.cluster import Cluster, SlurmError
+from ...python.fleetburn.fleet.schedulers.slurm.drain import drain
+from ...python.fleetburn.fleet.schedulers.slurm.settings import SlurmSettings
+from ...python.fleetburn.fleet.schedulers.slurm.settle import Outcome, Owed, settle
+from ...python.fleetburn.model.record import Problem
+from ...python.fleetburn.store import codec
 from ..module_utils.slurm_scontrol import TIMEOUT_S
 from ..plugin_utils.base import HostAction, Result, hashed
-from ..plugin_utils.jobs import JobState
-from ..plugin_utils.slurm_cluster import Cluster, SlurmError
-from ..plugin_utils.slurm_drain import drain
-from ..plugin_utils.slurm_settings import SlurmSettings
-from ..plugin_utils.slurm_settle import Outcome, Owed, settle
 
 _CALL_S = 2 * TIMEOUT_S + 60
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...python.fleetburn.record import RESTARTED
-from ...python.fleetburn.verdict.finding import Finding
-from ..plugin_utils.answers import Look
+from ...python.fleetburn.fleet.jobs.answers import Look
+from ...python.fleetburn.fleet.jobs.assignment import NO_BURN, roster_of
+from ...python.fleetburn.fleet.jobs.progress_text import failure_lines, named_hosts, progress_line
+from ...python.fleetburn.fleet.jobs.state import JobState
+from ...python.fleetburn.model.finding import Finding
+from ...python.fleetburn.model.record import RESTARTED
 from ..plugin_utils.base import Action, Result, say
-from ..plugin_utils.jobs import JobState
-from ..plugin_utils.live import failure_lines, named_hosts, progress_line
-from ..plugin_utils.roster import NO_BURN, roster_of
 
 _RESTARTED = Finding("rebooted", "fail", None, RESTARTED.detail)
 _BROKE_OFF = Finding("interrupted", "incomplete", None, "the burn broke off")

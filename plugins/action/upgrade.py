@@ -9,13 +9,24 @@ from typing import Any
 from ansible import context
 from ansible.utils.display import Display
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.errors import UsageError
-from ...python.fleetburn.report.folder import BUNDLES_NAME, HTML_NAME, RunFolder
+from ...python.fleetburn.fleet.driver import files as driver_files
+from ...python.fleetburn.fleet.driver import host as driver_host
+from ...python.fleetburn.fleet.driver.settings import read_driver_settings
+from ...python.fleetburn.fleet.jobs.answers import Look
+from ...python.fleetburn.fleet.jobs.progress_text import named_hosts, some_of
+from ...python.fleetburn.fleet.jobs.state import JobState
+from ...python.fleetburn.fleet.settings import Settings
+from ...python.fleetburn.fleet.upgrade.commands import Call, call_of, driver_from
+from ...python.fleetburn.fleet.upgrade.intake import Candidate, Intake
+from ...python.fleetburn.fleet.upgrade.progress import Progress, reason_of, scratch
+from ...python.fleetburn.fleet.upgrade.settings import Rollout, read_rollout
+from ...python.fleetburn.fleet.upgrade.text import totals
+from ...python.fleetburn.model.report import Report
+from ...python.fleetburn.report.judging import judge_run
 from ...python.fleetburn.report.wording import counted, reasons
-from ...python.fleetburn.verdict.outcome import Report
-from ..plugin_utils import driver_files, driver_host
-from ..plugin_utils.answers import Look
+from ...python.fleetburn.store import codec
+from ...python.fleetburn.store.run_folder import BUNDLES_NAME, HTML_NAME, RunFolder
 from ..plugin_utils.base import (
     LOOKED,
     PLANNED,
@@ -26,15 +37,6 @@ from ..plugin_utils.base import (
     problem_of,
     say,
 )
-from ..plugin_utils.driver_settings import read_driver_settings
-from ..plugin_utils.jobs import JobState
-from ..plugin_utils.live import named_hosts, some_of
-from ..plugin_utils.settings import Settings
-from ..plugin_utils.upgrade_commands import Call, call_of, driver_from
-from ..plugin_utils.upgrade_intake import Candidate, Intake
-from ..plugin_utils.upgrade_progress import Progress, reason_of, scratch
-from ..plugin_utils.upgrade_settings import Rollout, read_rollout
-from ..plugin_utils.upgrade_text import totals
 
 # Where the role registers the steps that run for each host.
 _READ = "__driver_upgrade_read"
@@ -162,7 +164,7 @@ class ActionModule(HostAction):
             report = progress.take_baselines(burn, {job.host: job.run_id for job in self._jobs})
             say(f"The baseline's report: {progress.folder.baseline.path / HTML_NAME}")
             return self._results(report, [n for n in self._batch if not progress.hosts[n].held_by])
-        report = burn.judge({})
+        report = judge_run(burn)
         for name in self._batch:
             findings = self.beyond_check_mode(report.hosts[name].findings)
             if findings:

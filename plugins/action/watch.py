@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...python.fleetburn import codec
-from ...python.fleetburn.verdict.finding import Finding
+from ...python.fleetburn.fleet.jobs.progress_text import failure_lines, progress_line
+from ...python.fleetburn.fleet.jobs.state import JobState
+from ...python.fleetburn.fleet.jobs.timing import interval_s, seconds_left, sweeps_left
+from ...python.fleetburn.model.finding import Finding
+from ...python.fleetburn.store import codec
 from ..plugin_utils.base import Action, Result, say
-from ..plugin_utils.jobs import JobState
-from ..plugin_utils.live import failure_lines, progress_line
-from ..plugin_utils.timing import interval_s, seconds_left, sweeps_left
 
 _WRAP_UP_S = 1.0  # between the end of a host's load and its record
 _APPLICATION_WRAP_UP_S = 5.0  # one may stand at its planned end for minutes

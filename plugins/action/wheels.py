@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...python.fleetburn.fleet.runtime.wheelhouse import gather, read_order
 from ..plugin_utils.base import Action, Result, say
-from ..plugin_utils.gathering import gather, read_order
 
 
 class ActionModule(Action):

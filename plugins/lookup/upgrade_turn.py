@@ -32,8 +32,8 @@ from typing import Any
 from ansible import context
 from ansible.plugins.lookup import LookupBase
 
+from ...python.fleetburn.fleet.upgrade.progress import read_agenda, scratch
 from ...python.fleetburn.report.failed_hosts import host_pattern
-from ..plugin_utils.upgrade_progress import read_agenda, scratch
 
 _NO_HOST = "!all"  # Ansible refuses an empty list
 

@@ -13,15 +13,15 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.errors import FleetburnError, UsageError
-from ...python.fleetburn.plan import values
-from ...python.fleetburn.record import Problem, ProblemKind
-from ...python.fleetburn.report.folder import RunFolder
+from ...python.fleetburn.fleet.jobs.state import Jobs, JobState
+from ...python.fleetburn.fleet.settings import Settings, read_settings
+from ...python.fleetburn.model.finding import Finding
+from ...python.fleetburn.model.record import Problem, ProblemKind
+from ...python.fleetburn.parsing import values
 from ...python.fleetburn.report.wording import printable
-from ...python.fleetburn.verdict.finding import Finding
-from .jobs import Jobs, JobState
-from .settings import Settings, read_settings
+from ...python.fleetburn.store import codec
+from ...python.fleetburn.store.run_folder import RunFolder
 
 Result = dict[str, Any]
 

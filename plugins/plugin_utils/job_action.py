@@ -3,12 +3,12 @@
 import contextlib
 from typing import Any
 
-from ...python.fleetburn import codec
 from ...python.fleetburn.errors import FormatError
-from .answers import answer_in
+from ...python.fleetburn.fleet.jobs.answers import answer_in
+from ...python.fleetburn.fleet.jobs.state import JobState
+from ...python.fleetburn.fleet.settings import Settings
+from ...python.fleetburn.store import codec
 from .base import HostAction, Result
-from .jobs import JobState
-from .settings import Settings
 
 _SHORTEST_CALL_S, LONGEST_CALL_S = 15, 60
 

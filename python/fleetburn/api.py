@@ -8,12 +8,8 @@ from typing import Any
 
 from .errors import FleetburnError, UsageError
 from .local_burn import burn_here, check_here
-from .plan.expectations import expectation_options
-from .plan.options import make_plan
-from .report.folder import RunFolder
-from .verdict.finding import Finding
-from .verdict.limits import limit_changes
-from .verdict.outcome import (
+from .model.finding import Finding
+from .model.report import (
     AgainstBaseline,
     Compared,
     Difference,
@@ -26,6 +22,11 @@ from .verdict.outcome import (
     Skip,
     Totals,
 )
+from .plan.expectations import expectation_options
+from .plan.limits import limit_changes
+from .plan.options import make_plan
+from .report.judging import judge_run
+from .store.run_folder import RunFolder
 
 __all__ = [
     "AgainstBaseline",
@@ -135,7 +136,9 @@ def report(
 ) -> Report:
     """Judge a run's saved records again. Nothing is written."""
     changes = limit_changes(limits, tolerance)
-    return _unpacked(RunFolder(Path(folder)).judge(changes, _optional(fleet), _optional(baseline)))
+    return _unpacked(
+        judge_run(RunFolder(Path(folder)), changes, _optional(fleet), _optional(baseline))
+    )
 
 
 def _unpacked(report: Report) -> Report:

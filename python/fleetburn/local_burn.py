@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from .agent.checkpointer import disk_problem
+from .agent.supervisor import Controls, run_plan, stop_on_signals
 from .errors import UsageError
-from .host.keeper import disk_problem
-from .host.supervisor import Controls, run_plan, stop_on_signals
-from .plan.model import Plan
-from .progress import Progress
-from .record import Record
-from .report.folder import Baseline, RunFolder
+from .model.limits import Limits
+from .model.plan import Plan
+from .model.progress import Progress
+from .model.record import Record
+from .model.report import Report
 from .report.write import write_reports
+from .store.run_folder import Baseline, RunFolder
 from .verdict.judge import judge, judge_check
-from .verdict.limits import Limits
-from .verdict.outcome import Report
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,12 @@ from dataclasses import replace
 
 import pytest
 import yaml
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils import driver_files, driver_settling
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.driver_host import (
+from ansible_collections.fleetburn.gpu.python.fleetburn.errors import UsageError
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver import files as driver_files
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver import (
+    settling as driver_settling,
+)
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver.host import (
     File,
     Gpu,
     Host,
@@ -22,13 +26,12 @@ from ansible_collections.fleetburn.gpu.plugins.plugin_utils.driver_host import (
     Signing,
     User,
 )
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.driver_plan import make_plan
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.driver_settings import (
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver.plan import make_plan
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver.settings import (
     VARIABLES,
     DriverSettings,
     read_driver_settings,
 )
-from ansible_collections.fleetburn.gpu.python.fleetburn.errors import UsageError
 
 from support.commands import ROOT
 

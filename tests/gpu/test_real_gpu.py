@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from fleetburn.plan.stage_entries import RATE_NAMES
-from fleetburn.record_file import read_record
+from fleetburn.model.stage_types import rate_names
+from fleetburn.store.records import read_record
 from support.burns import ONE_STAGE, the_host, the_record
 from support.commands import (
     environment,
@@ -34,7 +34,7 @@ def burn(tmp_path, *arguments, **more):
 def test_every_stage_passes_in_the_shortest_of_runs(tmp_path):
     status, host = burn(tmp_path, "3", "--gpus", "0")
     assert (status, serious(host)) == (0, set())
-    assert {each["stage"] for each in host["rates"] + host["skipped"]} >= set(RATE_NAMES)
+    assert {each["stage"] for each in host["rates"] + host["skipped"]} >= set(rate_names())
 
 
 def test_the_probes_measure_every_figure_and_repeat_their_digest(tmp_path):
@@ -183,20 +183,20 @@ def test_faults_anywhere_in_the_ring_are_found_and_located():
 
 
 def plant_faults():
-    from fleetburn.gpu.device import CudaDevice
-    from fleetburn.gpu.machine import real_machine
-    from fleetburn.plan.model import GemmSpec
-    from fleetburn.stages.gemm import GemmRecipe
-    from fleetburn.stages.setting import Setting
+    from fleetburn.backends.nvidia.device import CudaDevice
+    from fleetburn.backends.nvidia.machine import real_machine
+    from fleetburn.stages.context import StageContext
+    from fleetburn.stages.gemm.definition import GemmSpec
+    from fleetburn.stages.gemm.runner import GemmFactory
     from support.faults import FAULTS, run_with
 
     device = CudaDevice(real_machine().gpus[0].identity)
-    recipe = GemmRecipe(GemmSpec(2.5), Setting(device))
-    recipe.precompute()
-    device.reserve(recipe.memory_bytes())
+    factory = GemmFactory(GemmSpec(2.5), StageContext(device))
+    factory.precompute()
+    device.reserve(factory.memory_bytes())
     for fault in FAULTS:
-        device.begin(recipe.spec, None)
-        fault.check(run_with(recipe.stage(recipe.setting), fault, seconds=2.5))
+        device.begin(factory.spec, None)
+        fault.check(run_with(factory.stage(factory.context), fault, seconds=2.5))
 
 
 if __name__ == "__main__":

@@ -6,19 +6,26 @@ import zlib
 from dataclasses import replace
 
 import pytest
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils import timing
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.answers import Answer, HostJob, Look
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.jobs import Jobs
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.opening import enter, open_folder
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.polling import Poll
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.roster import Roster
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import read_settings
-from ansible_collections.fleetburn.gpu.python.fleetburn import codec
+from ansible_collections.fleetburn.gpu.python.fleetburn.agent.commands.job_spec import (
+    JobSpec,
+    Outlook,
+)
 from ansible_collections.fleetburn.gpu.python.fleetburn.errors import UsageError
-from ansible_collections.fleetburn.gpu.python.fleetburn.host.job_spec import JobSpec, Outlook
-from ansible_collections.fleetburn.gpu.python.fleetburn.progress import Progress
-from ansible_collections.fleetburn.gpu.python.fleetburn.record import Problem, Record
-from ansible_collections.fleetburn.gpu.python.fleetburn.record_file import record_text
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs import timing
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.answers import (
+    Answer,
+    HostJob,
+    Look,
+)
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.assignment import Roster
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.polling import Poll
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.run_dir import enter, open_folder
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.state import Jobs
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.settings import read_settings
+from ansible_collections.fleetburn.gpu.python.fleetburn.model.progress import Progress
+from ansible_collections.fleetburn.gpu.python.fleetburn.model.record import Problem, Record
+from ansible_collections.fleetburn.gpu.python.fleetburn.store import codec
+from ansible_collections.fleetburn.gpu.python.fleetburn.store.records import record_text
 
 SILENT = Problem("unreachable", "no route")
 

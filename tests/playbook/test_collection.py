@@ -8,7 +8,10 @@ from dataclasses import replace
 
 import pytest
 import yaml
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import VARIABLES, read_settings
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.settings import (
+    VARIABLES,
+    read_settings,
+)
 
 from support.commands import ROOT, finish, start
 from support.site import WHOLE_PROFILE, Site, ansible_program, simulated

@@ -101,7 +101,8 @@ def test_it_survives_a_logout_that_ends_a_plain_process(host, login, become, lin
     assert job.path("log").read_text() == f"{job.folder} yes\n"
     job.end()
     assert (job.release(), lingering(host)) == ("", set())
-    wait_for(lambda: "fleetburn-" not in host.console("find", "/sys/fs/cgroup", "-type", "d"))
+    cgroups = ("find", "/sys/fs/cgroup", "-ignore_readdir_race", "-name", "fleetburn-*")
+    wait_for(lambda: not host.console(*cgroups))
 
 
 def test_roots_scope_has_no_limit_on_threads(host):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetburn.record_file import read_record, record_text
+from fleetburn.store.records import read_record, record_text
 from support.commands import finish, read_json, serious, wait_for
 from support.site import Site, simulated
 from support.sshd import free_port

@@ -15,6 +15,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from fleetburn.model.stage_types import stage_types
 from support.commands import ROOT, finish, start
 from support.runtime_role import NO_BYTECODE, registered, runtime_play, stand_in_driver
 from support.site import Site, ansible_program
@@ -30,13 +31,13 @@ COMPILE = """
 import sys
 
 sys.path.insert(0, sys.argv[1])
-from fleetburn.gpu import compiler
+from fleetburn.backends.nvidia import compiler
 
 print("NVRTC", compiler.nvrtc.getVersion()[0])
 for name in sys.argv[2:]:
     for capability in (61, 70, 75, 80, 86, 89, 90, 100, 120, 990):
         code = compiler.compile_kernel(name, capability)
-        assert name.encode() in code
+        assert name.rpartition(":")[2].encode() in code
         assert code.startswith(b"\\x7fELF") == (capability != 990)
     print("compiled", name)
 """
@@ -46,8 +47,11 @@ LOAD = """
 import sys
 
 sys.path.insert(0, sys.argv[1])
-from fleetburn.gpu import compute, cublaslt, cuda, device, far_end, gemm, machine, patterns
-from fleetburn.gpu import driver_calls, pairs, search
+import fleetburn.stages.application.search.nvidia
+import fleetburn.stages.compute.nvidia
+import fleetburn.stages.probe.nvidia
+from fleetburn.backends.nvidia import cuda, device, far_end, machine, patterns
+from fleetburn.stages.gemm import cublaslt, nvidia
 
 print(cublaslt.library_version())
 """
@@ -119,7 +123,8 @@ def offline(tmp_path_factory):
 class TestWithNoNetwork:
     def test_the_cuda_12_runtime_compiles_every_kernel(self, offline):
         python, library = offline.first["real"]["python"], offline.first["real"]["library"]
-        kernels = [path.stem for path in ROOT.glob("python/**/*.cu")]
+        kernels = {kernel for each in stage_types() for kernel in each.kernels}
+        assert len(kernels) == len(list(ROOT.glob("python/**/*.cu")))
         compiled = finish(start([python, "-I", "-c", COMPILE, library, *kernels]))
         assert compiled.out.startswith("NVRTC 12")
         assert compiled.out.count("compiled") == len(kernels) > 0

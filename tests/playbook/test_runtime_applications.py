@@ -15,22 +15,23 @@ from ansible_collections.fleetburn.gpu.plugins.module_utils import lammps_source
 from ansible_collections.fleetburn.gpu.plugins.module_utils.prerequisite import Prerequisite
 from ansible_collections.fleetburn.gpu.plugins.module_utils.programs import Refusal
 from ansible_collections.fleetburn.gpu.plugins.modules.applications import Installation
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils import gathering, payload, wheels
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.answers import Answer, HostJob
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.applications import (
+from ansible_collections.fleetburn.gpu.python.fleetburn.errors import FormatError, UsageError
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.answers import Answer, HostJob
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.existing import same_plan
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.polling import Poll
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.state import JobState
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.runtime import payload, wheels
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.runtime import wheelhouse as gathering
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.runtime.answer import programs_of
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.runtime.applications import (
     Wanted,
     prerequisites,
     wanted_for,
 )
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.claims import same_plan
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.jobs import JobState
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.polling import Poll
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.runtime_answer import programs_of
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import read_settings
-from ansible_collections.fleetburn.gpu.python.fleetburn import codec
-from ansible_collections.fleetburn.gpu.python.fleetburn.errors import FormatError, UsageError
-from ansible_collections.fleetburn.gpu.python.fleetburn.progress import Progress
-from ansible_collections.fleetburn.gpu.python.fleetburn.report.folder import RunFolder
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.settings import read_settings
+from ansible_collections.fleetburn.gpu.python.fleetburn.model.progress import Progress
+from ansible_collections.fleetburn.gpu.python.fleetburn.store import codec
+from ansible_collections.fleetburn.gpu.python.fleetburn.store.run_folder import RunFolder
 
 
 def settings(**variables):

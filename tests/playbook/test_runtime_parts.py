@@ -27,8 +27,10 @@ host_python, programs, state_dir, venvs = (
     plugin(f"module_utils.{name}") for name in ("host_python", "programs", "state_dir", "venvs")
 )
 gathering, runtime_answer, runtime_settings, wheels = (
-    plugin(f"plugin_utils.{name}")
-    for name in ("gathering", "runtime_answer", "runtime_settings", "wheels")
+    importlib.import_module(
+        f"ansible_collections.fleetburn.gpu.python.fleetburn.fleet.runtime.{name}"
+    )
+    for name in ("wheelhouse", "answer", "settings", "wheels")
 )
 runtime = plugin("modules.runtime")
 UsageError, FormatError, Target = wheels.UsageError, runtime_answer.FormatError, wheels.Target

@@ -5,7 +5,7 @@ import resource
 import signal
 from dataclasses import replace
 
-from fleetburn.record_file import read_record, record_text
+from fleetburn.store.records import read_record, record_text
 from support.burns import bug_report_script, message_of, unpacked
 from support.commands import finish, serious, wait_for
 from support.site import Site, simulated

@@ -13,12 +13,20 @@ from support.slurm import WORKER
 
 sys.path.insert(0, str(ROOT / "collections"))
 from ansible_collections.fleetburn.gpu.plugins.module_utils.slurm_scontrol import update_and_show
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import read_settings
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.slurm_cluster import Cluster, SlurmError
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.slurm_drain import drain
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.slurm_settings import SlurmSettings
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.slurm_settle import Outcome, settle
 from ansible_collections.fleetburn.gpu.python.fleetburn.errors import UsageError
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.schedulers.slurm.cluster import (
+    Cluster,
+    SlurmError,
+)
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.schedulers.slurm.drain import drain
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.schedulers.slurm.settings import (
+    SlurmSettings,
+)
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.schedulers.slurm.settle import (
+    Outcome,
+    settle,
+)
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.settings import read_settings
 
 MARK = "fleetburn: in progress (run R2)"
 OLD_MARK = "fleetburn: in progress (run R1)"

@@ -11,38 +11,51 @@ import pytest
 import yaml
 from ansible.cli.playbook import PlaybookCLI
 from ansible.parsing.splitter import parse_kv
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils import driver_host, payload
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.answers import Answer, Look
 from ansible_collections.fleetburn.gpu.plugins.plugin_utils.base import hashed
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.driver_choice import choose
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.driver_settings import (
+from ansible_collections.fleetburn.gpu.python.fleetburn.errors import UsageError
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver import host as driver_host
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver.choice import choose
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver.settings import (
     read_driver_settings,
 )
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.settings import Settings, read_settings
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.upgrade_commands import (
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.answers import Answer, Look
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.runtime import payload
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.settings import (
+    Settings,
+    read_settings,
+)
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.upgrade.commands import (
     call_of,
     driver_from,
     way_back,
 )
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.upgrade_intake import Candidate, Intake
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.upgrade_progress import Progress
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.upgrade_settings import (
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.upgrade.intake import (
+    Candidate,
+    Intake,
+)
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.upgrade.progress import Progress
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.upgrade.settings import (
     VARIABLES,
     Amount,
     Canaries,
     Rollout,
     read_rollout,
 )
-from ansible_collections.fleetburn.gpu.plugins.plugin_utils.upgrade_state import Host, UpgradeFolder
-from ansible_collections.fleetburn.gpu.python.fleetburn import codec
-from ansible_collections.fleetburn.gpu.python.fleetburn.errors import UsageError
-from ansible_collections.fleetburn.gpu.python.fleetburn.record import Problem, record_of_problem
-from ansible_collections.fleetburn.gpu.python.fleetburn.record_file import parse_record
-from ansible_collections.fleetburn.gpu.python.fleetburn.report.folder import RunFolder
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.upgrade.state import (
+    Host,
+    UpgradeFolder,
+)
+from ansible_collections.fleetburn.gpu.python.fleetburn.model.record import (
+    Problem,
+    record_of_problem,
+)
 from ansible_collections.fleetburn.gpu.python.fleetburn.report.page import render as page
+from ansible_collections.fleetburn.gpu.python.fleetburn.store import codec
+from ansible_collections.fleetburn.gpu.python.fleetburn.store.records import parse_record
+from ansible_collections.fleetburn.gpu.python.fleetburn.store.run_folder import RunFolder
 
-from fleetburn.record import Measure
-from fleetburn.record_file import record_text
+from fleetburn.model.record import Measure
+from fleetburn.store.records import record_text
 from support.commands import DATA, ROOT, read_json
 from support.records import gpu, host
 
@@ -565,5 +578,7 @@ def test_ansible_reads_the_same_login_options_from_the_way_back():
         return vars(cli.parser.parse_args(arguments))
 
     login = ("-b", "--become-method=doas", "--ssh-common-args=-oProxyJump=gate", "-T", "60")
-    given = parsed("fleetburn.gpu.driver", *login, "--scp-extra-args=-O", "-c", "paramiko")
+    given = parsed(
+        "fleetburn.backends.nvidia.driver", *login, "--scp-extra-args=-O", "-c", "paramiko"
+    )
     assert parsed(*shlex.split(call_of("", given).command("driver"))[1:]) == given

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from fleetburn.plan.applications import application_name
-from fleetburn.plan.model import ApplicationSpec, ProgramSpec
-from fleetburn.record import StageResult, Stats, Trace, Workload
+from fleetburn.model.record import StageResult, Stats, Trace, Workload
+from fleetburn.stages.application.definition import ApplicationSpec
+from fleetburn.stages.program.definition import ProgramSpec
 
 from . import records
 
@@ -17,7 +17,7 @@ _UNITS = {"gms": "ns/day", "lmr": "steps/s", "lmc": "steps/s", "gru": "Gedges/s"
 def ran(spec, rate=100.0, used=97.0, noisy=False, library="Program 1", **fields):
     """A spec and its result. `used` is the GPU's utilisation."""
     unit = spec.unit if isinstance(spec, ProgramSpec) else _UNITS.get(spec.code, "samples/s")
-    workload = Workload(application_name(spec), library, unit, library, 0, 0, 0, noisy=noisy)
+    workload = Workload(spec.stage_name(), library, unit, library, 0, 0, 0, noisy=noisy)
     stage = StageResult(
         workload,
         finished=True,

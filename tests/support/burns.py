@@ -4,7 +4,7 @@ import os
 import tarfile
 from pathlib import Path
 
-from fleetburn.record_file import read_record
+from fleetburn.store.records import read_record
 
 from .commands import read_json, start_fleetburn
 

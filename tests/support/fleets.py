@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fleetburn.record import Stats
-from fleetburn.record_file import read_record
+from fleetburn.model.record import Stats
+from fleetburn.store.records import read_record
 
 from .commands import DATA
 

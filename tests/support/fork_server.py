@@ -14,14 +14,16 @@ import socket
 import sys
 
 import fleetburn
-from fleetburn.host import child_process
+from fleetburn.agent import child_process
 
 # One runs, and the others need CUDA, py-rattler or PyTorch.
 _NOT_IMPORTED = (
     "fleetburn.__main__",
-    "fleetburn.gpu",
-    "fleetburn.host.conda",
-    "fleetburn.training.",
+    "fleetburn.backends.nvidia",
+    "fleetburn.fleet",
+    "fleetburn.agent.commands.conda",
+    "fleetburn.stages.application.pytorch.",
+    "fleetburn.stages.gemm.cublaslt",
 )
 
 
@@ -55,7 +57,7 @@ def child_starter(address):
     def start(module, errors):
         (its_input, stdin), (stdout, its_output) = os.pipe(), os.pipe()
         with os.fdopen(its_input, "rb") as reads, os.fdopen(its_output, "wb") as writes:
-            process = Process(address, f"fleetburn.host.{module}:main", [reads, writes, errors])
+            process = Process(address, f"fleetburn.agent.{module}:main", [reads, writes, errors])
         process.stdin, process.stdout = os.fdopen(stdin, "wb"), os.fdopen(stdout, "rb")
         return process
 
@@ -90,7 +92,7 @@ def _watch(pid, answers):
 def main():
     listener = socket.socket(fileno=int(sys.argv[1]))
     for module in pkgutil.walk_packages(fleetburn.__path__, "fleetburn."):
-        if not module.name.startswith(_NOT_IMPORTED):
+        if not (module.name.startswith(_NOT_IMPORTED) or module.name.endswith(".nvidia")):
             pkgutil.resolve_name(module.name)
     child_process._start = child_starter(listener.getsockname())
     gc.freeze()  # or each fork's first collection would copy all of its memory

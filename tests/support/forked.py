@@ -31,7 +31,7 @@ fleetburn = functools.partial(command, "fleetburn")
 def fork_workers(monkeypatch):
     """For burns in the test's own process."""
     start = fork_server.child_starter(_address())
-    monkeypatch.setattr("fleetburn.host.child_process._start", start)
+    monkeypatch.setattr("fleetburn.agent.child_process._start", start)
 
 
 class _Command(fork_server.Process):

@@ -5,7 +5,7 @@ from uuid import UUID
 
 import numpy as np
 
-from fleetburn.record import (
+from fleetburn.model.record import (
     Change,
     ClockEvent,
     History,

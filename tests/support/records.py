@@ -3,11 +3,11 @@
 import functools
 from dataclasses import replace
 
-from fleetburn.record import ClockEvent, Stats
-from fleetburn.record_file import parse_record
-from fleetburn.report.folder import RunFolder
+from fleetburn.model.limits import Limits
+from fleetburn.model.record import ClockEvent, Stats
+from fleetburn.store.records import parse_record
+from fleetburn.store.run_folder import RunFolder
 from fleetburn.verdict.judge import judge
-from fleetburn.verdict.limits import Limits
 
 from .commands import DATA
 

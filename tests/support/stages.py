@@ -1,11 +1,10 @@
 """Stages on a simulated GPU, in the test's own process."""
 
+from fleetburn.backends.simulated.board import new_board
+from fleetburn.backends.simulated.device import SimulatedDevice
 from fleetburn.plan.options import make_plan
-from fleetburn.simulation.board import new_board
-from fleetburn.simulation.device import SimulatedDevice
 from fleetburn.stages.base import Go, Work
-from fleetburn.stages.registry import recipe_for
-from fleetburn.stages.setting import Setting
+from fleetburn.stages.context import StageContext, factory_for
 
 
 def simulated_stage(duration=60, **entry):
@@ -13,10 +12,10 @@ def simulated_stage(duration=60, **entry):
     plan = make_plan({"profile": profile, "simulate": {"speed": 1e6}})
     with new_board(1) as board:  # the device keeps its mapping
         device = SimulatedDevice(plan, "host", 0, 1, board)
-    recipe = recipe_for(plan.stages[0], Setting(device))
-    recipe.precompute()
+    factory = factory_for(plan.stages[0], StageContext(device))
+    factory.precompute()
     device.begin(plan.stages[0], None)
-    return recipe.stage(recipe.setting)
+    return factory.stage(factory.context)
 
 
 def total(stage, seconds=60):

@@ -6,14 +6,14 @@ import tarfile
 import time
 from pathlib import Path
 
-from .. import codec
-from ..evidence import BugReport
-from ..files import write_atomically
-from ..record import Record
-from ..record_file import record_text
+from ..model.evidence import BugReport
+from ..model.limits import Limits
+from ..model.record import Record
+from ..model.report import HostReport
 from ..report.probes_text import probes_in_full
-from ..verdict.limits import Limits
-from ..verdict.outcome import HostReport
+from ..store import codec
+from ..store.records import record_text
+from ..system.files import write_atomically
 from .summary import BASELINE_NAME, LIMITS_NAME, PROBES_NAME, RECORD_NAME, summary
 from .tables import against_baseline, counters, last_samples, neighbours
 from .timeline import kernel_lines, timeline

@@ -2,13 +2,12 @@
 
 import shlex
 
-from ..evidence import BugReport
-from ..plan.applications import Need, needs
-from ..plan.model import ApplicationSpec, ProgramSpec
-from ..record import HostFacts, Identity, Record
+from ..model.evidence import BugReport
+from ..model.record import HostFacts, Identity, Record
+from ..model.report import HostReport
 from ..report.text import findings_of
 from ..report.wording import SIMULATED, clock_time, printable, table, utc
-from ..verdict.outcome import HostReport
+from ..stages.application.definition import Requirement
 
 RECORD_NAME, LIMITS_NAME = "record.json", "limits.yml"
 PROBES_NAME, BASELINE_NAME = "probes.txt", "baseline.txt"
@@ -23,7 +22,7 @@ _CONTENTS = (
     (RECORD_NAME, "everything that was measured"),
     (LIMITS_NAME, "the limits by which it was judged"),
 )
-_FLAGS: dict[Need, str] = {
+_FLAGS: dict[Requirement, str] = {
     "gromacs": " --gromacs GMX",
     "lammps": " --lammps LMP --lammps-inputs FOLDER",
     "pytorch": " --pytorch PYTHON",
@@ -89,12 +88,14 @@ def _repeat(record: Record) -> list[str]:
     if record.plan is None:
         return []
     stages = record.plan.stages
-    needed = needs(stages)
+    needed = {spec.requirement for spec in stages}
     flags = "".join(flag for need, flag in _FLAGS.items() if need in needed)
-    if own := [spec for spec in stages if isinstance(spec, ProgramSpec)]:
+    if own := [spec for spec in stages if spec.operator_command]:
         lines = [
             "The burn ran programs of its operator's, which a record is not trusted to start:",
-            *dict.fromkeys(f"  {spec.name}: {shlex.join(spec.command)}" for spec in own),
+            *dict.fromkeys(
+                f"  {spec.stage_name()}: {shlex.join(spec.operator_command)}" for spec in own
+            ),
             "To repeat it, get its profile from the operator, and run this in this folder:",
             f"  fleetburn burn --profile PROFILE --limits {LIMITS_NAME}{flags}",
         ]
@@ -108,7 +109,7 @@ def _repeat(record: Record) -> list[str]:
         lines.append(
             "Put your own paths for the words in capitals. Versions are under libraries, above."
         )
-    if files := {s.file: None for s in stages if isinstance(s, ApplicationSpec) and s.file}:
+    if files := {spec.input_file: None for spec in stages if spec.input_file}:
         lines += ["It reads these files, which are not in the bundle:", *(f"  {f}" for f in files)]
     return list(map(printable, lines))
 

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from ..record import GpuRecord, Health, Record
+from ..model.record import GpuRecord, Health, Record
+from ..model.report import HostReport, Rate
 from ..report.events import reading
 from ..report.wording import figure, table
 from ..verdict.baseline.phrases import amount, figure_name
 from ..verdict.digits import rate_text
-from ..verdict.outcome import HostReport, Rate
 
 _GPU_FIGURES = {
     "peak core C": "peak_core_c",

@@ -1,6 +1,6 @@
 """What happened when, and the kernel's own words for it."""
 
-from ..record import Record
+from ..model.record import Record
 from ..report.events import Event, clock_speed, events, last_second
 from ..report.wording import printable, table, utc
 

@@ -3,16 +3,16 @@
 import sys
 from pathlib import Path
 
-from ..boot import made_here, this_boot
+from ..agent.commands.bug_report import gather_bug_report
 from ..bundle.archive import write_bundle
 from ..errors import UsageError
-from ..evidence import NOT_ASKED_FOR, BugReport
-from ..host.bug_report import gather_bug_report
-from ..plan.values import suggestion
-from ..record import Record
-from ..report.folder import RunFolder
+from ..model.evidence import NOT_ASKED_FOR, BugReport
+from ..model.record import Record
+from ..model.report import Report
+from ..parsing.values import suggestion
 from ..report.wording import printable
-from ..verdict.outcome import Report
+from ..store.run_folder import RunFolder
+from ..system.boot import made_here, this_boot
 
 
 def bundle_hosts(

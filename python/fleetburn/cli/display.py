@@ -12,8 +12,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ..plan.model import Plan
-from ..progress import GpuProgress, Progress
+from ..model.plan import Plan
+from ..model.progress import GpuProgress, Progress
 from ..report.wording import SIMULATED, clock_time, figure, printable
 
 _LINES_A_RUN = 12

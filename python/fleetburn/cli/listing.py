@@ -3,31 +3,28 @@
 import socket
 import sys
 
-from .. import codec
-from ..commands import as_in_a_burn
-from ..hardware import NO_GPU, HardwareError
-from ..host.sensor_client import open_machine
-from ..plan.applications import APPLICATIONS, PROGRAM_ABOUT
-from ..plan.model import ApplicationSpec, Plan, total_seconds
+from ..agent.telemetry.sensor_client import open_machine
+from ..backends.hardware import NO_GPU, HardwareError
+from ..model.plan import Plan
+from ..model.record import Identity, Problem
+from ..model.stage import total_seconds
+from ..model.stage_types import stage_types
 from ..plan.profile import BUILT_IN, load_profile
-from ..plan.stage_entries import STAGE_KINDS
-from ..record import Identity, Problem
 from ..report.wording import SIMULATED, clock_time, figure, reasons, table
+from ..store import codec
+from .exit_status import as_in_a_burn
 
 
 def list_stages(as_json: bool) -> int:
     profiles = [load_profile(name) for name in BUILT_IN]
-    applications = {code.upper(): each.about for code, each in APPLICATIONS.items()}
-    stages = {**STAGE_KINDS, **applications, "program": PROGRAM_ABOUT}
+    stages = {kind: about for each in stage_types() for kind, about in each.catalog().items()}
     if as_json:
         print(codec.dumps({"stages": stages, "profiles": profiles}, indent=1))
         return 0
     rows = [("PROFILE", "LASTS", "STAGES", "PURPOSE")]
     for profile in profiles:
         lasts = clock_time(total_seconds(profile.stages))
-        kinds = (
-            s.code.upper() if isinstance(s, ApplicationSpec) else s.kind for s in profile.stages
-        )
+        kinds = (stage.profile_kind for stage in profile.stages)
         rows.append((profile.name, lasts, ", ".join(dict.fromkeys(kinds)), profile.description))
     print(*table([("STAGE", "WHAT IT DOES"), *stages.items()]), "", *table(rows), sep="\n")
     return 0

@@ -13,10 +13,10 @@ from pathlib import Path
 from ..errors import UsageError
 from ..kernel_log.parser import LogParser
 from ..kernel_log.tally import Tally
-from ..record import EventKind, KernelEvent, pci_slot
+from ..model.finding import SEVERITIES, Severity
+from ..model.record import EventKind, KernelEvent, pci_slot
 from ..report.wording import counted, printable
-from ..verdict.finding import SEVERITIES, Severity
-from ..verdict.meanings import meaning_of, name_of
+from ..verdict.rules.event_catalog import meaning_of, name_of
 
 _LONGEST_LINE = 2**16  # far more than the kernel writes, even as a journal's JSON
 _ENDLESS = (Path("/dev/kmsg"), Path("/proc/kmsg"))

@@ -6,25 +6,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..commands import exit_status, flag
 from ..errors import FormatError, UsageError
-from ..evidence import BUG_REPORT_TIMEOUT_S
 from ..local_burn import burn_here, check_here
-from ..plan import values
-from ..plan.model import Plan, ProgramSpec
+from ..model.evidence import BUG_REPORT_TIMEOUT_S
+from ..model.plan import Plan
+from ..model.report import Report
+from ..parsing import values
+from ..plan.limits import limit_changes
 from ..plan.options import OPTIONS, PROGRAMS, make_plan
-from ..record_file import read_record
 from ..report.check_text import check_summary
-from ..report.folder import RunFolder
+from ..report.judging import judge_run
 from ..report.report_json import json_parts, report_json
 from ..report.text import summary
 from ..report.wording import printable
 from ..report.write import write_reports
-from ..verdict.limits import limit_changes
-from ..verdict.outcome import Report
+from ..store.records import read_record
+from ..store.run_folder import RunFolder
 from .arguments import parser
 from .bundle import bundle_hosts
 from .display import progress_display
+from .exit_status import exit_status, flag
 from .listing import list_gpus, list_stages
 from .log import explain_log
 
@@ -61,7 +62,7 @@ def _report(options: argparse.Namespace) -> int:
     if options.output:
         report = write_reports(run, changes, options.output.expanduser(), *earlier)
     else:
-        report = run.judge(changes, *earlier)
+        report = judge_run(run, changes, *earlier)
     return _print(report, options)
 
 
@@ -69,7 +70,7 @@ def _bundle(options: argparse.Namespace) -> int:
     given = options.bug_report_timeout or BUG_REPORT_TIMEOUT_S
     timeout_s = values.named("--bug-report-timeout", values.duration_or_zero, given)
     folder = RunFolder(options.folder) if options.folder else RunFolder.latest()
-    report = folder.judge(_limit_changes(options), options.fleet, options.baseline)
+    report = judge_run(folder, _limit_changes(options), options.fleet, options.baseline)
     return bundle_hosts(folder, report, options.host, options.output, timeout_s)
 
 
@@ -120,7 +121,7 @@ def _repeated_plan(options: argparse.Namespace) -> Plan:
     if plan is None or not plan.stages:
         raise UsageError(f"cannot repeat {options.repeat}: it holds no plan")
     # A record may come from anyone, and must not choose a library to load or a program to run.
-    if any(isinstance(stage, ProgramSpec) for stage in plan.stages):
+    if any(stage.operator_command for stage in plan.stages):
         raise UsageError(
             f"cannot repeat {options.repeat}: it would run a command that the record names; "
             "give its profile with --profile instead"

@@ -5,16 +5,16 @@ import sys
 from collections import Counter
 from dataclasses import replace
 
-from .. import codec
-from ..hardware import HardwareError, Machine, Sensors, refuse_unless_ready
-from ..host.backends import open_device, require_worker_packages
-from ..host.protocol import Assignment
-from ..host.sensor_client import open_machine
-from ..host.supervisor import check_index
-from ..plan.model import Plan
-from ..record import Identity
+from ..agent.backends import open_device, require_worker_packages
+from ..agent.supervisor import check_index
+from ..agent.telemetry.sensor_client import open_machine
+from ..agent.worker.protocol import Assignment
+from ..backends.hardware import HardwareError, Machine, Sensors, refuse_unless_ready
+from ..model.plan import Plan
+from ..model.record import Identity
 from ..report.wording import SIMULATED, printable
 from ..selftest.trials import STAGES, Trial, trials
+from ..store import codec
 from .listing import explain
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from ..record import KernelEvent
+from ..model.record import KernelEvent
 
 _ROOM = 500  # for distinct events of any sort
 _RESERVED = 16  # for each sort when the room is full, so that no flood hides another sort

@@ -1,1 +1,7 @@
-"""The CPU's side of the checks: number formats, digests and references. NumPy only."""
+"""The CPU's side of the checks that several stages share. It needs only NumPy."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..record import Mismatch, WrongElement
-from .precision import Array
+from ..model.record import Mismatch, WrongElement
+from . import Array
 
 _EXAMPLES = 4
 

@@ -7,7 +7,7 @@ words that trade places change it too. gpu/kernels/digest.cu computes the same s
 import numpy as np
 from numpy.random import default_rng
 
-from .precision import Array
+from . import Array
 
 
 class DigestWeights:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .precision import Array
+from . import Array
 
 WORD_BYTES = 8
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from . import values
-from .documents import fields
-from .model import Expected
+from ..model.plan import Expected
+from ..parsing import values
+from ..parsing.documents import fields
 
 _PREFIX = "expect_"
 

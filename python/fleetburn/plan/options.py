@@ -5,23 +5,26 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import UsageError
-from . import values
-from .applications import APPLICATIONS
+from ..model.memory_amount import memory_amount
+from ..model.plan import Plan, Programs
+from ..model.stage import StageSpec, total_seconds
+from ..model.stage_types import stage_types
+from ..parsing import values
+from ..stages.gemm.definition import GemmSpec, matrix_size
 from .expectations import EXPECTATIONS, expected_from
-from .fit import best_precision, scaled, stage_name, stage_words
-from .model import GemmSpec, Plan, Programs, StageSpec, total_seconds
+from .fit import scaled
 from .profile import Profile, load_profile
 from .simulation_file import load_simulation
-from .stage_entries import matrix_size, precision, stage_word
+from .stage_entries import stage_word
 
 PROGRAMS = tuple(vars(Programs()))
 _PARSERS: Mapping[str, values.Parser[Any]] = {
     "profile": load_profile,
     "duration": values.duration,
     "stages": values.several(stage_word),
-    "precision": precision,
+    "precision": GemmSpec.parse_variant,
     "size": matrix_size,
-    "memory": values.memory_amount,
+    "memory": memory_amount,
     "gpus": values.gpu_list,
     "expect_gpus": values.integer(1, values.MAX_GPUS),
     **EXPECTATIONS,
@@ -36,7 +39,6 @@ OPTIONS = tuple(_PARSERS)
 
 # The options that replace a key of every stage that has it.
 _STAGE_OPTIONS = ("precision", "size", "memory")
-_MODERN_CARD = 90  # to give a stage of automatic precision a name
 
 
 def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> Plan:
@@ -46,13 +48,15 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
         for name, value in options.items()
         if not values.is_unset(value)
     }
-    profile = given.get("profile") or load_profile(_usual_profile(given.get("stages", ())))
+    profile = given.get("profile") or load_profile(_default_profile(given.get("stages", ())))
     total_s = given.get("duration", total_seconds(profile.stages))
     if total_s > values.MAX_DURATION_S:
         raise UsageError(f"{label('profile')}: its stages last over 30 days in all")
     stages = profile.stages
     if "stages" in given:
-        stages = values.named(label("stages"), lambda names: _only(names, profile), given["stages"])
+        stages = values.named(
+            label("stages"), lambda names: _selected(names, profile), given["stages"]
+        )
     for name in _STAGE_OPTIONS:
         if name in given and not any(hasattr(stage, name) for stage in stages):
             raise UsageError(f"{label(name)}: no stage of this run has such a setting")
@@ -74,33 +78,29 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
     )
     if plan.flip_bit is not None and plan.gpus and plan.flip_bit not in plan.gpus:
         raise UsageError(f"{label('flip_bit')}: GPU {plan.flip_bit} is not in {label('gpus')}")
-    if plan.flip_bit is not None and all(stage.kind == "program" for stage in stages):
+    if plan.flip_bit is not None and all(stage.operator_command for stage in stages):
         raise UsageError(f"{label('flip_bit')}: the results of your own programs are out of reach")
     return plan
 
 
-def _usual_profile(wanted: tuple[str, ...]) -> str:
-    kinds = {name.partition("-")[0] for name in wanted}
-    return "applications" if kinds and kinds <= {"applications", *APPLICATIONS} else "quick"
+def _default_profile(wanted: tuple[str, ...]) -> str:
+    """Return the built-in profile that has all the stages that `--stages` selects."""
+    profiles = {
+        each.default_profile
+        for each in stage_types()
+        for name in wanted
+        if name in each.selectors() or each.has_name(name)
+    }
+    return profiles.pop() if len(profiles) == 1 else "quick"
 
 
-def _only(wanted: tuple[str, ...], profile: Profile) -> tuple[StageSpec, ...]:
-    stages = profile.stages
-    names = [stage_words(stage, _MODERN_CARD) for stage in stages]
+def _selected(wanted: tuple[str, ...], profile: Profile) -> tuple[StageSpec, ...]:
     for name in wanted:
-        if not any(name in known for known in names):
-            has = ", ".join(dict.fromkeys(stage_name(stage, _MODERN_CARD) for stage in stages))
+        if not any(name in stage.selected_by() for stage in profile.stages):
+            has = ", ".join(dict.fromkeys(stage.stage_name() for stage in profile.stages))
             raise UsageError(f"the profile {profile.name} has no stage {name}; it has {has}")
-    chosen = (stage for stage, known in zip(stages, names, strict=True) if known & {*wanted})
-    return tuple(_insisted_on(stage, wanted) for stage in chosen)
-
-
-def _insisted_on(stage: StageSpec, wanted: tuple[str, ...]) -> StageSpec:
-    """To name a precision is to ask for it."""
-    if isinstance(stage, GemmSpec) and stage_name(stage, _MODERN_CARD) in wanted:
-        name = stage.precision or best_precision(_MODERN_CARD)
-        return replace(stage, precision=name, required=True)
-    return stage
+    chosen = (stage for stage in profile.stages if stage.selected_by() & {*wanted})
+    return tuple(stage.when_named() if stage.stage_name() in wanted else stage for stage in chosen)
 
 
 def _changed(stage: StageSpec, given: Mapping[str, Any]) -> StageSpec:

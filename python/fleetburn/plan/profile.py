@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError
-from . import values
-from .applications import refuse_namesakes
-from .documents import fields, file_or_mapping, items
-from .model import StageSpec
-from .stage_entries import stage_entry
-from .yaml_text import parse_yaml
+from ..model.stage import StageSpec
+from ..parsing import values
+from ..parsing.documents import fields, file_or_mapping, items
+from ..parsing.yaml_text import parse_yaml
+from .stage_entries import refuse_name_clashes, stage_entry
 
 BUILT_IN = ("quick", "acceptance", "soak", "upgrade", "applications")
 MAX_STAGES = 1000
@@ -51,5 +50,5 @@ def _profile(name: str, document: Any) -> Profile:
         raise UsageError("stages: list at least one")
     if len(stages) * repeat > MAX_STAGES:
         raise UsageError(f"it comes to {len(stages) * repeat} stages; the limit is {MAX_STAGES}")
-    refuse_namesakes(stages)
+    refuse_name_clashes(stages)
     return Profile(name, parsed.get("description", ""), stages * repeat)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from ..errors import UsageError
-from . import simulation as sim
-from . import values
-from .documents import fields, file_or_mapping, items, kind_of
+from ..model import simulation as sim
+from ..parsing import values
+from ..parsing.documents import fields, file_or_mapping, items, kind_of
+from ..parsing.values import Parser
 from .stage_entries import stage_word
-from .values import Parser
 
 
 def _gpu(value: Any) -> int | None:

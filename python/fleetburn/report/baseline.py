@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import codec
-from ..errors import FormatError, UsageError
-from ..files import read_start
-from ..record_file import MAX_RECORD_BYTES
-from .reading import BaselineSources, Source, record_from
+from ..errors import FormatError
+from ..store import codec
+from ..store.records import MAX_RECORD_BYTES
+from ..store.sources import Source
+from ..system.files import read_start
+from .reading import BaselineSources
 
 # In every format. No text in a record can hold this, since its quotes would be escaped.
 _UUID = re.compile(rb'"uuid":\s*("(?:[^"\\]|\\.){0,6000}")')
@@ -76,19 +77,3 @@ def _uuids(source: Source) -> list[str]:
         return [codec.parse_json(text) for text in _UUID.findall(content)[:_MOST_UUIDS]]
     except (OSError, FormatError):
         return []
-
-
-def refuse_if_useless(path: Path, baseline: Collection[Source], kinds: Collection[bool]) -> None:
-    """Before a burn. `kinds` says of its hosts whether they are simulated."""
-    why = "it holds no finished stage"
-    for source in baseline:
-        record = record_from(source, None)
-        if not any(s.finished and not s.skipped for gpu in record.gpus for s in gpu.stages):
-            why = f"{record.host}: {record.problems[0].detail}" if record.problems else why
-        elif record.simulated not in kinds:
-            why = "a simulated GPU and a real one are never compared"
-        elif record.state != "finished":
-            why = f"{record.host}: its burn was cut short, or is still running"
-        else:
-            return
-    raise UsageError(f"{path} has no burn that can be this run's baseline ({why[:300]})")

@@ -5,9 +5,9 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
+from ..model.report import AgainstBaseline, Compared, Report
 from ..verdict.baseline.differences import LIBRARIES
 from ..verdict.baseline.phrases import figure_name, how_much
-from ..verdict.outcome import AgainstBaseline, Compared, Report
 from .wording import counted, table, utc
 
 _VALUES_SHOWN = 5  # of one kind of change

@@ -1,7 +1,7 @@
 """What `fleetburn check` prints."""
 
-from ..record import GpuRecord, Record
-from ..verdict.outcome import HostReport
+from ..model.record import GpuRecord, Record
+from ..model.report import HostReport
 from .text import findings_of
 from .wording import SIMULATED, counted, figure, printable, table
 

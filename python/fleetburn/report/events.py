@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..record import LINK_STATES, GpuRecord, KernelEvent, Record
-from ..verdict.events import as_event, gpus_behind
-from ..verdict.meanings import name_of
-from ..verdict.thermal import slowdown_name
+from ..model.record import LINK_STATES, GpuRecord, KernelEvent, Record
+from ..verdict.rules.event_catalog import name_of
+from ..verdict.rules.events import as_event, gpus_behind
+from ..verdict.rules.thermal import slowdown_name
 
 
 @dataclass(frozen=True)

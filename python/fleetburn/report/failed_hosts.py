@@ -2,7 +2,7 @@
 
 import re
 
-from ..verdict.outcome import Report
+from ..model.report import Report
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.:-]+")
 

@@ -5,10 +5,9 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from ..plan.applications import is_application_name
-from ..plan.stage_entries import RATE_NAMES
-from ..verdict.finding import Finding
-from ..verdict.outcome import GpuReport, HostReport, Report
+from ..model.finding import Finding
+from ..model.report import GpuReport, HostReport, Report
+from ..model.stage_types import is_application_name, rate_names
 from .wording import printable, reasons
 
 _Cell = str | float | None
@@ -56,7 +55,7 @@ def _rate_columns(report: Report) -> _Columns:
     commonest = sorted(seen, key=lambda pair: (-seen[pair], pair))
     units = dict(reversed(commonest))
     applications = [pair for pair in commonest if is_application_name(pair[0])]
-    pairs = [(stage, units[stage]) for stage in RATE_NAMES if stage in units]
+    pairs = [(stage, units[stage]) for stage in rate_names() if stage in units]
     return {pair: " ".join(pair) for pair in (*pairs, *sorted(applications[:_MOST_APPLICATIONS]))}
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from junit_xml import TestCase, TestSuite, to_xml_report_string
 
-from ..verdict.finding import Finding
-from ..verdict.outcome import HostReport, Report
+from ..model.finding import Finding
+from ..model.report import HostReport, Report
 from .wording import SIMULATED, printable, reasons
 
 

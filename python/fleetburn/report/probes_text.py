@@ -4,8 +4,8 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ..model.report import HostReport
 from ..verdict.baseline.phrases import amount, at_size, figure_name
-from ..verdict.outcome import HostReport
 from .wording import table
 
 _VARIANTS = ("-p99", "-busy", "-far")  # of another figure

@@ -13,16 +13,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from .. import codec
-from ..boot import made_here
-from ..errors import FormatError
-from ..record import Boot, Problem, Record, record_of_problem
-from ..record_file import read_record
+from ..model.limits import Limits
+from ..model.record import Boot, Record
+from ..store import codec
+from ..store.sources import Source, bad_record, record_from
 from ..verdict.baseline.host import compare
 from ..verdict.baseline.pairs import Earlier
 from ..verdict.examined import Examined
 from ..verdict.judge import examine
-from ..verdict.limits import Limits
 from .page.digest import HostDigest, digest
 
 _RECORDS_A_PROCESS = 20  # fewer are read sooner than it starts
@@ -31,13 +29,6 @@ _MOST_PROCESSES = 4  # more would only wait for this one
 _BOOT = "import sys; sys.path[0] = sys.argv[1]; from fleetburn.report.reading import serve; serve()"
 _LIBRARY = str(Path(__file__).parents[2])
 _PACKAGE = __name__.removesuffix("report.reading")  # longer inside the collection
-
-
-@dataclass(frozen=True)
-class Source:
-    path: str
-    host: str
-    exact: bool  # otherwise `host` is only a guess, for a record that cannot be read
 
 
 @dataclass(frozen=True)
@@ -65,22 +56,6 @@ class Reading:
     digest: HostDigest | None
 
 
-def record_from(source: Source, boot: Boot | None) -> Record:
-    """A damaged or missing record becomes one that says so."""
-    try:
-        record = read_record(Path(source.path))
-        if source.exact and record.host != source.host:
-            raise FormatError(f"it is the record of {record.host}")
-    except (OSError, FormatError) as error:
-        return _bad_record(source, error.strerror if isinstance(error, OSError) else error)
-    return record.as_seen_from(boot.id) if boot and made_here(record, boot) else record
-
-
-def _bad_record(source: Source, reason: object) -> Record:
-    where = "/".join(Path(source.path).parts[-2:])
-    return record_of_problem(source.host, Problem("bad_record", f"{where}: {reason}"))
-
-
 def read_all(request: Request) -> Sequence[Reading]:
     """In the order of its sources."""
     sources = request.sources
@@ -99,7 +74,7 @@ def _readings(request: Request) -> Iterator[Reading]:
         try:
             yield _reading(record_from(source, request.boot), baseline, request)
         except (ArithmeticError, LookupError, ValueError) as error:  # for numbers beyond all sense
-            bad = _bad_record(source, f"it cannot be judged ({error!r})")
+            bad = bad_record(source, f"it cannot be judged ({error!r})")
             yield _reading(bad, baseline, request)
 
 

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..verdict.outcome import Report
+from ..model.report import Report
 from ..verdict.packed import Packed
 
 _encode = json.JSONEncoder(default=vars, allow_nan=False, check_circular=False).encode

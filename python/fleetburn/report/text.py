@@ -5,8 +5,8 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..model.report import HostReport, Rate, Report
 from ..verdict.digits import rate_text
-from ..verdict.outcome import HostReport, Rate, Report
 from .baseline_text import baseline_blocks
 from .probes_text import probes_in_brief
 from .wording import SIMULATED, counted, figure, percent_span, printable, reasons, skips, table

@@ -4,8 +4,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from ..verdict.finding import Finding
-from ..verdict.outcome import Skip
+from ..model.finding import Finding
+from ..model.report import Skip
 
 SIMULATED = "SIMULATED: no real GPU was tested"
 

@@ -4,12 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..files import write_atomically
-from ..verdict.outcome import Report
+from ..model.report import Report
+from ..store.run_folder import (
+    CSV_NAME,
+    FAILED_NAME,
+    HTML_NAME,
+    JSON_NAME,
+    JUNIT_NAME,
+    Baseline,
+    RunFolder,
+)
+from ..system.files import write_atomically
 from .collector import without_gc
 from .failed_hosts import failed_hosts
-from .folder import CSV_NAME, FAILED_NAME, HTML_NAME, JSON_NAME, JUNIT_NAME, Baseline, RunFolder
 from .gpus_csv import gpus_csv
+from .judging import judge_with_digests
 from .junit import junit_xml
 from .report_json import json_parts
 
@@ -25,7 +34,7 @@ def write_reports(
     """Into `output`, or else the run's own folder."""
     from .page.render import render  # a burn starts sooner without Jinja2
 
-    judged = run.judged(limit_changes, fleet, baseline, for_page=True)
+    judged = judge_with_digests(run, limit_changes, fleet, baseline, for_page=True)
     report, folder = judged.report, output or run.path
     folder.mkdir(parents=True, exist_ok=True)
     if baseline and folder.samefile(run.path):  # or a retest of its failed hosts would have none

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..numerics import Array
 from ..numerics.comparison import set_bits
-from ..numerics.precision import Array
-from ..record import Mismatch
-from ..stages.setting import Target
+from ..stages.context import PlantedFault, Target
 
 _BLOCK_BYTES = 2048
 
@@ -55,26 +54,9 @@ FAULTS = (
 )
 
 
-@dataclass(frozen=True)
-class Planted:
-    first_offset: int
-    last_offset: int
-    words: int
-    bits: tuple[int, ...]
-    multiprocessor: int | None
-
-    def is_described_by(self, mismatch: Mismatch) -> bool:
-        owners = () if self.multiprocessor is None else (self.multiprocessor,)
-        return (
-            (mismatch.first_offset, mismatch.last_offset) == (self.first_offset, self.last_offset)
-            and (mismatch.elements, mismatch.bits) == (self.words, self.bits)
-            and mismatch.multiprocessors == owners
-        )
-
-
 class Planter:
     def __init__(self, fault: Fault) -> None:
-        self.planted: Planted | None = None  # the first, if there are several
+        self.planted: PlantedFault | None = None  # the first, if there are several
         self._fault = fault
         self._earlier: dict[int, Array] = {}  # by length: a stage may have results of two sizes
 
@@ -105,7 +87,7 @@ class Planter:
         # Swapping the blocks of a solid pattern changes nothing, so that waits for the next one.
         if changed := np.flatnonzero(wrong != right).tolist():
             target.buffer.write(offset, wrong)
-            self.planted = self.planted or Planted(
+            self.planted = self.planted or PlantedFault(
                 offset + changed[0] * target.word_bytes,
                 offset + changed[-1] * target.word_bytes,
                 len(changed),

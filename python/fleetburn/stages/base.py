@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
-from ..record import Ballot, Measure, Mismatch, Workload
+from ..model.record import Ballot, Measure, Mismatch, Workload
 
 MAX_EXAMINED = 3  # comparing elements starves the GPU, so later wrong results are only counted
 

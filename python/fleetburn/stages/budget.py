@@ -1,22 +1,10 @@
-"""How much of a GPU's memory a stage gets, and what size of product suits it."""
+"""Decides how much of a GPU's memory a stage gets."""
 
-from dataclasses import dataclass
-
-from ..engines import Device
+from ..backends.device import Device
 from ..errors import UsageError
-from ..numerics.operands import Shape
-from ..numerics.precision import Precision
-from ..plan.model import MemoryAmount
+from ..model.memory_amount import MemoryAmount
 
 MIB = 2**20
-
-# The first is tuned; the others are for little memory, or slow cards.
-_SIZES = (8192, 4096, 2048, 1024)
-_LONG_PRODUCT_S = 1
-_LONGEST_PRODUCT_S = 12  # much longer would look like a hang
-_LOW_CLOCK_HZ = 1.3e9
-_FEWEST_SLOTS = 4
-_ALIGNMENT_BYTES = MIB
 
 
 def memory_budget(amount: MemoryAmount, device: Device) -> int:
@@ -36,46 +24,3 @@ def too_little(what: str, needed: int, amount: MemoryAmount, device: Device) -> 
         f"{memory_budget(amount, device) // MIB} MiB of the {device.free_bytes // MIB} MiB that "
         "are free"
     )
-
-
-@dataclass(frozen=True)
-class RingPlan:
-    shape: Shape
-    slots: int
-    slot_bytes: int
-    tuned: bool
-
-
-def plan_ring(
-    precision: Precision,
-    size: int | None,
-    inner: int,
-    pairs: int,
-    amount: MemoryAmount,
-    device: Device,
-) -> RingPlan:
-    """With no size given, the largest that fits and is quick."""
-    budget = memory_budget(amount, device)
-    shapes = [Shape(each, inner) for each in ((size,) if size else _SIZES)]
-    if size and (seconds := _product_s(shapes[0], precision, device)) > _LONGEST_PRODUCT_S:
-        raise UsageError(
-            f"one product of size {size} in {precision.name} would take about {seconds:.0f} s on "
-            f"this GPU; the limit is {_LONGEST_PRODUCT_S} s"
-        )
-    quick = [each for each in shapes if _product_s(each, precision, device) <= _LONG_PRODUCT_S]
-    for shape in quick or shapes[-1:]:
-        # A rotation is an offset into the left operand, which has spare rows for it.
-        rows = pairs * (2 * shape.size + shape.period)
-        fixed = rows * inner * precision.operand_bytes + _ALIGNMENT_BYTES
-        slot_bytes = shape.size**2 * precision.result_bytes
-        needed = fixed + _FEWEST_SLOTS * slot_bytes
-        if needed <= budget:
-            tuned = (shape.size, inner) == (_SIZES[0], precision.inner)
-            return RingPlan(shape, (budget - fixed) // slot_bytes, slot_bytes, tuned)
-    raise too_little(f"size {shape.size} in {precision.name}", needed, amount, device)
-
-
-def _product_s(shape: Shape, precision: Precision, device: Device) -> float:
-    """A guess from the weakest SM of its kind. Not a timing, so that like GPUs run like work."""
-    per_clock = {"fp64": 128 if device.has_fast_fp64 else 4, "fp32": 128}.get(precision.name, 512)
-    return shape.operations / (per_clock * device.multiprocessors * _LOW_CLOCK_HZ)

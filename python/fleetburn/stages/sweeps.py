@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from ..engines import Buffer, Copy, Sweep, Tally
+from ..backends.device import Buffer, Copy, Sweep, Tally
+from ..model.record import Mismatch, Workload, WrongElement
 from ..numerics.comparison import hexadecimal, set_bits
 from ..numerics.patterns import WORD_BYTES
-from ..record import Mismatch, Workload, WrongElement
 from .base import MAX_EXAMINED, Go, Stopped, Work
+from .context import StageContext, Target
 from .pacing import Pacer
-from .setting import Setting, Target
 
 _MOST_SWEEPS_A_CYCLE = 8
 
@@ -31,9 +31,9 @@ Step = Sweep | Copy | Exposed
 
 class SweepStage:
     def __init__(
-        self, workload: Workload, cycle: Callable[[int], Sequence[Step]], setting: Setting
+        self, workload: Workload, cycle: Callable[[int], Sequence[Step]], context: StageContext
     ) -> None:
-        self.workload, self._cycle, self._sweeper = workload, cycle, Sweeper(setting)
+        self.workload, self._cycle, self._sweeper = workload, cycle, Sweeper(context)
         self.engine = self._sweeper.engine
         self.most_units = self.engine.max_sweeps // _MOST_SWEEPS_A_CYCLE
         self._cycles = 0
@@ -53,8 +53,8 @@ class SweepStage:
 class Sweeper:
     """Has the GPU do steps, and judges what its sweeps found."""
 
-    def __init__(self, setting: Setting) -> None:
-        self.engine, self._saboteur = setting.device.patterns(), setting.saboteur
+    def __init__(self, context: StageContext) -> None:
+        self.engine, self._injector = context.device.patterns(), context.injector
         self._queued: deque[list[Sweep | Copy] | Work] = deque()
         self._checked = self._examined = 0
 
@@ -63,7 +63,7 @@ class Sweeper:
         return self.collect()
 
     def submit(self, steps: Sequence[Step]) -> None:
-        if self._saboteur:
+        if self._injector:
             self._queued.append(sum(map(self._do_now, steps), Work()))
         else:
             batch = [step for step in steps if not isinstance(step, Exposed)]
@@ -77,7 +77,7 @@ class Sweeper:
     def _do_now(self, step: Step) -> Work:
         """A saboteur needs the GPU to stand still."""
         if isinstance(step, Exposed):
-            getattr(self._saboteur, step.role)(Target(step.buffer, 0, step.buffer.size, WORD_BYTES))
+            getattr(self._injector, step.role)(Target(step.buffer, 0, step.buffer.size, WORD_BYTES))
             return Work()
         self.engine.submit([step])
         return self._verify([step])

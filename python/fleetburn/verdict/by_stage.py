@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..record import GpuRecord, StageResult, Workload
-from .finding import SEVERITIES, Finding
+from ..model.finding import SEVERITIES, Finding
+from ..model.record import GpuRecord, StageResult, Workload
 
 _OTHERS_NAMED = 6
 

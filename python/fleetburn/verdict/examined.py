@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from ..record import Record
+from ..model.finding import Finding
+from ..model.record import Record
+from ..model.report import HostReport
 from .baseline.host import HostComparison
-from .finding import Finding
-from .host_speeds import HostSpeeds
-from .outcome import HostReport
-from .vote import Votes
+from .rates.host_rates import HostSpeeds
+from .rules.vote import Votes
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from ..record import GpuRecord, Record, StageResult, Stats
-from .applications import came_to_nothing
-from .finding import SEVERITIES, VERDICTS, Finding, Verdict
-from .outcome import GpuReport, HostReport, Probed, Pulse, Rate, Skip
+from ..model.finding import SEVERITIES, VERDICTS, Finding, Verdict
+from ..model.record import GpuRecord, Record, StageResult, Stats
+from ..model.report import GpuReport, HostReport, Probed, Pulse, Rate, Skip
 from .packed import packed
+from .rules.applications import came_to_nothing
 
 _LONGEST_MESSAGE = 10_000  # some quote the host, whose record keeps it all
 

@@ -4,8 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from ..record import GpuRecord, Health, Record
-from . import (
+from ..model.finding import VERDICTS, Finding, HostFinding
+from ..model.limits import Limits
+from ..model.record import GpuRecord, Health, Record
+from ..model.report import HostReport, Report, Totals
+from .baseline.regressions import settle
+from .examined import Examined
+from .host_report import host_figures, with_findings
+from .outline import outline
+from .rates import slow, unlike_settings
+from .rates.host_rates import host_speeds
+from .readings import moments
+from .retest import saved_peers, without_saved_peer
+from .rules import (
     applications,
     completion,
     coverage,
@@ -13,27 +24,15 @@ from . import (
     events,
     health,
     nvlink,
+    nvml_timeouts,
     odd_one_out,
     pcie,
     presence,
     results,
-    silence,
-    speed,
     thermal,
-    unlike_settings,
     vote,
 )
-from .baseline.regressions import settle
-from .examined import Examined
-from .finding import VERDICTS, Finding, HostFinding
-from .host_report import host_figures, with_findings
-from .host_speeds import host_speeds
-from .limits import Limits
-from .outcome import HostReport, Report, Totals
-from .outline import outline
-from .readings import moments
-from .retest import saved_peers, without_saved_peer
-from .visitors import allow_for_visitors
+from .rules.other_processes import allow_for_visitors
 
 REPORT_FORMAT = 1
 
@@ -43,7 +42,7 @@ _HOST_RULES: tuple[_HostRule, ...] = (
     completion.problems,
     applications.not_run,
     applications.misnamed_figures,
-    silence.unanswered,
+    nvml_timeouts.unanswered,
     completion.planted_fault,
     coverage.memory_shortfall,
     presence.declared_count,
@@ -157,7 +156,7 @@ def _own_findings(record: Record, limits: Limits) -> Iterable[Finding]:
 def _fleet_findings(fleet: Sequence[Examined], limits: Limits) -> Iterable[HostFinding]:
     yield from vote.outvoted({each.host: each.votes for each in fleet})
     speeds = {each.host: each.speeds for each in fleet}
-    yield from speed.slow(speeds, limits)
+    yield from slow.slow(speeds, limits)
     yield from unlike_settings.lone_hosts(speeds)
     for rule in _FLEET_RULES:
         yield from rule([each.outline for each in fleet], limits)

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 
-from ..record import GpuRecord, Record, Telemetry
+from ..model.record import GpuRecord, Record, Telemetry
 
 _NO_TELEMETRY = Telemetry(0, None, None, None, None, None, None)
 

@@ -1,6 +1,6 @@
 """What the rules ask of a GPU's counters and states over a run."""
 
-from ..record import GpuRecord
+from ..model.record import GpuRecord
 
 
 def moments(gpu: GpuRecord, name: str) -> list[float]:

@@ -4,8 +4,8 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ..model.finding import Finding, HostFinding
 from .examined import Examined
-from .finding import Finding, HostFinding
 
 _ADVICE = "Retest with the saved fleet's profile and power limit, and check that run's folder."
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...verdict.outcome import Compared, Difference, HostReport
+from ...model.report import Compared, Difference, HostReport
 from .figures import Gravity, gravity, outcome, short
 from .overview import counted, some_of
 

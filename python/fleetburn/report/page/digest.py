@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from ...plan.fit import stage_name
-from ...record import HostFacts, Record
-from ...verdict.applications import discounted, not_run
-from ...verdict.host_speeds import HostSpeeds, host_speeds
-from ...verdict.limits import Limits
+from ...model.limits import Limits
+from ...model.record import HostFacts, Record
+from ...verdict.rates.host_rates import HostSpeeds, host_speeds
+from ...verdict.rules.applications import discounted, not_run
 from .history import packed_history
 from .standings import HostRates, host_rates
 
@@ -38,7 +37,7 @@ def digest(record: Record, limits: Limits, speeds: HostSpeeds | None = None) -> 
         started_at=record.started_at,
         ended_at=record.ended_at or record.saved_at,
         facts=facts,
-        planned=frozenset(stage_name(s, each) for s in record.stages for each in capabilities),
+        planned=frozenset(s.stage_name(each) for s in record.stages for each in capabilities),
         cut_short=any(
             sum(stage.finished for stage in gpu.stages) < len(record.stages) for gpu in record.gpus
         ),

@@ -9,7 +9,7 @@ from itertools import chain
 from operator import attrgetter, truediv
 from typing import Any
 
-from ...verdict.outcome import Compared, HostReport, Probed
+from ...model.report import Compared, HostReport, Probed
 from .standings import card_name
 
 DETAILED_HOSTS = 100  # the page holds only so many hosts' own figures

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...plan.applications import APPLICATIONS
-from ...plan.stage_entries import STAGE_KINDS, STAGE_NAMES
-from ...verdict.outcome import HostReport, Report
+from ...model.report import HostReport, Report
+from ...model.stage_types import stage_types
 from .digest import HostDigest
 from .overview import counted, some_of
 
@@ -57,7 +56,8 @@ def _of_host(host: HostReport, digest: HostDigest) -> Iterator[tuple[str, str]]:
     if digest.chose_gpus:
         yield "Not burned", "the plan named only some of the GPUs"
     if host.gpus:
-        yield from (("Not in the plan", what) for what in _left_out(digest.planned))
+        left_out = (each.left_out(digest.planned) for each in stage_types())
+        yield from (("Not in the plan", what) for what in left_out if what)
         if not digest.has_kernel_log:
             yield "Not read", "the kernel log"
     if host.probes and not host.baseline:
@@ -67,17 +67,3 @@ def _of_host(host: HostReport, digest: HostDigest) -> Iterator[tuple[str, str]]:
     for finding in host.findings:
         if finding.code in _TOPICS:
             yield _TOPICS[finding.code], finding.message.removeprefix("not compared: ")
-
-
-def _left_out(planned: frozenset[str]) -> Iterator[str]:
-    for kind, about in STAGE_KINDS.items():
-        if not any(name.startswith(kind) for name in planned):
-            yield f"{kind}: {about}"
-        elif missing := [n for n in STAGE_NAMES if n.startswith(kind) and n not in planned]:
-            yield ", ".join(missing)
-    codes = {name.partition("-")[0].lower() for name in planned}
-    missing = [code.upper() for code in APPLICATIONS if code not in codes]
-    if len(missing) == len(APPLICATIONS):
-        yield "applications: GROMACS, LAMMPS, searches of graphs and PyTorch's trainings"
-    elif missing:
-        yield f"the applications {', '.join(missing)}"

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
-from ...record import GpuRecord, Record
-from ...verdict.limits import Limits
+from ...model.limits import Limits
+from ...model.record import GpuRecord, Record
 from ..events import events, last_second
 from ..wording import printable
 from .packing import pack, scale_for

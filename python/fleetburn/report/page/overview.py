@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...verdict.finding import SEVERITIES, Finding, Severity
-from ...verdict.outcome import GpuReport, HostReport, Report
+from ...model.finding import SEVERITIES, Finding, Severity
+from ...model.report import GpuReport, HostReport, Report
 from ..wording import utc
 from .digest import HostDigest
 

@@ -10,9 +10,9 @@ import jinja2
 from markupsafe import Markup
 
 from ... import __version__
+from ...model.finding import VERDICTS
+from ...model.report import HostReport, Report
 from ...verdict.baseline import phrases
-from ...verdict.finding import VERDICTS
-from ...verdict.outcome import HostReport, Report
 from ..wording import SIMULATED, printable
 from . import figures, overview
 from .changes import changes

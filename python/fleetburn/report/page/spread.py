@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...verdict.fleet_rates import FleetRates
-from ...verdict.limits import Limits
+from ...model.limits import Limits
+from ...verdict.rates.fleet_rates import FleetRates
 from .standings import Figure, HostRates, Kind
 
 
@@ -37,7 +37,7 @@ def spreads(hosts: Sequence[HostRates], saved: Sequence[HostRates], limits: Limi
         for standing, share in zip(host.standings, _shares_of_peers(host, fleets), strict=True):
             kind, gpu, rate, _, figure, share_of_figure, utilisation = standing
             if not (spread := found.get(kind)):
-                own = limits.by_leeway()[kind.leeway]
+                own = limits.by_tolerance_class()[kind.leeway]
                 spread = found[kind] = Spread(kind, own.warn_under_peers, own.slow_percent)
             spread.figure = spread.figure or figure
             spread.hosts.append(number)

@@ -8,12 +8,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ...record import GpuRecord, Record, StageResult, Workload
+from ...model.limits import Limits
+from ...model.record import GpuRecord, Record, StageResult, Workload
 from ...verdict.baseline.phrases import amount
-from ...verdict.host_speeds import HostSpeeds
-from ...verdict.limits import Limits, leeway
-from ...verdict.peer_rates import grouped_stages
-from ...verdict.standards import ceiling, expected_figure
+from ...verdict.rates.host_rates import HostSpeeds
+from ...verdict.rates.peer_rates import grouped_stages
+from ...verdict.rates.standards import ceiling, expected_figure
 
 
 class Kind(NamedTuple):
@@ -68,14 +68,16 @@ def host_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> HostRates:
     means, worsts = speeds.rates
     stages = [stage for gpu in record.gpus for stage in gpu.stages if not stage.skipped]
     gpus = {gpu.identity.index: (gpu, _card(record, gpu)) for gpu in record.gpus}
-    by_leeway = limits.by_leeway()
+    by_tolerance_class = limits.by_tolerance_class()
     standings: list[Standing] = []
     standing_of = array("i", [-1]) * len(means)
     shared: dict[Any, Any] = {}  # one copy of each, so that a fleet's digests are small
     for (index, name, which), entries in _runs(speeds).items():
         slowest = min(entries, key=means.__getitem__)
         (gpu, card), work = gpus[index], speeds.workloads[slowest]
-        kind = Kind(card, gpu.identity.pci_id, name, which, work.unit, work.is_copy, leeway(work))
+        kind = Kind(
+            card, gpu.identity.pci_id, name, which, work.unit, work.is_copy, work.tolerance_class
+        )
         lowest = means[slowest]
         for entry in entries:
             standing_of[entry] = len(standings)
@@ -83,7 +85,7 @@ def host_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> HostRates:
                 lowest = worsts[entry]
         # A link allows the same in every run; a clock does not.
         runs = [stages[slowest]] if kind.is_copy else [stages[entry] for entry in entries]
-        figure, share = _figure(gpu, runs, lowest, by_leeway[kind.leeway])
+        figure, share = _figure(gpu, runs, lowest, by_tolerance_class[kind.leeway])
         kind, figure = shared.setdefault(kind, kind), shared.setdefault(figure, figure)
         used = stages[slowest].utilisation_percent
         standings.append(

@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...plan.applications import starts_a_program
-from ...record import GpuRecord, HostFacts, Record
-from ..outcome import Difference
+from ...model.record import GpuRecord, HostFacts, Record
+from ...model.report import Difference
 from .pairs import Pair
 
 LIBRARIES = "CUDA libraries"
@@ -106,7 +105,7 @@ def _programs(then: _Versions, now: _Versions) -> Difference | None:
 
 
 def _program_places(record: Record) -> set[int]:
-    return {place for place, spec in enumerate(record.stages) if starts_a_program(spec)}
+    return {place for place, spec in enumerate(record.stages) if spec.starts_program}
 
 
 def _versions(gpu: GpuRecord, program_places: set[int]) -> _Versions:

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from ...record import GpuRecord, Record, Workload
+from ...model.finding import Finding
+from ...model.record import GpuRecord, Record, Workload
 from ..by_stage import StageFinding
-from ..finding import Finding
 from .pairs import Pair
 
 _ADVICE = "Retest with the baseline's driver. If it still differs, reset the GPU and retest."

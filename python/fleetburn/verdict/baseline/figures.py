@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ...record import Record, Workload
-from .. import cpu_wait
-from ..finding import Finding
-from ..limits import Limits
-from ..outcome import Compared
-from ..thermal import throttling
+from ...model.finding import Finding
+from ...model.limits import Limits
+from ...model.record import Record, Workload
+from ...model.report import Compared
+from ..rates import cpu_wait
+from ..rules.thermal import throttling
 from . import rule
 from .pairs import Pair
 from .works import NOT_RUN, Key, Work, works_of

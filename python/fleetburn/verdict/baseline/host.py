@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ...record import Record
-from ..applications import discounted
+from ...model.finding import Finding
+from ...model.limits import Limits
+from ...model.record import Record
+from ...model.report import AgainstBaseline, Difference
 from ..by_stage import one_for_each_gpu
-from ..finding import Finding
-from ..limits import Limits
-from ..outcome import AgainstBaseline, Difference
 from ..packed import packed
+from ..rules.applications import discounted
 from .differences import LIBRARIES, differences
 from .digests import compare_digests, unmatched_digests
 from .figures import ANOTHER_BASELINE, MUCH_LONGER, SAME_SETTINGS, Entry, compare_figures

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..finding import Finding, Severity
+from ...model.finding import Finding, Severity
 from .figures import Entry
 from .phrases import full_name, how_much
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...record import GpuRecord, HostFacts, Identity, Record
-from ..finding import RESEAT, Finding
-from ..outcome import Difference
+from ...model.finding import RESEAT, Finding
+from ...model.record import GpuRecord, HostFacts, Identity, Record
+from ...model.report import Difference
 
 _NEW_BASELINE = "Take a new baseline that has this GPU."
 _DECLARE = " If it is meant to have fewer, declare its number of GPUs."

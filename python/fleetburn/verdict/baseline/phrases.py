@@ -1,9 +1,9 @@
 """How findings and summaries write a figure."""
 
-from ...record import Workload
+from ...model.record import Workload
+from ...model.report import Compared, Probed
 from ..by_stage import label
 from ..digits import rate_text
-from ..outcome import Compared, Probed
 
 _BYTES = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
 

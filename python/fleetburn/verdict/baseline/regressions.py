@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...record import Record, Workload
+from ...model.finding import Finding
+from ...model.record import Record, Workload
+from ...model.report import AgainstBaseline, Compared
 from ..by_stage import StageFinding, one_for_each_gpu
-from ..cpu_wait import as_busy
 from ..digits import rounded
-from ..finding import Finding
-from ..outcome import AgainstBaseline, Compared
 from ..packed import packed
+from ..rates.cpu_wait import as_busy
 from .figures import Entry
 from .host import HostComparison
 from .noise import REPEAT

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from ...record import Family, Measure
-from ..limits import Limits
+from ...model.limits import Limits
+from ...model.record import Family, Measure
 
 # The rates of links are of the family "copy".
 Kind = Family | Literal["rate", "noisy", "cpu_paced", "pageable"]

@@ -6,16 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...record import GpuRecord, Record, StageResult, Workload
-from ..applications import came_to_nothing
+from ...model.record import GpuRecord, Record, StageResult, Workload
 from ..digits import rounded
-from ..limits import leeway
+from ..rules.applications import came_to_nothing
 from . import rule
 from .rule import Figure
 
 Name = tuple[str | None, int | None]  # of a probe's figure, with its size; None: the stage's rate
 NOT_RUN = "did no work on the GPU"
-_BY_LEEWAY: tuple[rule.Kind, ...] = ("rate", "copy", "noisy", "cpu_paced")
+_BY_TOLERANCE_CLASS: tuple[rule.Kind, ...] = ("rate", "copy", "noisy", "cpu_paced")
 
 
 class Key(NamedTuple):
@@ -76,7 +75,7 @@ def _figures(stage: StageResult) -> Iterator[tuple[Name, Figure]]:
         stats for stats in (stage.rate and stage.rate.stats, stage.second_rate) if stats
     ]:
         best = max(measured, key=lambda stats: stats.mean)
-        kind = _BY_LEEWAY[leeway(workload)]
+        kind = _BY_TOLERANCE_CLASS[workload.tolerance_class]
         yield (None, None), rule.of_rate(kind, workload.unit, best.mean, best.deviation, best.count)
     families = Counter(measure.family for measure in stage.measures)
     for measure in stage.measures:

@@ -1,0 +1,99 @@
+"""Chooses real or simulated hardware. Imports are late, so each needs only its own packages."""
+
+import contextlib
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from ..backends.hardware import HardwareError, KernelLines, Machine
+from ..model.plan import Plan
+from .worker.protocol import Assignment
+
+if TYPE_CHECKING:  # the supervisor starts its workers sooner without NumPy
+    from ..backends.device import Device
+    from ..backends.simulated.gpu import SimulatedGpu
+
+_PACKAGES = {"pynvml": "nvidia-ml-py", "numpy": "NumPy", "cupy": "CuPy", "nvmath": "nvmath-python"}
+
+
+def _require(*modules: str) -> None:
+    missing = [_PACKAGES[name] for name in modules if importlib.util.find_spec(name) is None]
+    if missing:
+        raise HardwareError(
+            "driver",
+            f"{sys.executable} lacks {' and '.join(missing)}; install fleetburn into it with "
+            "`pip install '.[cuda12]'`, or let the playbook build its own runtime",
+        )
+
+
+def require_worker_packages(simulated: bool) -> None:
+    _require("numpy", *(() if simulated else ("pynvml", "cupy", "nvmath")))
+
+
+def open_board(plan: Plan) -> AbstractContextManager[str | None]:
+    if not plan.simulation:
+        return contextlib.nullcontext()
+    from ..backends.simulated.board import new_board
+
+    return new_board(len(plan.simulation.models))
+
+
+def find_machine(plan: Plan, host: str, board: str | None) -> Machine:
+    if plan.simulation and board:
+        from ..backends.simulated.machine import simulated_machine
+
+        return simulated_machine(plan.simulation, host, board)
+    _require("pynvml")
+    from ..backends.nvidia.machine import real_machine
+
+    return real_machine(nvml_lib_path=plan.nvml_lib_path, patience_s=plan.hang_timeout_s)
+
+
+def open_kernel_lines(plan: Plan, board: str | None) -> AbstractContextManager[KernelLines]:
+    """Raises OSError, now or when it is entered, if they cannot be read."""
+    if not plan.simulation:
+        from ..backends.nvidia.kmsg import open_kmsg
+
+        return open_kmsg()
+    from ..backends.simulated.kernel_lines import SimulatedKernelLines
+
+    assert board
+    return contextlib.nullcontext(SimulatedKernelLines(plan.simulation, board))
+
+
+@contextlib.contextmanager
+def open_device(assignment: Assignment) -> Iterator["Device"]:
+    plan, gpu = assignment.plan, assignment.gpu
+    if plan.simulation and assignment.board:
+        from ..backends.simulated.device import SimulatedDevice
+
+        yield SimulatedDevice(
+            plan, assignment.host, gpu.index, assignment.gpu_count, assignment.board
+        )
+    else:
+        from ..backends.nvidia.device import CudaDevice
+
+        device = CudaDevice(gpu, assignment.peers, plan.nvml_lib_path)
+        with device.explained_errors():
+            yield device
+
+
+def simulated_gpu(assignment: Assignment) -> "SimulatedGpu | None":
+    if not (assignment.plan.simulation and assignment.board):
+        return None
+    from ..backends.simulated.gpu import SimulatedGpu
+
+    host, index, count = assignment.host, assignment.gpu.index, assignment.gpu_count
+    return SimulatedGpu(assignment.plan, host, index, count, assignment.board)
+
+
+def prove_device(assignment: Assignment) -> None:
+    """Raises HardwareError unless the GPU can take work."""
+    if assignment.plan.simulation:
+        with open_device(assignment):
+            return
+    from ..backends.nvidia.proof import prove_cuda
+
+    prove_cuda(assignment.gpu)

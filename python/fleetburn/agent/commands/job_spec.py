@@ -1,0 +1,30 @@
+"""The files that the controller and a detached burn exchange, beside its record and progress."""
+
+from dataclasses import dataclass
+
+from ...model.finding import Finding
+from ...model.limits import Limits
+from ...model.plan import Plan
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    host: str
+    run_id: str
+    plan: Plan
+    limits: Limits
+    python: str
+    library: str
+    prometheus_dir: str | None = None
+    # The module that starts the job fills these in.
+    start_at: float = 0.0  # Unix time, by the host's clock
+    driver: str = ""  # of the kernel module that was loaded
+    boot_id: str = ""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """How the host stands by its own record. It is only shown: the controller gives the verdict."""
+
+    ended: bool = False
+    failures: tuple[Finding, ...] = ()

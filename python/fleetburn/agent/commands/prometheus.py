@@ -1,0 +1,58 @@
+"""A burn as it stands, in the text format that node_exporter's textfile collector reads."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+
+from ...model.progress import GpuProgress, Progress
+from .job_spec import JobSpec, Outlook
+
+_Labels = Mapping[str, object]
+
+_SENSORS: Mapping[str, tuple[str, Callable[[GpuProgress], float | None]]] = {
+    "temperature_celsius": ("The core's temperature.", lambda gpu: gpu.core_c),
+    "power_watts": ("The board's power.", lambda gpu: gpu.power_w),
+    "sm_clock_hertz": ("The SM clock.", lambda gpu: gpu.sm_clock_mhz and gpu.sm_clock_mhz * 1e6),
+}
+
+
+def textfile(job: JobSpec, progress: Progress, outlook: Outlook) -> str:
+    common = {"host": job.host, "simulated": str(bool(job.plan.simulation)).lower()}
+    lines = []
+
+    def metric(name: str, meaning: str, samples: Iterable[tuple[_Labels, float | None]]) -> None:
+        kind = "counter" if name.endswith("_total") else "gauge"
+        lines.extend([f"# HELP fleetburn_{name} {meaning}", f"# TYPE fleetburn_{name} {kind}"])
+        lines.extend(
+            f"fleetburn_{name}{{{_labels({**common, **labels})}}} {value}"
+            for labels, value in samples
+            if value is not None
+        )
+
+    running = not outlook.ended
+    gpus = [({"gpu": gpu.index, "model": gpu.name}, gpu) for gpu in progress.gpus]
+    loaded = gpus if running else []  # or the last readings would be scraped for ever
+    failures = Counter((f.code, "" if f.gpu is None else f.gpu) for f in outlook.failures)
+    metric("running", "1 until the burn has ended.", [({}, int(running))])
+    metric("updated_timestamp_seconds", "When this file was written.", [({}, progress.at)])
+    metric("remaining_seconds", "Until the planned end.", [({}, progress.real_seconds_left)])
+    metric("failing", "1 if something keeps the host from passing.", [({}, int(bool(failures)))])
+    metric(
+        "findings",
+        "What keeps the host from passing.",
+        (({"code": code, "gpu": gpu}, count) for (code, gpu), count in failures.items()),
+    )
+    metric("gpu_checked_results_total", "Results checked.", ((at, g.checked) for at, g in gpus))
+    metric("gpu_wrong_results_total", "Results that were wrong.", ((at, g.wrong) for at, g in gpus))
+    metric(
+        "gpu_rate",
+        "The rate of the stage that runs.",
+        (({**at, "stage": gpu.status, "unit": gpu.unit}, gpu.rate) for at, gpu in loaded),
+    )
+    for name, (meaning, read) in _SENSORS.items():
+        metric(f"gpu_{name}", meaning, ((at, read(gpu)) for at, gpu in loaded))
+    return "\n".join(lines) + "\n"
+
+
+def _labels(labels: _Labels) -> str:
+    escapes = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+    return ",".join(f'{name}="{str(value).translate(escapes)}"' for name, value in labels.items())

@@ -1,0 +1,295 @@
+"""One GPU's way through the plan: its worker, its sampler and its watchdog."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+from ..backends.hardware import HardwareError, Sensors, refuse_unless_ready
+from ..model.progress import GpuProgress
+from ..model.record import Identity, Problem, Workload
+from ..model.stage import StageSpec
+from ..stages.base import Go, Work
+from .child_process import ChildProcess, Exited
+from .heat_guard import too_hot
+from .remeasure import Outcome
+from .telemetry.gpu_log import GpuLog
+from .telemetry.sampler import Checkup, Reading, Sampler
+from .telemetry.stage_meter import StageMeter
+from .worker.protocol import (
+    Accepted,
+    Assignment,
+    Done,
+    Failed,
+    Message,
+    Prepare,
+    Ready,
+    Refused,
+    Skipped,
+    Stop,
+)
+
+STOP_TIMEOUT_S = 5.0
+_PREPARE_TIMEOUT_S = 40.0  # at least
+_LOADING_TIMEOUT_S = 300.0  # many workers may read a gigabyte of libraries from a cold disk
+
+
+class State(Enum):
+    CHECKING = "checking"  # the first readings are not yet in
+    IDLE = "waiting"  # for the other GPUs, between two stages
+    PREPARING = "preparing"
+    READY = "ready"
+    LOADED = "burning"
+    CLOSING = "closing"  # the load is over; the last readings are not yet in
+    ENDED = "done"
+
+
+WORKING = (State.CHECKING, State.PREPARING, State.LOADED)
+WAITING = (State.IDLE, State.READY)
+_RATE_SHOWN = (State.LOADED, State.CLOSING, State.ENDED)
+
+
+@dataclass(frozen=True)
+class Shared:
+    """By all GPUs of a host."""
+
+    clock: Callable[[], float]
+    clock_speed: float
+    wake: threading.Event = field(default_factory=threading.Event)
+    worker_pids: set[int] = field(default_factory=set)
+
+
+class GpuRun:
+    def __init__(self, assignment: Assignment, sensors: Sensors, shared: Shared) -> None:
+        self.state = State.CHECKING
+        self.identity = assignment.gpu
+        self.log = GpuLog(assignment.gpu)
+        self.refusal: str | None = None
+        self.worker: ChildProcess | None = None
+        self.silent_s = 0.0
+        self._assignment, self._plan = assignment, assignment.plan
+        self._shared, self._clock, self._meters = shared, shared.clock, self.log.meters
+        self._sampler = Sampler(sensors, shared.clock, shared.clock_speed)
+        self._inbox: deque[Message | Exited] = deque()
+        self._in_state_s = 0.0
+        self._stop_timeout_s: float | None = None  # once it is stopping
+        self._peer: int | None = None
+        self._load_span_s = (float("inf"), float("inf"))  # of the latest stage, by the clock
+        self._sampled_at_s, self._in_use = 0.0, False
+        self._alone = True  # no other worker of ours may be on this GPU
+
+    @property
+    def done_s(self) -> float:
+        """Of the plan's duration."""
+        stages = zip(self._meters, self._plan.stages, strict=False)
+        return sum(meter.share_done * spec.duration_s for meter, spec in stages)
+
+    @property
+    def _spec(self) -> StageSpec:
+        """Of the latest stage."""
+        return self._plan.stages[len(self._meters) - 1]
+
+    def start_worker(self, positions: tuple[int, ...], peers: tuple[Identity, ...]) -> None:
+        inbox = self._inbox = deque()  # a new one, which the last worker's end cannot reach
+
+        def deliver(message: Message | Exited) -> None:
+            inbox.append(message)
+            self._shared.wake.set()
+
+        self.worker = ChildProcess("worker.main", Message, deliver)
+        self.worker.send(replace(self._assignment, positions=positions, peers=peers))
+        self._shared.worker_pids.add(self.worker.pid)
+        self._peer, self._alone = None, not peers
+        self._enter(State.PREPARING)
+
+    def prepare(self, position: int, peer: int | None) -> None:
+        assert self.worker
+        spec = self._plan.stages[position]
+        if reason := spec.skip_reason(self.identity.capability, self._assignment.gpu_count):
+            self.skip(position, reason)
+        else:
+            self._peer = peer
+            self._enter(State.PREPARING)
+            self.worker.send(Prepare(position, peer))
+
+    def skip(self, position: int, reason: str) -> None:
+        name = self._plan.stages[position].stage_name(self.identity.capability or 0)
+        self._meters.append(StageMeter(Workload(name, "", "", "", 0, 0, 0), reason))
+
+    def go(self, go: Go) -> None:
+        assert self.worker
+        self._meters[-1].begin(go.duration_s, self._clock())
+        self._load_span_s = (self._clock(), float("inf"))
+        self._enter(State.LOADED)
+        self.worker.send(go)
+
+    def outcome(self) -> Outcome | None:
+        """Of the latest stage."""
+        if not (self._meters and self.log.health.before):
+            return None
+        limit_w = self.log.health.before.power_limit_w
+        return Outcome(self.identity, limit_w, self._meters[-1].result())
+
+    def repeat(self) -> None:
+        if not self._meters[-1].skipped:
+            self._enter(State.READY)
+
+    def stop(self, timeout_s: float = STOP_TIMEOUT_S) -> None:
+        """End early, but let a running stage check the results that it has."""
+        if self.state is State.LOADED and self.worker and self._stop_timeout_s is None:
+            self._stop_timeout_s = timeout_s
+            self.worker.send(Stop())
+        elif self.state in (State.CHECKING, State.PREPARING, *WAITING):
+            self.close()
+
+    def close(self, problem: Problem | None = None) -> None:
+        if problem:
+            copying = self.state in (State.PREPARING, State.LOADED)
+            self.note(replace(problem, peer=self._peer if copying else None))
+        self._enter(State.CLOSING)
+        self._sampler.finish()
+
+    def tick(self, real_s: float) -> None:
+        """Take in what the worker and the sampler have sent, and watch over both."""
+        if self.state is State.ENDED:
+            return
+        self.silent_s += real_s
+        self._in_state_s += real_s
+        sampling = self._sampler.running  # read first: once it is false, its inbox is complete
+        self._take_readings()
+        while self._inbox and self.state is not State.CLOSING:
+            self.silent_s = 0.0
+            self._take_message(self._inbox.popleft())
+
+        if not sampling:  # its last readings are in, or the GPU is lost, or NVML is silent
+            self.end()
+        elif self.state is State.LOADED:
+            self._watch_load()
+        elif self.state is State.PREPARING:
+            self._watch_preparation()
+
+    def progress(self) -> GpuProgress:
+        status = self._meters[-1].workload.name if self.state is State.LOADED else self.state.value
+        return self.log.progress(status, with_rate=self.state in _RATE_SHOWN)
+
+    def _watch_load(self) -> None:
+        if self._stop_timeout_s is not None and self.silent_s > self._stop_timeout_s:
+            self.close()
+        elif self.silent_s > self._plan.hang_timeout_s:
+            self.close(Problem("hang", f"no work finished for {self._plan.hang_timeout_s:g} s"))
+
+    def _watch_preparation(self) -> None:
+        assert self.worker
+        if self.silent_s > 1 and self._in_state_s < _LOADING_TIMEOUT_S and self.worker.is_loading():
+            self.silent_s = 0.0
+        if self.silent_s > max(_PREPARE_TIMEOUT_S, self._plan.hang_timeout_s):
+            self.close(Problem("hang", f"CUDA was not ready after {self._in_state_s:.0f} s"))
+
+    def _take_message(self, message: Message | Exited) -> None:
+        match message:
+            case Accepted():
+                self._enter(State.IDLE)
+            case Skipped(reason) if self.state is State.LOADED:
+                self._meters[-1].skipped = reason
+                self._take_message(Done())
+            case Skipped(reason):
+                spec = self._plan.stages[len(self._meters)]
+                if spec.is_essential:
+                    self.close(Problem("not_run", reason))
+                else:
+                    self.skip(len(self._meters), reason)
+                    self._enter(State.IDLE)
+            case Ready(workload):
+                self._meters.append(
+                    StageMeter(
+                        workload, application=self._plan.stages[len(self._meters)].is_application
+                    )
+                )
+                self._enter(State.READY)
+            case Work():
+                meter = self._meters[-1]
+                meter.add_work(message, self._clock())
+                if meter.warm:
+                    self._sampler.steady_stage = len(self._meters) - 1
+                    self._sampler.warm |= self._is_at_work(self._spec)
+            case Done():
+                self._meters[-1].end()
+                self._enter(State.IDLE)
+                if self._stop_timeout_s is not None:
+                    self.close()
+            case Refused(reason):
+                self.refusal = f"GPU {self.identity.index}: {reason}"
+                self.close(Problem("not_run", reason))
+            case Failed(problem):
+                self.close(problem)
+            case Exited(how):
+                self.close(Problem("crash", f"its worker {how}"))
+
+    def _take_readings(self) -> None:
+        while self._sampler.inbox:
+            match self._sampler.inbox.popleft():
+                case Reading() as reading:
+                    self._take_sample(reading)
+                case Checkup() as checkup:
+                    self._take_checkup(checkup)
+        while self._sampler.instant_power_w:
+            watts = self._sampler.instant_power_w.popleft()
+            if self.state is State.LOADED:
+                self._meters[-1].add_instant_power(watts)
+
+    def _take_sample(self, reading: Reading) -> None:
+        load_began_s, load_ended_s = self._load_span_s
+        loaded = load_began_s <= reading.at_s and self._sampled_at_s <= load_ended_s
+        self._sampled_at_s, self._in_use = reading.at_s, bool(reading.sample.utilisation_percent)
+        self.log.telemetry.add(reading.sample, reading.at_s, loaded)
+        if self.state is State.LOADED:
+            self._meters[-1].add_sample(reading.sample)
+        heat = too_hot(reading.sample.core_c, self.identity, self._plan.stop_temperature_c)
+        if heat and self._meters and not self.log.stopped:
+            self.note(heat)
+            self.stop()
+        unguarded = self._plan.stop_temperature_c and reading.sample.core_c is None
+        if unguarded and self.state is State.CHECKING:
+            self.close(Problem("not_run", "it was to stop at a temperature, and gives none"))
+
+    def _take_checkup(self, checkup: Checkup) -> None:
+        log = self.log.health
+        meter = None if checkup.stage is None else self._meters[checkup.stage]
+        at_work = checkup.stage is not None and self._is_at_work(self._plan.stages[checkup.stage])
+        # A link may slow down in the pauses of a stage with no rate.
+        log.add(checkup.health, checkup.at_s, bool(at_work and meter and meter.workload.unit))
+        if checkup.occasion != "routine":
+            setattr(log, checkup.occasion, checkup.health)
+        if self._alone and (meter or (checkup.occasion == "after" and self._meters)):
+            log.note_processes(checkup.health, self._shared.worker_pids)
+        if checkup.occasion == "before" and self.state is State.CHECKING:
+            try:
+                refuse_unless_ready(checkup.health)
+                self._enter(State.IDLE)
+            except HardwareError as error:
+                self.close(error.problem)
+
+    def _is_at_work(self, spec: StageSpec) -> bool:
+        """A program may leave the GPU idle for a while, and its link then slows down."""
+        return self._in_use or not spec.starts_program
+
+    def _enter(self, state: State) -> None:
+        if self.state is State.LOADED:
+            self._load_span_s = (self._load_span_s[0], self._clock())
+        self.state, self.silent_s, self._in_state_s = state, 0.0, 0.0
+        self._sampler.steady_stage = None
+        self._sampler.watching_power = state is State.LOADED and self._spec.samples_instant_power
+
+    def note(self, problem: Problem) -> None:
+        at_s = round(self._clock(), 2)
+        self.log.problems.append(replace(problem, gpu=self.identity.index, at_s=at_s))
+
+    def end(self) -> None:
+        if self._sampler.running:
+            self.note(Problem("unanswered", "NVML stopped answering for it"))
+        elif self._sampler.problem:
+            self.note(self._sampler.problem)
+        if self.worker:
+            self.worker.kill()
+        self._enter(State.ENDED)

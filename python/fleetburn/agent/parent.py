@@ -1,0 +1,54 @@
+"""A child process's end of its connection to the supervisor."""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+from ..model.record import Problem
+from ..store import codec
+
+T = TypeVar("T")
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Parent:
+    def __init__(self) -> None:
+        # Only the supervisor ends the load, so that a signal to every process is no crash.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if sys.platform == "linux":  # `listen` cannot end a process that is stuck with the GIL
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+        # The protocol gets descriptors of its own, where no library can print or read.
+        self._lines = os.fdopen(os.dup(0), encoding="utf-8")
+        self._channel = os.fdopen(os.dup(1), "w", encoding="utf-8")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._sending = threading.Lock()
+
+    def receive(self, kind: type[T]) -> T:
+        return codec.loads(kind, self._lines.readline())
+
+    def send(self, message: object) -> None:
+        with self._sending:
+            print(codec.dumps(message), file=self._channel, flush=True)
+
+    def listen(self, kind: Any, take: Callable[[Any], None]) -> NoReturn:
+        try:
+            for line in self._lines:
+                take(codec.decoder(kind)(codec.parse_json(line)))
+        finally:
+            os._exit(0)  # the supervisor is done with us, or dead: no load outlives it
+
+
+def own_fault(who: str, error: Exception) -> Problem:
+    """An error of ours or of a library, for which no GPU is blamed."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return Problem(
+        "not_run", f"{who} failed with {error!r} in {place.filename}, line {place.lineno}"
+    )

@@ -1,0 +1,217 @@
+"""Runs a plan on all of a host's GPUs at once, and makes the record."""
+
+import contextlib
+import signal
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ..backends.hardware import HardwareError, Machine
+from ..backends.nvidia.core_shares import share_cores
+from ..errors import UsageError
+from ..model.plan import Plan
+from ..model.progress import Progress
+from ..model.record import Record, record_of_problem
+from ..plan.fit import fit_to_host
+from ..system.boot import this_boot
+from ..system.cpus import CpuShare, allowed_cpus
+from .backends import require_worker_packages
+from .checkpointer import Checkpointer
+from .gpu_run import STOP_TIMEOUT_S, WAITING, WORKING, GpuRun, Shared, State
+from .hang_budget import HangBudget
+from .sequencer import StageSequencer
+from .telemetry.kernel_watch import KernelWatch, watch_kernel
+from .telemetry.sensor_client import open_machine
+from .worker.protocol import Assignment
+
+_TICK_S = 0.05
+_LONGEST_TICK_S = 1.0  # time in which we were suspended ourselves counts against no GPU
+_LIVE = (*WORKING, *WAITING)
+
+
+@dataclass(frozen=True)
+class Controls:
+    stop_wanted: Callable[[], bool] = lambda: False
+    show: Callable[[Progress], None] = lambda _: None
+    save: Callable[[Record], None] = lambda _: None  # gets the unfinished record, from the start
+    start_at: float = 0.0  # the Unix time before which no load starts
+    stop_timeout_s: float = STOP_TIMEOUT_S  # for a stopped worker to check its last results
+
+
+def run_plan(plan: Plan, host: str, controls: Controls) -> Record:
+    """Raises UsageError, before any load, if the plan asks for what the host lacks."""
+    begun = Record(host, "running", bool(plan.simulation), plan, None, (), (), boot=this_boot())
+    with contextlib.suppress(OSError):  # the next save meets it again
+        controls.save(begun)
+    try:
+        with open_machine(plan, host) as machine:
+            for index in (*(plan.gpus or ()), plan.flip_bit):
+                check_index(index, machine.facts.gpu_count)
+            if machine.gpus:
+                require_worker_packages(simulated=plan.simulation is not None)
+            with watch_kernel(plan, machine.board) as kernel, _scratch(plan) as scratch:
+                return _Supervisor(plan, host, machine, kernel, controls).run(scratch)
+    except HardwareError as error:
+        record = record_of_problem(host, error.problem, plan)
+        if plan.simulation:
+            return record
+        with watch_kernel(plan, None) as kernel:  # which often tells why the driver does not work
+            log = kernel.result()
+        return replace(record, kernel_log=log, boot=begun.boot, saved_at=time.time())
+
+
+def _scratch(plan: Plan) -> contextlib.AbstractContextManager[str | None]:
+    """Ours to remove, since the workers are killed."""
+    if sys.platform == "linux" and any(stage.is_application for stage in plan.stages):
+        with contextlib.suppress(OSError):  # each application then says that it has none
+            return tempfile.TemporaryDirectory(prefix="fleetburn-", ignore_cleanup_errors=True)
+    return contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def stop_on_signals() -> Iterator[Callable[[], bool]]:
+    """Turns Ctrl-C, `kill` and a closed terminal into a wish to stop."""
+    caught: list[int] = []
+    numbers = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    previous = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in numbers
+        if number
+        and threading.current_thread() is threading.main_thread()
+        # nohup asks for exactly this signal to be ignored
+        and (number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN)
+    }
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def check_index(index: int | None, count: int) -> None:
+    if count and index is not None and index >= count:
+        has = "only GPU 0" if count == 1 else f"GPUs 0 to {count - 1}"
+        raise UsageError(f"there is no GPU {index}: this host has {has}")
+
+
+class _Supervisor:
+    def __init__(
+        self, plan: Plan, host: str, machine: Machine, kernel: KernelWatch, controls: Controls
+    ) -> None:
+        self._plan, self._host, self._machine, self._controls = plan, host, machine, controls
+        self._gpus = [gpu for gpu in machine.gpus if self._selected(gpu.identity.index)]
+        capabilities = {gpu.identity.index: gpu.identity.capability for gpu in self._gpus}
+        self._fitted = fit_to_host(plan, capabilities)
+        self._runs: list[GpuRun] = []
+        self._sequencer = StageSequencer(self._fitted, len(self._gpus), self._runs)
+        self._patience = HangBudget(plan.hang_timeout_s, machine.problems)
+        self._kernel, self._checkpointer = kernel, Checkpointer(controls.show, controls.save)
+        self._shared, self._boot = Shared(self._clock, machine.clock_speed), this_boot()
+        self._started_at, self._origin = time.time(), time.monotonic()
+        self._load_started_at: float | None = None
+        self._interrupted = False
+
+    def run(self, scratch: str | None) -> Record:
+        board, count = self._machine.board, len(self._gpus)
+        shares = self._cpu_shares() if scratch and count else {}
+        try:
+            for gpu in self._gpus:
+                assignment = Assignment(self._fitted, self._host, gpu.identity, board, count)
+                cpus = shares.get(gpu.identity.index, CpuShare())
+                assignment = replace(assignment, cpus=cpus, scratch=scratch)
+                self._runs.append(GpuRun(assignment, gpu, self._shared))
+            # Before CUDA starts, which is enough to bring a sick host down.
+            self._checkpointer.save_now(self._record("running"))
+            self._supervise()
+        finally:
+            self._sequencer.end_workers()
+            self._checkpointer.close(self._progress())
+        self._kernel.finish(self._clock())
+        return self._record("interrupted" if self._interrupted else "finished")
+
+    def _cpu_shares(self) -> dict[int, CpuShare]:
+        """Among all of the host's GPUs, so that a retest of one has what it had before."""
+        gpus = [gpu.identity for gpu in self._machine.gpus]
+        shares = share_cores([gpu.pci_address for gpu in gpus], allowed_cpus())
+        return {gpu.index: share for gpu, share in zip(gpus, shares, strict=True)}
+
+    def _supervise(self) -> None:
+        ticked, wake = time.monotonic(), self._shared.wake
+        while self._sequencer.having(*_LIVE, State.CLOSING):
+            self._checkpointer.tick(self._progress, lambda: self._record("running"))
+            now = time.monotonic()
+            real_s, ticked = min(now - ticked, _LONGEST_TICK_S), now
+            for run in self._runs:
+                run.tick(real_s)
+                if run.refusal and not self._load_started_at:
+                    raise UsageError(run.refusal)
+            self._patience.tick(real_s, self._runs)
+            self._direct()
+            if not self._kernel.look(self._clock()):
+                wake.wait(_TICK_S)
+            wake.clear()
+
+    def _direct(self) -> None:
+        """Pass on a wish to stop, or move on once every GPU is ready to."""
+        if self._interrupted or self._checkpointer.problem or self._controls.stop_wanted():
+            for run in self._sequencer.having(*_LIVE):
+                self._interrupted = True
+                run.stop(self._controls.stop_timeout_s)
+        elif not self._sequencer.all_ready:
+            self._sequencer.advance()
+        elif self._until_start_s() == 0:
+            self._load_started_at = self._load_started_at or time.time()
+            self._sequencer.go()
+
+    def _selected(self, index: int | None) -> bool:
+        return index is None or self._plan.gpus is None or index in self._plan.gpus
+
+    def _clock(self) -> float:
+        return (time.monotonic() - self._origin) * self._machine.clock_speed
+
+    def _until_start_s(self) -> float:
+        """By the monotonic clock, so that setting the time of day cannot delay a stage."""
+        planned_s = self._controls.start_at - self._started_at
+        return max(0.0, planned_s - (time.monotonic() - self._origin))
+
+    def _progress(self) -> Progress:
+        total_s = self._plan.duration_s
+        live = self._sequencer.having(*_LIVE)
+        done_s = min(total_s, statistics.fmean([run.done_s for run in live or self._runs] or [0]))
+        left_s = self._until_start_s() + (total_s - done_s) / self._machine.clock_speed
+        return Progress(
+            at=time.time(),
+            phase=("burning" if self._load_started_at else "preparing") if live else "ended",
+            done_s=done_s,
+            total_s=total_s,
+            real_seconds_left=left_s if live else 0.0,
+            gpus=tuple(run.progress() for run in self._runs),
+        )
+
+    def _record(self, state: Literal["running", "finished", "interrupted"]) -> Record:
+        return Record(
+            host=self._host,
+            state=state,
+            simulated=self._plan.simulation is not None,
+            plan=self._plan,
+            facts=self._machine.facts,
+            gpus=tuple(run.log.record() for run in self._runs),
+            problems=(
+                *(problem for problem in self._machine.problems if self._selected(problem.gpu)),
+                *(problem for run in self._runs for problem in run.log.problems),
+                *filter(None, [self._checkpointer.problem]),
+            ),
+            started_at=self._started_at,
+            load_started_at=self._load_started_at,
+            ended_at=None if state == "running" else time.time(),
+            fitted_stages=self._fitted.stages,
+            kernel_log=self._kernel.result(),
+            boot=self._boot,
+            saved_at=time.time(),
+            planned_at=self._controls.start_at or None,
+        )

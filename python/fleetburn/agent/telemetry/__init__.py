@@ -1,0 +1,1 @@
+"""Samples each GPU's sensors and counters, and sums them up for the record."""

@@ -1,0 +1,59 @@
+"""Follows the kernel's log during a run."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterable, Iterator
+
+from ...backends.hardware import KernelLines
+from ...kernel_log.parser import LogParser
+from ...kernel_log.tally import Tally
+from ...model.plan import Plan
+from ...model.record import KernelLog
+from ..backends import open_kernel_lines
+
+_LINES_A_LOOK = 2000  # a flood must not keep the supervisor from its watchdogs
+_LAST_LOOK_S = 5.0
+
+
+class KernelWatch:
+    def __init__(self, lines: KernelLines | None, unreadable: str | None = None) -> None:
+        self._lines, self._unreadable = lines, unreadable
+        self._parser, self._tally, self._earlier = LogParser(), Tally(), Tally()
+        self._left_unread = False
+        if lines:
+            _feed(lines.earlier(), LogParser(), self._earlier, None)
+
+    def look(self, at_s: float) -> bool:
+        """Returns whether more lines are waiting."""
+        if not self._lines:
+            return False
+        batch = list(itertools.islice(self._lines.new(), _LINES_A_LOOK))
+        _feed(batch, self._parser, self._tally, round(at_s, 2))
+        return len(batch) == _LINES_A_LOOK
+
+    def finish(self, at_s: float) -> None:
+        deadline = time.monotonic() + _LAST_LOOK_S
+        while not self._left_unread and self.look(at_s):
+            self._left_unread = time.monotonic() > deadline
+
+    def result(self) -> KernelLog:
+        overrun = bool(self._lines and self._lines.overrun)
+        has_gaps = overrun or self._left_unread or self._tally.left_out > 0
+        return KernelLog(self._unreadable, self._tally.events(), self._earlier.events(), has_gaps)
+
+
+@contextlib.contextmanager
+def watch_kernel(plan: Plan, board: str | None) -> Iterator[KernelWatch]:
+    with contextlib.ExitStack() as closing:
+        try:
+            watch = KernelWatch(closing.enter_context(open_kernel_lines(plan, board)))
+        except OSError as error:
+            watch = KernelWatch(None, unreadable=error.strerror or str(error))
+        yield watch
+
+
+def _feed(lines: Iterable[str], parser: LogParser, tally: Tally, at_s: float | None) -> None:
+    for line in lines:
+        for event in parser.feed(line):
+            tally.add(event, at_s)

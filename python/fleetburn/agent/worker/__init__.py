@@ -1,0 +1,1 @@
+"""The worker process, which loads one GPU, and its protocol with the supervisor."""

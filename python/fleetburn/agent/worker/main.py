@@ -1,0 +1,131 @@
+"""The process that loads one GPU. Whatever becomes of it, the others go on."""
+
+import contextlib
+import functools
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from ...backends.device import CannotRunError
+from ...backends.hardware import HardwareError
+from ...errors import UsageError
+from ...model.record import Problem
+from ...stages.base import Go, Stage, Work
+from ..backends import open_device, prove_device
+from ..parent import Parent, own_fault
+from .device_stages import StageSupply
+from .protocol import (
+    Accepted,
+    Assignment,
+    Command,
+    Done,
+    Failed,
+    Message,
+    Prepare,
+    Preparing,
+    Ready,
+    Refused,
+    Skipped,
+    Stop,
+)
+
+_SEND_EVERY_S = 0.1
+_LONGEST_SILENCE_S = 0.5
+_FEWEST_MESSAGES = 16  # of a stage
+_LONGEST_PREPARATION_S = 1800
+
+
+class _Commands:
+    def __init__(self, parent: Parent) -> None:
+        self.waiting: queue.SimpleQueue[Prepare | Go] = queue.SimpleQueue()
+        self.stop = threading.Event()
+        threading.Thread(target=parent.listen, args=[Command, self._take], daemon=True).start()
+
+    def _take(self, command: Command) -> None:
+        if isinstance(command, Stop):
+            self.stop.set()
+        else:
+            self.waiting.put(command)
+
+
+def main() -> None:
+    parent = Parent()
+    assignment = parent.receive(Assignment)
+    try:
+        _work(assignment, _Commands(parent), parent.send)
+    except UsageError as error:
+        parent.send(Refused(str(error)))
+    except HardwareError as error:
+        parent.send(Failed(error.problem))
+    except Exception as error:  # noqa: BLE001 - a fault of ours or of a library, not of the GPU
+        parent.send(Failed(own_fault("the worker", error)))
+    # Not returning keeps the CUDA context, and the link's speed, until the last readings are in.
+    threading.Event().wait()
+
+
+def _work(assignment: Assignment, commands: _Commands, send: Callable[[Message], None]) -> None:
+    if not assignment.plan.stages:
+        prove_device(assignment)
+        send(Accepted())
+        return
+    patiently = functools.partial(_patiently, send)
+    if assignment.plan.stages[assignment.positions[0]].starts_program:
+        from .program_stages import ProgramSupply  # other burns start sooner without it
+
+        _serve(ProgramSupply(assignment, patiently).stage, commands, send)
+    else:
+        with open_device(assignment) as device:
+            _serve(StageSupply(assignment, device, patiently).stage, commands, send)
+
+
+def _serve(
+    make: Callable[[int, int | None], Stage], commands: _Commands, send: Callable[[Message], None]
+) -> None:
+    send(Accepted())
+    stage: Stage
+    while True:
+        try:
+            match commands.waiting.get():
+                case Prepare(position, peer):
+                    stage = make(position, peer)
+                    send(Ready(stage.workload))
+                case Go() as go:
+                    seconds = min(_SEND_EVERY_S, go.duration_s / _FEWEST_MESSAGES)
+                    for work in _gathered(stage.run(go, commands.stop.is_set), seconds):
+                        send(work)
+                    send(Done())
+        except CannotRunError as reason:
+            send(Skipped(str(reason)))
+
+
+@contextlib.contextmanager
+def _patiently(send: Callable[[Message], None]) -> Iterator[None]:
+    """Keeps the watchdog, which would blame the GPU, from work that is the CPU's."""
+    over = threading.Event()
+
+    def speak() -> None:
+        for _ in range(round(_LONGEST_PREPARATION_S / _LONGEST_SILENCE_S)):
+            if over.wait(_LONGEST_SILENCE_S):
+                return
+            send(Preparing())
+        late = f"an application's input was not ready after {_LONGEST_PREPARATION_S} s"
+        send(Failed(Problem("not_run", late)))
+
+    threading.Thread(target=speak, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+def _gathered(works: Iterable[Work], seconds: float) -> Iterator[Work]:
+    """Short batches would flood the supervisor. A wrong result never waits: a crash may follow."""
+    gathered, sent_at = Work(), time.monotonic()
+    for work in works:
+        gathered += work
+        overdue = time.monotonic() - sent_at > _LONGEST_SILENCE_S  # not all work is timed
+        if gathered.seconds >= seconds or gathered.mismatches or gathered.rates or overdue:
+            yield gathered
+            gathered, sent_at = Work(), time.monotonic()
+    yield gathered

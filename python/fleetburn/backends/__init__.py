@@ -1,0 +1,1 @@
+"""The interfaces to a GPU, and their two implementations: `nvidia` and `simulated`."""

@@ -1,0 +1,62 @@
+"""Starting CUDA through CuPy, and what its errors mean."""
+
+from dataclasses import dataclass
+
+from cupy.cuda import driver, runtime
+from nvmath.bindings import cublasLt
+
+from ..hardware import HardwareError
+from .driver import NO_DEVICE, NOT_IN_CUDA, cuda_error, start_error, visible_uuids
+
+_EXECUTION_FAILED = 13  # cuBLAS's status for a GPU that failed
+_FP32_OVER_FP64 = 87  # cudaDevAttrSingleToDoublePrecisionPerfRatio
+_SLOW_FP64 = 8
+
+
+@dataclass(frozen=True)
+class CudaContext:
+    capability: int
+    multiprocessors: int
+    shares_system_memory: bool
+    has_fast_fp64: bool
+    shared_bytes: int  # the most that a block can have
+    free_bytes: int
+    threads_an_sm: int
+
+
+def open_context(uuid: str) -> CudaContext:
+    """On the first GPU that CUDA_VISIBLE_DEVICES names."""
+    try:
+        runtime.getDeviceCount()
+    except runtime.CUDARuntimeError as error:
+        if error.status == NO_DEVICE:
+            raise HardwareError("not_in_driver", NOT_IN_CUDA) from None
+        raise HardwareError("driver", start_error(error.status)) from None
+    try:
+        runtime.setDevice(0)
+        properties = runtime.getDeviceProperties(0)
+        fp32_over_fp64 = runtime.deviceGetAttribute(_FP32_OVER_FP64, 0)
+        free_bytes, _ = runtime.memGetInfo()
+    except runtime.CUDARuntimeError as error:
+        raise explained(error) from None
+    if visible_uuids()[:1] != [uuid]:  # CuPy's own copy of a UUID ends at its first zero byte
+        raise HardwareError("driver", "CUDA gave another GPU than the one asked for")
+    return CudaContext(
+        capability=10 * properties["major"] + properties["minor"],
+        multiprocessors=properties["multiProcessorCount"],
+        shares_system_memory=bool(properties["integrated"]),
+        has_fast_fp64=fp32_over_fp64 < _SLOW_FP64,
+        shared_bytes=max(properties["sharedMemPerBlockOptin"], properties["sharedMemPerBlock"]),
+        free_bytes=free_bytes,
+        threads_an_sm=properties["maxThreadsPerMultiProcessor"],
+    )
+
+
+def explained(error: Exception) -> Exception:
+    """A HardwareError if it came from CUDA or cuBLASLt, and otherwise the error itself."""
+    if isinstance(error, runtime.CUDARuntimeError | driver.CUDADriverError):
+        return cuda_error(error.status, str(error))
+    if isinstance(error, cublasLt.cuBLASLtError):
+        failed = error.status == _EXECUTION_FAILED
+        return HardwareError("crash" if failed else "driver", f"cuBLASLt: {error}")
+    return error

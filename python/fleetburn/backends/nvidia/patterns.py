@@ -1,0 +1,96 @@
+"""The engine that sweeps and copies memory on a real GPU."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..device import Copy, Sweep, Tally, Timing
+from .buffers import start_copy
+from .compiler import load_kernel
+from .lanes import Answers, new_event, new_stream, seconds_between
+
+# As in kernels/sweep.cu.
+_THREADS = 256
+_BLOCK_BYTES = _THREADS * 4 * 16
+_LINE_BYTES = 128
+_TALLY_WORDS = 14
+_ACCESSES = ("sequential", "strided", "random")
+_ACTIONS = ("fill", "check", "invert")
+
+_MAX_SWEEPS = 256
+
+
+class _Lane:
+    def __init__(self) -> None:
+        self.started, self.ended = new_event(), new_event()
+        self.rated = [(new_event(), new_event()) for _ in range(_MAX_SWEEPS // 2)]
+        self.rated_count = 0
+        self.tallies = Answers(_MAX_SWEEPS * _TALLY_WORDS)
+
+
+class CudaPatterns:
+    max_sweeps = _MAX_SWEEPS
+
+    def __init__(self) -> None:
+        self._kernel = load_kernel("sweep")
+        self._stream, self._side_stream = new_stream(), new_stream()
+        self._forked, self._joined = new_event(), new_event()
+        self._idle = deque(_Lane() for _ in range(2))
+        self._busy: deque[_Lane] = deque()
+
+    def submit(self, steps: Sequence[Sweep | Copy]) -> None:
+        lane, stream = self._idle.popleft(), self._stream
+        self._busy.append(lane)
+        lane.tallies.expect(_TALLY_WORDS * sum(isinstance(step, Sweep) for step in steps), stream)
+        lane.started.record(stream)
+        sweeps = lane.rated_count = 0
+        for step in steps:
+            if step.rated:
+                lane.rated[lane.rated_count][0].record(stream)
+            if isinstance(step, Sweep):
+                self._sweep(step, lane.tallies.address(_TALLY_WORDS * sweeps))
+                sweeps += 1
+            else:
+                self._copy(step)
+            if step.rated:
+                lane.rated[lane.rated_count][1].record(stream)
+                lane.rated_count += 1
+        lane.ended.record(stream)
+        lane.tallies.send_home(stream)
+
+    def collect(self) -> tuple[Timing, list[Tally]]:
+        lane = self._busy.popleft()
+        tallies = lane.tallies.wait().reshape(-1, _TALLY_WORDS).tolist()
+        self._idle.append(lane)
+        rated_s = sum(seconds_between(*events) for events in lane.rated[: lane.rated_count])
+        return Timing(seconds_between(lane.started, lane.ended), rated_s), [*map(_tally, tallies)]
+
+    def _sweep(self, sweep: Sweep, tally: np.uint64) -> None:
+        buffer, pattern = sweep.buffer, sweep.pattern
+        how = _ACCESSES.index(sweep.access), sweep.descending, _ACTIONS.index(sweep.action)
+        arguments = (
+            np.uint64(buffer.address),
+            np.uint32(buffer.size // _LINE_BYTES),
+            *map(np.int32, how),
+            *map(np.uint64, (pattern.multiplier, pattern.addend, pattern.fold, pattern.flip)),
+            tally,
+        )
+        self._kernel((buffer.size // _BLOCK_BYTES,), (_THREADS,), arguments, stream=self._stream)
+
+    def _copy(self, copy: Copy) -> None:
+        route, *beside = copy.routes
+        if beside:
+            self._forked.record(self._stream)
+            self._side_stream.wait_event(self._forked)
+            start_copy(*beside[0], self._side_stream.ptr, copy.piece)
+            self._joined.record(self._side_stream)
+        start_copy(*route, self._stream.ptr, copy.piece)
+        if beside:
+            self._stream.wait_event(self._joined)
+
+
+def _tally(words: list[int]) -> Tally:
+    visited, wrong, bits, not_first, last, threads, *examples = words
+    pairs = tuple(zip(examples[::2], examples[1::2], strict=True))
+    return Tally(visited, wrong, bits, not_first ^ (2**64 - 1), last, pairs[:threads])

@@ -1,0 +1,193 @@
+"""A real GPU's identity and sensors. Field numbers are nvml.h's: the binding's names have moved."""
+
+import ctypes
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pynvml
+
+from ...model.record import Health, Identity, Unread
+from ..hardware import HardwareError, Sample
+from .health import HealthReader
+from .nvml import Fields, NoAnswerError, ask, call, first_answer, optional
+from .pci import bridges_above
+
+T = TypeVar("T")
+
+_MEMORY_TEMPERATURE = 82
+_INSTANT_POWER = 186
+_SHUTDOWN_MARGIN = 193
+_EVENT_COUNTERS = {0x4: 74, 0x10: 76, 0x20: 269, 0x40: 270, 0x80: 271}  # nanoseconds, by bit
+_MAX_XIDS_A_CALL = 1000
+_RESET = 1  # as a recovery action
+
+
+class NvmlSensors:
+    def __init__(self, index: int, root: Path) -> None:
+        """Raises pynvml.NVMLError if the GPU cannot even be named."""
+        self._handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+        self._unread: dict[str, Unread] = {}
+        self._sickness: HardwareError | None = None  # met in a call that had to go on
+        self.identity = self._identify(index, pynvml.nvmlDeviceGetUUID(self._handle), root)
+        self._health = HealthReader(self._handle)
+        self._xid_events = self._despite_sickness(self._watch_xids)
+
+    def sample(self) -> Sample:
+        try:
+            if self._sickness:
+                raise self._sickness
+            return self._sample()
+        except HardwareError as error:
+            codes = ", ".join(map(str, dict.fromkeys(self._new_xids() or ())))
+            detail = f"{error}, after Xid {codes}" if codes else str(error)
+            raise HardwareError(error.problem.kind, detail) from None
+
+    def _sample(self) -> Sample:
+        fields = Fields(self._handle, [_MEMORY_TEMPERATURE, *_EVENT_COUNTERS.values()])
+        readings = {
+            "core_c": self._core_c,
+            "memory_c": lambda: fields[_MEMORY_TEMPERATURE] or None,  # no sensor may read as 0
+            "power_w": lambda: self._get("PowerUsage") / 1000,
+            "sm_clock_mhz": lambda: self._get("ClockInfo", pynvml.NVML_CLOCK_SM),
+            "memory_clock_mhz": lambda: self._get("ClockInfo", pynvml.NVML_CLOCK_MEM),
+            "utilisation_percent": lambda: self._get("UtilizationRates").gpu,
+            "event_bits": lambda: first_answer(
+                lambda: self._get("CurrentClocksEventReasons"),
+                lambda: self._get("CurrentClocksThrottleReasons"),
+            ),
+        }
+        counted = fields.answered()
+        counters = {bit: counted[n] / 1e9 for bit, n in _EVENT_COUNTERS.items() if n in counted}
+        return Sample(**self._read(readings), event_counters_s=counters, xids=self._new_xids())
+
+    def instant_power_w(self) -> float | None:
+        # On cards that lack the field, the plain reading is the instant one.
+        instant = Fields(self._handle, [_INSTANT_POWER]).answered().get(_INSTANT_POWER)
+        return _watts(instant or self._ask("PowerUsage"))
+
+    def health(self) -> Health:
+        return self._health_of(self._health.slow_readings() | self._health.readings())
+
+    def counters(self) -> Health:
+        return self._health_of(self._health.readings())
+
+    def free_bytes(self) -> int | None:
+        memory = self._ask("MemoryInfo")
+        return int(memory.free) if memory else None
+
+    def _health_of(self, readings: Mapping[str, Callable[[], Any]]) -> Health:
+        """A GPU that needs a reset refuses some calls. The others may tell why it does."""
+        values: dict[str, Any] = {}
+        refused = False
+        for name, read in readings.items():
+            try:
+                values |= self._read({name: read})
+            except HardwareError as error:
+                if error.problem.kind != "reset_required":
+                    raise
+                self._unread[name], refused = "failed", True
+        if refused:
+            values["recovery_action"] = values.get("recovery_action") or _RESET
+        return Health(**values, unread=dict(self._unread))
+
+    def _despite_sickness(self, read: Callable[[], T]) -> T | None:
+        """A sick GPU needs its name most of all. Its next sample reports the sickness."""
+        try:
+            return read()
+        except HardwareError as error:
+            self._sickness = error
+            return None
+
+    def _read(self, readings: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
+        """Those that answer. The others are noted, with the reason."""
+        values = {}
+        for name, read in readings.items():
+            try:
+                values[name] = read()
+                self._unread.pop(name, None)
+            except NoAnswerError as error:
+                self._unread[name] = error.reason
+        return values
+
+    def _watch_xids(self) -> Any:
+        try:
+            events = call("nvmlEventSetCreate")
+            # One unsupported type would fail the whole call, so this asks for no other.
+            wanted = pynvml.nvmlEventTypeXidCriticalError
+            call("nvmlDeviceRegisterEvents", self._handle, wanted, events)
+        except NoAnswerError as error:
+            self._unread["xids"] = error.reason
+            return None
+        return events
+
+    def _new_xids(self) -> tuple[int, ...] | None:
+        if self._xid_events is None:
+            return None
+        codes: list[int] = []
+        while len(codes) < _MAX_XIDS_A_CALL:
+            try:
+                codes.append(pynvml.nvmlEventSetWait_v2(self._xid_events, 0).eventData)
+            except pynvml.NVMLError:  # none waits, or the GPU is lost and the next call will say so
+                break
+        return tuple(codes)
+
+    def _identify(self, index: int, uuid: str, root: Path) -> Identity:
+        pci, memory = self._ask("PciInfo"), self._ask("MemoryInfo")
+        address = pci and f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+        capability, firmware = self._ask("CudaComputeCapability"), self._ask("GspFirmwareVersion")
+        core_limit_c, shutdown_c = self._despite_sickness(self._core_limits) or (None, None)
+        return Identity(
+            index=index,
+            uuid=uuid,
+            name=self._ask("Name") or "unknown GPU",
+            pci_address=address,
+            pci_id=pci and f"{pci.pciDeviceId >> 16:04x}",
+            serial=self._ask("Serial"),
+            vbios=self._ask("VbiosVersion"),
+            capability=capability and 10 * capability[0] + capability[1],
+            memory_bytes=memory and memory.total,
+            default_power_limit_w=_watts(self._ask("PowerManagementDefaultLimit")),
+            core_limit_c=core_limit_c,
+            memory_limit_c=self._threshold(pynvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX),
+            shutdown_c=shutdown_c,
+            # The binding's own buffer is shared by all threads. 0 is a card with no baseboard.
+            module=self._ask("ModuleId", ctypes.c_uint()) or None,
+            part_number=self._ask("BoardPartNumber"),
+            inforom=self._ask("InforomImageVersion"),
+            gsp_firmware=firmware.decode() if isinstance(firmware, bytes) else firmware,
+            max_pcie_width=self._ask("MaxPcieLinkWidth"),
+            max_pcie_generation=self._ask("MaxPcieLinkGeneration"),
+            bridges=bridges_above(root, address) if address else (),
+        )
+
+    def _core_limits(self) -> tuple[float | None, float | None]:
+        """The operating and the shutdown limit. From Ada on, a card may give only margins."""
+        limit = self._threshold(pynvml.NVML_TEMPERATURE_THRESHOLD_GPU_MAX)
+        shutdown = self._threshold(pynvml.NVML_TEMPERATURE_THRESHOLD_SHUTDOWN)
+        core_c, margin = optional(self._core_c), self._ask("MarginTemperature")
+        if limit is None and core_c is not None and margin is not None:
+            limit = core_c + margin
+        shutdown_margin = Fields(self._handle, [_SHUTDOWN_MARGIN]).answered().get(_SHUTDOWN_MARGIN)
+        if shutdown is None and limit is not None and shutdown_margin is not None:
+            shutdown = limit - shutdown_margin
+        return limit or self._threshold(pynvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN), shutdown
+
+    def _core_c(self) -> Any:
+        return first_answer(
+            lambda: self._get("TemperatureV", pynvml.NVML_TEMPERATURE_GPU),
+            lambda: self._get("Temperature", pynvml.NVML_TEMPERATURE_GPU),
+        )
+
+    def _threshold(self, which: int) -> Any:
+        return self._ask("TemperatureThreshold", which) or None
+
+    def _get(self, name: str, *arguments: Any) -> Any:
+        return call(f"nvmlDeviceGet{name}", self._handle, *arguments)
+
+    def _ask(self, name: str, *arguments: Any) -> Any:
+        return self._despite_sickness(lambda: ask(f"nvmlDeviceGet{name}", self._handle, *arguments))
+
+
+def _watts(milliwatts: int | None) -> float | None:
+    return None if milliwatts is None else milliwatts / 1000

@@ -1,0 +1,112 @@
+"""A simulated GPU's time and faults, which all of its engines share."""
+
+import math
+import os
+import random
+import threading
+import time
+
+import numpy as np
+
+from ...model.plan import Plan
+from ...model.simulation import Corrupt, Crash, Hang, Lost, Slow
+from ...model.stage import StageSpec
+from ...numerics import Array
+from ..device import Timing
+from ..hardware import HardwareError
+from .board import gpu_state
+from .models import MODELS
+
+_FAULT_AT = 0.4  # of its time under load
+_UNITS_A_STAGE = 12  # at least
+_NOISE = 0.01
+_CATCH_UP_S = 0.05  # real time that was lost to a busy CPU, and may be made good
+_CRASH_STATUS = 70
+
+
+class SimulatedGpu:
+    def __init__(self, plan: Plan, host: str, index: int, gpu_count: int, board: str) -> None:
+        assert plan.simulation
+        self.model = MODELS[plan.simulation.models[index]]
+        self.state = gpu_state(board, index)
+        self.state.worker = os.getpid()
+        self._faults = plan.simulation.faults_of(index)
+        self._speed, self._gpu_count = plan.simulation.speed, gpu_count
+        self._random = random.Random(f"{plan.simulation.seed}/{host}/{index}/work")
+        self._quality = self._random.gauss(1, 0.003)
+        runnable = (s for s in plan.stages if not s.skip_reason(self.model.capability, gpu_count))
+        self._fault_at_s = _FAULT_AT * sum(map(self._own_seconds, runnable))
+        corruptions = (fault for fault in self._faults if isinstance(fault, Corrupt))
+        self._once = [fault for fault in corruptions if fault.how in ("bit", "nan")]
+        self._due: list[Corrupt] = []
+        self._free_at = 0.0
+        if plan.simulation.hangs_at_start(index, "cuda"):
+            threading.Event().wait()
+
+    def begin(self, spec: StageSpec, peer: int | None) -> None:
+        here = [
+            fault
+            for fault in self._faults
+            if isinstance(fault, Slow | Corrupt)
+            and fault.stage in (None, *spec.selected_by(self.model.capability))
+            and fault.peer in (None, peer)
+        ]
+        slowings = (fault.factor for fault in here if isinstance(fault, Slow))
+        self.speed_factor: float = max(math.prod(slowings), 1e-12)
+        self._rate = spec.simulated_rate(self.model) * self._quality * self.speed_factor
+        self.lasting = {fault.how for fault in here if isinstance(fault, Corrupt)}
+        self._arm([f for f in self._once if f in here and (f.stage, f.peer) != (None, None)])
+        # Few enough units to leave the CPU idle at any speed, and enough to judge each stage.
+        self._unit_s = min(max(0.2, 0.02 * self._speed), self._own_seconds(spec) / _UNITS_A_STAGE)
+        if spec.simulated_batches:
+            self._unit_s = self._own_seconds(spec) / spec.simulated_batches
+        self.state.loaded = False
+
+    def work(self, units: float, amount: float) -> Timing:
+        """Spend the time of so many units. The tiny `amount` is done at the model's rate."""
+        self.spend(units * self._unit_s, loaded=True)
+        rate = self._rate * self._random.uniform(1 - _NOISE, 1 + _NOISE)
+        return Timing(units * self._unit_s, amount / rate)
+
+    def spend(self, seconds: float, loaded: bool) -> None:
+        state, now = self.state, time.monotonic()
+        self._free_at = max(self._free_at, now - _CATCH_UP_S) + seconds / self._speed
+        state.loaded = loaded
+        time.sleep(max(0.0, self._free_at - now))
+        before_s, state.loaded_s = state.loaded_s, state.loaded_s + seconds
+        if before_s < self._fault_at_s <= state.loaded_s:
+            self._strike()
+
+    def corrupt(self, words: Array) -> None:
+        """Given each result, as unsigned integers, before it is checked."""
+        if "always" in self.lasting:
+            words[0] ^= 1
+        for fault in list(self._due):
+            place, ones = self._random.randrange(len(words)), np.iinfo(words.dtype).max
+            if fault.how == "bit":
+                words[place] ^= 1 << self._random.randrange(8 * words.itemsize)
+            elif words[place] != ones:
+                words[place] = ones  # a NaN in either floating-point format
+            else:
+                continue
+            self._due.remove(fault)
+
+    def _own_seconds(self, spec: StageSpec) -> float:
+        return spec.duration_s / spec.turns(self._gpu_count)
+
+    def _arm(self, faults: list[Corrupt]) -> None:
+        self._due += faults
+        self._once = [fault for fault in self._once if fault not in faults]
+
+    def _strike(self) -> None:
+        self._arm([fault for fault in self._once if (fault.stage, fault.peer) == (None, None)])
+        for fault in self._faults:
+            if isinstance(fault, Hang) and fault.library == "nvml":
+                self.state.nvml_hangs = True
+            elif isinstance(fault, Hang):
+                threading.Event().wait()
+            if isinstance(fault, Crash):
+                os._exit(_CRASH_STATUS)
+            if isinstance(fault, Lost):
+                self.state.lost = True
+                raise HardwareError("crash", "unspecified launch failure")

@@ -1,0 +1,177 @@
+"""A simulated host as the supervisor sees it."""
+
+import itertools
+import math
+import random
+import threading
+import uuid
+from typing import Any
+
+from ...model.record import Health, HostFacts, Identity, Problem, Unread
+from ...model.simulation import Lost, Reading, Simulation, Throttle, Xid
+from ..hardware import HardwareError, Machine, Sample, process_label
+from .board import GpuState, gpu_state
+from .models import MODELS
+
+_IDLE, _POWER_CAP = 0x1, 0x4
+_HEATING_S = 20
+
+
+def gpu_address(index: int) -> str:
+    return f"0000:{0x10 + index:02x}:00.0"
+
+
+def port_address(index: int) -> str:
+    return f"0000:00:{1 + index // 8:02x}.{index % 8}"
+
+
+def simulated_machine(simulation: Simulation, host: str, board: str) -> Machine:
+    count = len(simulation.models)
+    gone = [
+        index
+        for index in range(count)
+        if any(isinstance(f, Lost) and f.when == "before" for f in simulation.faults_of(index))
+    ]
+    gpus = tuple(
+        SimulatedSensors(simulation, host, index, gpu_state(board, index))
+        for index in range(count)
+        if index not in gone
+    )
+    problems = tuple(
+        Problem("lost", f"it cannot be opened; it is the GPU at {gpu_address(index)}", index)
+        for index in gone
+    )
+    facts = HostFacts(count, server_model="simulated", driver=simulation.driver)
+    return Machine(facts, gpus, problems)
+
+
+class SimulatedSensors:
+    def __init__(self, simulation: Simulation, host: str, index: int, state: GpuState) -> None:
+        self._model = model = MODELS[simulation.models[index]]
+        self._state = state
+        self._random = random.Random(f"{simulation.seed}/{host}/{index}")
+        faults = simulation.faults_of(index)
+        self._readings: dict[str, Reading] = {f.name: f for f in faults if isinstance(f, Reading)}
+        # Like NVML's events, these sensors never deliver an Xid from before they were opened.
+        self._xids = tuple(f.code for f in faults if isinstance(f, Xid) and f.when == "during")
+        state.nvml_hangs = simulation.hangs_at_start(index, "nvml")
+        self._event_shares = {_POWER_CAP: 1.0}
+        for fault in faults:
+            if isinstance(fault, Throttle):
+                bits = (1 << n for n in range(64) if fault.bits >> n & 1)
+                self._event_shares.update(dict.fromkeys(bits, fault.share))
+        self._pulses = itertools.cycle((1.3, 0.2))
+        unique = uuid.uuid5(uuid.NAMESPACE_OID, f"{host}/{index}")
+        self.identity = Identity(
+            index=index,
+            uuid=f"GPU-{unique}",
+            name=model.name,
+            pci_address=gpu_address(index),
+            pci_id=model.pci_id,
+            serial=f"SIM{unique.int % 10**10:010d}" if model.data_centre else None,
+            vbios=simulation.vbios,
+            capability=model.capability,
+            memory_bytes=model.memory_gib * 2**30,
+            default_power_limit_w=model.power_w,
+            core_limit_c=87,
+            memory_limit_c=95 if model.hbm else None,
+            shutdown_c=95,
+            module=index + 1 if model.hbm else None,
+            max_pcie_width=16,
+            max_pcie_generation=model.pcie_generation,
+            bridges=(port_address(index),),
+        )
+
+    def sample(self) -> Sample:
+        self._answer()
+        model, loaded, loaded_s = self._model, self._state.loaded, self._state.loaded_s
+        core_c = round(self._noisy(68 - 33 * math.exp(-loaded_s / _HEATING_S)))
+        limit_w = self._reading("power_limit_w", model.power_w) or model.power_w
+        shares = self._event_shares
+        active = sum(bit for bit, share in shares.items() if self._random.random() < share)
+        return Sample(
+            core_c=self._reading("core_c", core_c),
+            memory_c=self._reading("memory_c", core_c + 4 if model.hbm else None),
+            power_w=self._noisy(limit_w * (0.995 if loaded else 0.12)),
+            sm_clock_mhz=round(self._noisy(model.clock_mhz)) if loaded else 345,
+            memory_clock_mhz=model.memory_clock_mhz,
+            event_bits=active if loaded else _IDLE,
+            event_counters_s={bit: share * loaded_s for bit, share in shares.items()},
+            xids=self._new_xids(),
+            utilisation_percent=100 * loaded,
+        )
+
+    def instant_power_w(self) -> float | None:
+        """Only asked for during pulses, whose halves take turns here at any speed."""
+        return self._noisy(self._model.power_w * next(self._pulses))
+
+    def health(self) -> Health:
+        self._answer()
+        readings = {
+            name: _whole(self._reading(name, value)) for name, value in self._healthy().items()
+        }
+        links = readings.pop("nvlinks")
+        values: dict[str, Any] = {
+            **readings,
+            "nvlinks_up": None if links is None else (1 << min(links, 64)) - 1,
+            "power_limit_w": self._reading("power_limit_w", self._model.power_w),
+            "processes": self._processes(),
+        }
+        unread: dict[str, Unread] = {name: "unsupported" for name in values if values[name] is None}
+        return Health(**values, unread=unread)
+
+    counters = health
+
+    def free_bytes(self) -> int | None:
+        return self.identity.memory_bytes
+
+    def _healthy(self) -> dict[str, int | None]:
+        model = self._model
+        remaps = model.data_centre and model.capability >= 80
+
+        def zero_if(present: bool, *names: str) -> dict[str, int | None]:
+            return dict.fromkeys(names, 0 if present else None)
+
+        return {
+            **zero_if(model.data_centre, "ecc_corrected", "ecc_uncorrected", "inforom_corrupt"),
+            **zero_if(remaps, "remap_pending", "remap_failed", "sram_worn_out", "repair_pending"),
+            **zero_if(model.data_centre and not remaps, "retired_pages", "retirement_pending"),
+            **zero_if(model.hbm, "mig", "nvlink_errors", "nvlink_recoveries"),
+            **zero_if(True, "pcie_replays", "pcie_corrected", "pcie_bad_packets"),
+            **zero_if(True, "pcie_nonfatal", "pcie_fatal", "recovery_action"),
+            "ecc_mode": int(model.data_centre),
+            "pcie_width": 16,
+            "pcie_generation": model.pcie_generation if self._state.loaded_s else 1,
+            "nvlinks": (18 if model.capability >= 90 else 12) if model.hbm else None,
+            "fabric_ready": 1 if model.hbm else None,
+        }
+
+    def _processes(self) -> tuple[str, ...] | None:
+        busy, worker = self._reading("busy", 0), self._state.worker
+        own = (process_label("python", worker),) if worker else ()
+        return None if busy is None else own + ("a simulated job",) * bool(busy)
+
+    def _new_xids(self) -> tuple[int, ...]:
+        if not self._state.loaded_s:
+            return ()
+        codes, self._xids = self._xids, ()
+        return codes
+
+    def _answer(self) -> None:
+        if self._state.lost:
+            raise HardwareError("lost", "it has fallen off the simulated bus")
+        if self._state.nvml_hangs:
+            threading.Event().wait()
+
+    def _reading(self, name: str, healthy: float | None) -> Any:
+        fault = self._readings.get(name)
+        if fault is not None and self._state.loaded_s:
+            return fault.after
+        return healthy if fault is None or fault.healthy_before else fault.before
+
+    def _noisy(self, value: float) -> float:
+        return value * self._random.gauss(1, 0.01)
+
+
+def _whole(value: float | None) -> int | None:
+    return None if value is None else int(value)

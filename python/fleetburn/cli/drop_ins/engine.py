@@ -1,0 +1,116 @@
+"""What the drop-in commands share. Like the originals, they number GPUs as CUDA does."""
+
+import socket
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...agent.supervisor import Controls, run_plan, stop_on_signals
+from ...agent.telemetry.sensor_client import open_machine
+from ...backends.hardware import HardwareError
+from ...errors import UsageError
+from ...model.finding import Finding
+from ...model.limits import Limits
+from ...model.plan import Plan
+from ...model.progress import GpuProgress, Progress
+from ...model.record import GpuRecord, Identity
+from ...model.report import HostReport
+from ...model.stage import StageSpec
+from ...plan.options import make_plan
+from ...report.wording import reasons
+from ...verdict.judge import judge
+from .. import exit_status as commands
+
+_GIGA = {"TFLOP/s": 1000, "TOP/s": 1000}
+
+
+@dataclass(frozen=True)
+class Card:
+    number: int  # CUDA's
+    identity: Identity
+    free_bytes: int
+
+
+@dataclass(frozen=True)
+class Result:
+    host: HostReport
+    records: dict[int, GpuRecord]  # by nvidia-smi's index, as are the findings
+    exit_status: int
+
+    def faults(self, index: int | None) -> list[Finding]:
+        findings = (f for f in self.host.findings if f.gpu == index)
+        return [finding for finding in findings if finding.severity in ("fail", "incomplete")]
+
+    def is_sound(self, card: Card) -> bool:
+        verdicts = {gpu.index: gpu.verdict for gpu in self.host.gpus}
+        return verdicts.get(card.identity.index) in ("pass", "warn")
+
+
+class Host:
+    def __init__(self, simulate: Any, nvml_lib_path: str | None = None) -> None:
+        options = {"simulate": simulate, "nvml_lib_path": nvml_lib_path}
+        self._plan = plan = make_plan(options, commands.flag)
+        self.simulated = plan.simulation is not None
+        with open_machine(plan, socket.gethostname()) as machine:
+            order = {uuid: place for place, uuid in enumerate(machine.cuda_order())}
+            gpus = sorted(machine.gpus, key=lambda gpu: order.get(gpu.identity.uuid, len(order)))
+            self.cards = [
+                Card(n, gpu.identity, gpu.free_bytes() or 0) for n, gpu in enumerate(gpus)
+            ]
+            if not self.cards:
+                raise machine.absence()
+
+    def choose(self, numbers: Sequence[int] | None) -> list[Card]:
+        for number in numbers or ():
+            if number >= len(self.cards):
+                raise UsageError(
+                    f"there is no GPU {number} among {len(self.cards)}, counted from 0"
+                )
+        return [card for card in self.cards if numbers is None or card.number in numbers]
+
+    def plan(self, cards: list[Card], stages: Sequence[StageSpec]) -> Plan:
+        # With all GPUs chosen, one that has left the driver must be missed.
+        indexes = None if cards == self.cards else tuple(card.identity.index for card in cards)
+        return replace(self._plan, profile="drop-in", stages=tuple(stages), gpus=indexes)
+
+
+def burn(
+    plan: Plan,
+    cards: list[Card],
+    limits: Limits,
+    show: Callable[[float, list[GpuProgress]], None],
+    stop_timeout_s: float = Controls.stop_timeout_s,
+) -> Result:
+    """`show` gets the percentage done and the chosen GPUs, in their order."""
+
+    def relay(progress: Progress) -> None:
+        by_index = {gpu.index: gpu for gpu in progress.gpus}
+        gpus = [by_index[c.identity.index] for c in cards if c.identity.index in by_index]
+        if any(gpu.produced for gpu in gpus):
+            show(100 * progress.done_s / progress.total_s, gpus)
+
+    with stop_on_signals() as stop_wanted:
+        controls = Controls(stop_wanted, relay, stop_timeout_s=stop_timeout_s)
+        record = run_plan(plan, socket.gethostname(), controls)
+    report = judge([record], limits)
+    records = {gpu.identity.index: gpu for gpu in record.gpus}
+    return Result(report.hosts[record.host], records, report.exit_status)
+
+
+def giga(rate: float | None, unit: str) -> float:
+    return (rate or 0) * _GIGA.get(unit, 1)
+
+
+def explanations(host: HostReport) -> list[str]:
+    """fleetburn's own words, which the originals' output has no place for."""
+    return reasons((f for f in host.findings if f.severity != "info"), identify=True)
+
+
+def exit_status(command: Callable[[], int], complain: Callable[[str], str]) -> int:
+    try:
+        return commands.exit_status(command, complain)
+    except HardwareError as error:  # before there is a burn to record it
+        finding, status = commands.as_in_a_burn(error.problem)
+        print(complain(reasons([finding])[0]), file=sys.stderr)
+        return status

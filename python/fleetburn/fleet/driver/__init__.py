@@ -1,0 +1,1 @@
+"""Chooses and plans the installation of the NVIDIA driver on a host."""

@@ -1,0 +1,1 @@
+"""Starts, polls and collects the detached burn, or job, of each host."""

@@ -1,0 +1,119 @@
+"""What the controller knows of each host's job. It is kept in files, to outlive the playbook."""
+
+import contextlib
+import fcntl
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from ...errors import FormatError
+from ...model.finding import Finding
+from ...model.progress import Progress
+from ...store import codec
+from ...store.run_folder import RunFolder, file_name
+from ...system.files import write_atomically
+from ..settings import Settings
+
+Status = Literal["waiting", "preparing", "burning", "unreachable", "ended"]
+
+_RECORD_EVERY_S = 600
+_LONGEST_LEAD_S = 86400
+
+
+@dataclass(frozen=True)
+class JobState:
+    """Times are the controller's."""
+
+    host: str
+    run_id: str
+    id: str
+    settings: Settings
+    address: str
+    call_s: float = 0.0  # how long it took to answer the first call
+    status: Status = "waiting"  # for its start
+    state_dir: str = ""  # as the host spells it
+    boot_id: str = ""
+    python: str = ""
+    library: str = ""
+    seen: bool = False  # on the host; a start may go unanswered and still have worked
+    starts_at: float = 0.0
+    ends_at: float = 0.0
+    silent_since: float = 0.0
+    advanced_at: float = 0.0  # the last answer that showed the supervisor alive
+    progress: Progress | None = None
+    failures: tuple[Finding, ...] = ()
+    # When an unfinished record was last brought home: it is all that a lost host leaves.
+    record_at: float | None = None
+    failures_in_record: int = 0
+    home: bool = False  # the job is over, and the run's folder has all that it left
+    reported: bool = False
+
+    @property
+    def live(self) -> bool:
+        return self.status not in ("waiting", "ended")
+
+    def seconds_left(self, progress: Progress | None) -> float:
+        """By the host's word, but never so long that a lost host is waited for without end."""
+        duration_s = self.settings.plan.real_duration_s
+        return (
+            min(progress.real_seconds_left, duration_s + _LONGEST_LEAD_S)
+            if progress
+            else duration_s
+        )
+
+    @property
+    def overrun_s(self) -> float:
+        """How long after `ends_at` the application stages that are left may keep it going."""
+        done_s = self.progress.done_s if self.progress else 0.0
+        stages = self.settings.plan.stages
+        ends_s = itertools.accumulate(stage.duration_s for stage in stages)
+        return sum(
+            stage.overrun_s
+            for stage, end_s in zip(stages, ends_s, strict=True)
+            if done_s < end_s + 1  # one that runs over stands at its end
+        )
+
+    @property
+    def due_at(self) -> float:
+        return self.ends_at + self.overrun_s
+
+    def wants_record(self, now: float) -> bool:
+        stale = self.record_at is None or now > self.record_at + _RECORD_EVERY_S
+        return stale or len(self.failures) > self.failures_in_record
+
+
+def status_of(progress: Progress | None) -> Status:
+    return "burning" if progress and progress.phase != "preparing" else "preparing"
+
+
+class Jobs:
+    def __init__(self, folder: RunFolder, ids: Mapping[str, str] | None = None) -> None:
+        """With `ids`, each host's job must be that one: a newer run may take over the folder."""
+        self.folder, self._ids = folder, ids
+
+    def get(self, host: str) -> JobState | None:
+        try:
+            state = codec.loads(JobState, (self.folder.jobs / _name(host)).read_bytes())
+        except (OSError, FormatError):  # the host itself still knows of its job
+            return None
+        return state if self._ids is None or self._ids.get(host) == state.id else None
+
+    def of(self, hosts: Iterable[str]) -> list[JobState]:
+        return [state for host in hosts if (state := self.get(host))]
+
+    def put(self, state: JobState) -> None:
+        self.folder.jobs.mkdir(exist_ok=True)
+        write_atomically(self.folder.jobs / _name(state.host), codec.dumps(state))
+
+    @contextlib.contextmanager
+    def locked(self, host: str) -> Iterator[None]:
+        """Two playbooks may follow one run, as when `stop` comes from another terminal."""
+        self.folder.jobs.mkdir(exist_ok=True)
+        with (self.folder.jobs / f"{file_name(host)}.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+
+def _name(host: str) -> str:
+    return f"{file_name(host)}.json"

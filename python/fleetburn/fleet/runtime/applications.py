@@ -1,0 +1,66 @@
+"""What the role installs for a host's application stages, and what the host must have itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from .....plugins.module_utils.prerequisite import Prerequisite
+from ...model.plan import Plan
+from ...stages.application.definition import how_to_get
+from . import payload
+from .settings import RuntimeSettings
+
+
+@dataclass(frozen=True)
+class Wanted:
+    scipy: bool = False
+    pytorch: bool = False
+    # By their names in Programs, each with its conda packages.
+    programs: dict[str, str] = field(default_factory=dict)
+
+
+def wanted_for(plan: Plan, runtime: RuntimeSettings) -> Wanted:
+    """What the stages need and the site has not named, if it asks for any."""
+    needed = {stage.requirement for stage in plan.stages} if runtime.applications else set()
+    named, programs = plan.programs, {}
+    if "gromacs" in needed and not named.gromacs:
+        programs["gromacs"] = payload.conda("gromacs-cpu" if plan.simulation else "gromacs-cuda")
+    if "lammps" in needed and not named.lammps_inputs:
+        programs["lammps_inputs"] = ""
+    if "lammps" in needed and not named.lammps:
+        programs["lammps"] = payload.conda("lammps-cpu" if plan.simulation else "lammps-toolchain")
+    return Wanted("scipy" in needed, "pytorch" in needed and not named.pytorch, programs)
+
+
+def prerequisites(plan: Plan, runtime: RuntimeSettings) -> list[Prerequisite]:
+    return list(dict.fromkeys([*_not_installed(plan, runtime), *_named_in_stages(plan)]))
+
+
+def _not_installed(plan: Plan, runtime: RuntimeSettings) -> Iterator[Prerequisite]:
+    needed, wanted, named = (
+        {stage.requirement for stage in plan.stages},
+        wanted_for(plan, runtime),
+        plan.programs,
+    )
+    if "gromacs" in needed and "gromacs" not in wanted.programs:
+        yield Prerequisite("GROMACS", named.gromacs or "gmx", how_to_get("gromacs"), program=True)
+    if "lammps" in needed and "lammps" not in wanted.programs:
+        yield Prerequisite("LAMMPS", named.lammps or "lmp", how_to_get("lammps"), program=True)
+    if "lammps" in needed and "lammps_inputs" not in wanted.programs:
+        for name in (name for stage in plan.stages for name in stage.source_inputs):
+            path = named.lammps_inputs and f"{named.lammps_inputs}/{name}"
+            yield Prerequisite("LAMMPS's source", path, how_to_get("lammps_inputs"))
+    if "pytorch" in needed and not wanted.pytorch:
+        python = named.pytorch or runtime.python
+        yield Prerequisite("PyTorch", python, how_to_get("pytorch"), program=True, package="torch")
+    if "scipy" in needed and (runtime.python or not wanted.scipy):
+        advice = "install it there" if runtime.python else "set burnin_runtime_applications=true"
+        yield Prerequisite("SciPy", runtime.python, advice, program=True, package="scipy")
+
+
+def _named_in_stages(plan: Plan) -> Iterator[Prerequisite]:
+    advice = "check its path in the profile"
+    for stage in plan.stages:
+        if stage.operator_command:
+            yield Prerequisite(stage.stage_name(), stage.operator_command[0], advice, program=True)
+        elif stage.input_file:
+            yield Prerequisite(stage.stage_name(), stage.input_file, advice)

@@ -1,0 +1,62 @@
+"""The `burnin_runtime_*` variables."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...errors import UsageError
+from ...parsing import values
+from .. import paths
+
+
+@dataclass(frozen=True)
+class RuntimeSettings:
+    python: str | None = None
+    cuda: int = 12
+    pip_args: tuple[str, ...] = ()
+    wheels: str | None = None  # a folder on the controller
+    host_wheels: str | None = None
+    install_python: bool = True
+    applications: bool = False
+    conda_mirror: str | None = None
+    lammps_source: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.wheels and self.host_wheels:
+            raise UsageError("set burnin_runtime_wheels or burnin_runtime_host_wheels, not both")
+
+
+def _wheel_folder(value: Any) -> str:
+    """Not looked into yet: a burn must stop and report without it."""
+    return str(Path(paths.path(value)).expanduser().absolute())
+
+
+def _arguments(value: Any) -> tuple[str, ...]:
+    try:
+        return tuple(
+            map(str, value if isinstance(value, list | tuple) else shlex.split(str(value)))
+        )
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+RUNTIME_PARSERS: Mapping[str, values.Parser[Any]] = {
+    "python": paths.program,
+    "cuda": values.integer(12, 13),
+    "pip_args": _arguments,
+    "wheels": _wheel_folder,
+    "host_wheels": paths.host_path,
+    "install_python": values.boolean,
+    "applications": values.boolean,
+    "conda_mirror": paths.url_or_host_path,
+    "lammps_source": paths.url_or_host_path,
+}
+# A site's own builds, which are options of the plan.
+PROGRAM_PARSERS: Mapping[str, values.Parser[Any]] = {
+    "gromacs": paths.plain_program,
+    "lammps": paths.plain_program,
+    "lammps_inputs": paths.plain_host_path,
+    "pytorch": paths.plain_program,
+}

@@ -1,0 +1,109 @@
+"""The `burnin_*` variables, checked and typed. The roles' argument_specs.yml document them."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..model.evidence import BUG_REPORT_TIMEOUT_S
+from ..model.limits import Limits
+from ..model.plan import Plan
+from ..parsing import values
+from ..plan.limits import limit_changes
+from ..plan.options import OPTIONS, make_plan
+from . import paths
+from .jobs.retest import NO_RUN
+from .runtime.settings import PROGRAM_PARSERS, RUNTIME_PARSERS, RuntimeSettings
+from .schedulers.slurm.settings import SLURM_PARSERS, SlurmSettings
+from .variables import parsed, refuse_unknown
+
+
+@dataclass(frozen=True)
+class Settings:
+    plan: Plan
+    limits: Limits
+    runtime: RuntimeSettings
+    slurm: SlurmSettings
+    given: tuple[str, ...]  # the fields of `limits` and `slurm` that variables set
+    state_dir: str | None = None
+    restart: bool = False
+    install_driver: bool = False
+    ramp_hosts: int = 16
+    ramp_interval: float | None = None
+    prometheus_dir: str | None = None
+    start_lead: float | None = None
+    poll_interval: float | None = None
+    host_timeout: float = 120
+    report_dir: str | None = None
+    report_fleet: str | None = None
+    report_fail_hosts: bool = True
+    report_bug_report_timeout: float = BUG_REPORT_TIMEOUT_S
+    report_baseline: str | None = None
+
+
+def going_on_with(saved: Settings, given: Settings) -> Settings:
+    """A burn keeps its plan, and each limit and Slurm setting that is not given anew."""
+
+    def anew(part: object) -> dict[str, Any]:
+        return {name: value for name, value in vars(part).items() if name in given.given}
+
+    return replace(
+        given,
+        plan=saved.plan,
+        limits=replace(saved.limits, **anew(given.limits)),
+        slurm=replace(saved.slurm, **anew(given.slurm)),
+    )
+
+
+def _earlier_run(value: Any) -> str:
+    return NO_RUN if values.word(value) in ("false", "no", "off") else paths.path(value)
+
+
+_PARSERS: Mapping[str, values.Parser[Any]] = {
+    "state_dir": paths.host_path,
+    "restart": values.boolean,
+    "install_driver": values.boolean,
+    "ramp_hosts": values.integer(1, 10**6),
+    "ramp_interval": values.duration_or_zero,
+    "prometheus_dir": paths.host_path,
+    "start_lead": values.duration_or_zero,
+    "poll_interval": values.duration_or_zero,
+    "host_timeout": values.duration_or_zero,
+    "report_dir": paths.path,
+    "report_fleet": _earlier_run,
+    "report_baseline": _earlier_run,
+    "report_fail_hosts": values.boolean,
+    "report_bug_report_timeout": values.duration_or_zero,
+}
+_LIMITS = ("report_limits", "report_tolerance", "report_tolerate_software_throttling")
+_PREFIX = "burnin_"
+_OPTIONS = tuple(name for name in OPTIONS if name not in PROGRAM_PARSERS)
+VARIABLES = (
+    *(_PREFIX + name for name in (*_OPTIONS, *_PARSERS, *_LIMITS)),
+    *(f"{_PREFIX}runtime_{name}" for name in (*RUNTIME_PARSERS, *PROGRAM_PARSERS)),
+    *(f"{_PREFIX}slurm_{name}" for name in SLURM_PARSERS),
+)
+_OTHERS = ("burnin_hosts", "burnin_result", "burnin_fleet")  # the playbook's own
+
+
+def read_settings(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> Settings:
+    refuse_unknown(variables, _PREFIX, (*VARIABLES, "burnin_hosts"), "fleetburn", _OTHERS)
+
+    def value(name: str) -> Any:
+        return template(variables.get(_PREFIX + name))
+
+    read = functools.partial(parsed, variables, template)
+    options = {name: value(name) for name in _OPTIONS}
+    programs = read(f"{_PREFIX}runtime_", PROGRAM_PARSERS)
+    plan = make_plan(options | programs, lambda name: _PREFIX + name)
+    limits, tolerance, tolerate = map(value, _LIMITS)
+    changes = limit_changes(limits, tolerance, tolerate, lambda name: f"{_PREFIX}report_{name}")
+    slurm = read(f"{_PREFIX}slurm_", SLURM_PARSERS)
+    return Settings(
+        plan,
+        Limits(**changes),
+        RuntimeSettings(**read(f"{_PREFIX}runtime_", RUNTIME_PARSERS)),
+        SlurmSettings(**slurm),
+        (*changes, *slurm),
+        **read(_PREFIX, _PARSERS),
+    )

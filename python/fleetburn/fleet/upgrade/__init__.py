@@ -1,0 +1,1 @@
+"""Takes a fleet through a driver upgrade: baseline, canaries and batches."""

@@ -1,0 +1,103 @@
+"""The `driver_upgrade_*` variables. The role's argument_specs.yml documents them."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...errors import UsageError
+from ...parsing import values
+from ..driver.settings import DriverSettings, read_driver_settings
+from ..variables import parsed, refuse_unknown
+
+_PREFIX = "driver_upgrade_"
+_MOST_HOSTS = 10**5
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A number of hosts, or a percentage of them."""
+
+    number: float
+    is_percentage: bool = False
+
+    def of(self, hosts: int) -> int:
+        share = round(self.number * hosts / 100, 6)
+        return math.floor(share if self.is_percentage else self.number)
+
+
+@dataclass(frozen=True)
+class Canaries:
+    count: int | None = None  # None: one of each kind of host, unless they are named
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rollout:
+    version: str
+    canaries: Canaries = Canaries()
+    batch: Amount = Amount(10, is_percentage=True)
+    max_failures: Amount = Amount(0)
+    reboot: str = "always"  # as nvidia_driver_reboot
+
+
+def _amount(least: int) -> values.Parser[Amount]:
+    def parse(value: Any) -> Amount:
+        if values.word(value).endswith("%"):
+            return Amount(values.number(least / 100, 100, "%")(value), is_percentage=True)
+        return Amount(values.integer(least, _MOST_HOSTS)(value))
+
+    return parse
+
+
+def _canaries(value: Any) -> Canaries:
+    if values.word(value) == "auto":
+        return Canaries()
+    if not isinstance(value, list | tuple):
+        if not isinstance(value, str) or re.fullmatch(r"[-+]?\d+(\.\d*)? *%?", value.strip()):
+            return Canaries(values.integer(0, _MOST_HOSTS)(value))
+        value = re.findall(r"[^\s,'\"\[\]]+", value)  # a,b or a list that came as text
+    if not value or not all(isinstance(name, str) for name in value):
+        values.refuse(value, "a number, auto, or the names of hosts")
+    return Canaries(names=tuple(dict.fromkeys(str(name).strip() for name in value)))
+
+
+_PARSERS: Mapping[str, values.Parser[Any]] = {
+    "canaries": _canaries,
+    "batch": _amount(1),
+    "max_failures": _amount(0),
+}
+VARIABLES = tuple(_PREFIX + name for name in _PARSERS)
+
+
+def read_rollout(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> Rollout:
+    refuse_unknown(variables, _PREFIX, VARIABLES, "fleetburn.gpu.driver_upgrade")
+    given = parsed(variables, template, _PREFIX, _PARSERS)
+    driver = read_driver_settings(variables, template)
+    if not driver.version:
+        raise UsageError("name the new driver, as in -e nvidia_driver_version=580")
+    _refuse_what_is_no_upgrade(driver)
+    if not values.is_unset(template(variables.get("nvidia_driver_reboot"))):
+        given["reboot"] = _reboot(driver)
+    return Rollout(driver.version, **given)
+
+
+def _refuse_what_is_no_upgrade(driver: DriverSettings) -> None:
+    if driver.image:
+        raise UsageError("an upgrade runs on the hosts' GPUs, and nvidia_driver_image is true")
+    if driver.cuda_toolkit or driver.cudnn:
+        name = "nvidia_driver_cuda_toolkit" if driver.cuda_toolkit else "nvidia_driver_cudnn"
+        raise UsageError(
+            f"an upgrade leaves the CUDA libraries as they were; add -e {name}=false, and install "
+            "them afterwards with the playbook fleetburn.gpu.driver"
+        )
+
+
+def _reboot(driver: DriverSettings) -> str:
+    if driver.reboot == "never":
+        raise UsageError(
+            "an upgrade reboots its hosts, and nvidia_driver_reboot forbids that; "
+            "add -e nvidia_driver_reboot=always"
+        )
+    return "always" if driver.reboot == "always" else "true"

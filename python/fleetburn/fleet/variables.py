@@ -1,0 +1,35 @@
+"""Reads the Ansible variables that share a prefix."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..errors import UsageError
+from ..parsing import values
+
+
+def refuse_unknown(
+    variables: Mapping[str, Any],
+    prefix: str,
+    known: Sequence[str],
+    owner: str,
+    also: Sequence[str] = (),
+) -> None:
+    """Those in `also` are allowed, but never suggested."""
+    for name in map(str, variables):
+        if name.lower().startswith(prefix) and name not in (*known, *also):
+            hint = values.suggestion(name.lower(), known)
+            raise UsageError(f"{name} is not a variable of {owner}; {hint}")
+
+
+def parsed(
+    variables: Mapping[str, Any],
+    template: Callable[[Any], Any],
+    prefix: str,
+    parsers: Mapping[str, values.Parser[Any]],
+) -> dict[str, Any]:
+    """Those that are set, by their names without the prefix."""
+    return {
+        name: values.named(prefix + name, parse, given)
+        for name, parse in parsers.items()
+        if not values.is_unset(given := template(variables.get(prefix + name)))
+    }

@@ -1,0 +1,54 @@
+"""The plan: everything that a host needs to know to run a burn. Every record holds a copy."""
+
+from dataclasses import dataclass
+
+from .simulation import Simulation
+from .stage import StageSpec, total_seconds
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the operator declared of every GPU in the run."""
+
+    model: str | None = None
+    vbios: str | None = None
+    driver: str | None = None
+    ecc: bool | None = None
+    power_limit: float | None = None  # in watts
+    pcie_width: int | None = None
+    pcie_generation: int | None = None
+    nvlinks: int | None = None
+
+
+@dataclass(frozen=True)
+class Programs:
+    """Where the host has what the applications need."""
+
+    gromacs: str | None = None  # None: gmx, on the PATH
+    lammps: str | None = None  # None: lmp
+    lammps_inputs: str | None = None  # a folder with LAMMPS's bench/ and examples/
+    pytorch: str | None = None  # an interpreter; None: the worker's own
+
+
+@dataclass(frozen=True)
+class Plan:
+    profile: str
+    stages: tuple[StageSpec, ...]
+    gpus: tuple[int, ...] | None = None  # None: all
+    expect_gpus: int | None = None
+    hang_timeout_s: float = 30.0
+    flip_bit: int | None = None  # the GPU in whose results one bit is flipped, to prove the check
+    simulation: Simulation | None = None
+    nvml_lib_path: str | None = None
+    pulse_phase: float | None = None  # a share of each period; None: from the host's name
+    expected: Expected = Expected()
+    stop_temperature_c: float | None = None  # of the core; the card's shutdown limit always holds
+    programs: Programs = Programs()
+
+    @property
+    def duration_s(self) -> float:
+        return total_seconds(self.stages)
+
+    @property
+    def real_duration_s(self) -> float:
+        return self.duration_s / (self.simulation.speed if self.simulation else 1)

@@ -1,0 +1,429 @@
+"""The record of one host's burn: facts only, no verdict.
+
+Released records must open for ever. Put a new field last and give it a default; any other change
+needs a new FORMAT and a migration in record_file/. None always means "not read", never zero. A time
+that ends in `_at_s` counts from `Record.started_at`.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from .. import __version__
+from .plan import Expected, Plan
+from .stage import StageSpec, ToleranceClass
+from .stage_types import stage_type_of
+
+FORMAT = 3
+
+ProblemKind = Literal[
+    "no_gpu",  # none on the bus
+    "not_in_driver",  # on the bus, but NVML or CUDA does not have it
+    "lost",  # vanished
+    "hidden",  # by CUDA_VISIBLE_DEVICES
+    "busy",
+    "mig",
+    "driver",  # the driver, CUDA or a Python package does not work
+    "hang",
+    "unanswered",  # by NVML
+    "lingering",  # its worker did not end when it was killed
+    "crash",
+    "reset_required",
+    "too_hot",  # the load was stopped short of the shutdown temperature, or the operator's
+    "not_run",
+    "unreachable",
+    "host_lost",
+    "rebooted",
+    "disk",  # the record could not be saved
+    "bad_record",
+]
+Unread = Literal["unsupported", "old_driver", "no_permission", "failed"]
+# These count only under load: a link slows down, or sleeps, whenever its GPU is idle.
+LINK_STATES = ("pcie_width", "pcie_generation", "nvlinks_up")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that kept the plan from being carried out, on one GPU or on the whole host."""
+
+    kind: ProblemKind
+    detail: str
+    gpu: int | None = None
+    peer: int | None = None  # the GPU that it was copying to
+    at_s: float | None = None
+
+
+RESTARTED = Problem("rebooted", "the host restarted before the burn's end")
+
+
+@dataclass(frozen=True)
+class Stats:
+    count: int
+    mean: float
+    minimum: float
+    maximum: float
+    deviation: float
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A quantity over time. `values[i]` covers step `first_step + i` of the run."""
+
+    stats: Stats
+    step_s: float
+    values: tuple[float | None, ...]
+    first_step: int = 0
+
+
+@dataclass(frozen=True)
+class Identity:
+    index: int  # as nvidia-smi shows it
+    uuid: str
+    name: str
+    pci_address: str | None = None
+    pci_id: str | None = None  # the device ID, such as "2330"
+    serial: str | None = None
+    vbios: str | None = None
+    capability: int | None = None  # 90 is compute capability 9.0
+    memory_bytes: int | None = None
+    default_power_limit_w: float | None = None
+    core_limit_c: float | None = None
+    memory_limit_c: float | None = None
+    shutdown_c: float | None = None
+    module: int | None = None  # its slot on a baseboard
+    part_number: str | None = None
+    inforom: str | None = None
+    gsp_firmware: str | None = None
+    max_pcie_width: int | None = None
+    max_pcie_generation: int | None = None  # that both the card and its slot have
+    bridges: tuple[str, ...] = ()  # the PCI addresses between the CPU and it
+
+
+@dataclass(frozen=True)
+class Health:
+    """Counters and states at one moment."""
+
+    ecc_corrected: int | None = None
+    ecc_uncorrected: int | None = None
+    remap_pending: int | None = None
+    remap_failed: int | None = None
+    pcie_width: int | None = None
+    pcie_generation: int | None = None
+    pcie_replays: int | None = None
+    power_limit_w: float | None = None
+    recovery_action: int | None = None
+    mig: int | None = None
+    processes: tuple[str, ...] | None = None
+    ecc_mode: int | None = None
+    ecc_lifetime_uncorrected: int | None = None
+    sram_worn_out: int | None = None  # its errors have passed NVIDIA's limit for a return
+    remapped_rows: int | None = None
+    retired_pages: int | None = None
+    retirement_pending: int | None = None
+    repair_pending: int | None = None  # of a memory channel or an SM pair
+    inforom_corrupt: int | None = None
+    pcie_corrected: int | None = None
+    pcie_bad_packets: int | None = None
+    pcie_nonfatal: int | None = None
+    pcie_fatal: int | None = None
+    nvlinks_up: int | None = None  # a bit for each link
+    nvlink_errors: int | None = None
+    nvlink_recoveries: int | None = None
+    fabric_ready: int | None = None
+    unread: dict[str, Unread] = field(default_factory=dict)  # why, for these and for the sensors
+
+    def numbers(self) -> dict[str, float | None]:
+        return {k: v for k, v in vars(self).items() if k not in ("processes", "unread")}
+
+
+@dataclass(frozen=True)
+class Change:
+    at_s: float
+    value: float
+
+
+@dataclass(frozen=True)
+class History:
+    """How one of Health's numbers went. For a link: the states that lasted under load."""
+
+    changes: tuple[Change, ...]  # the first few, the lowest, the highest and the last
+    worst_minute: float = 0  # the most that it grew in a minute
+
+
+@dataclass(frozen=True)
+class ClockEvent:
+    """Time under load with one bit of NVML's clock event mask set."""
+
+    bit: int
+    seconds: float
+    lasting_s: float  # the part of it that was more than a flicker in a single sample
+    first_at_s: float | None = None
+    last_at_s: float | None = None
+
+
+@dataclass(frozen=True)
+class RawSample:
+    at_s: float
+    core_c: float | None
+    memory_c: float | None
+    power_w: float | None
+    sm_clock_mhz: float | None
+    event_bits: int | None
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    samples: int
+    core_c: Trace | None
+    memory_c: Trace | None
+    power_w: Trace | None
+    sm_clock_mhz: Trace | None
+    memory_clock_mhz: Trace | None
+    clock_events: tuple[ClockEvent, ...] | None
+    clock_event_samples: int | None = None  # in which they could be read
+    last_samples: tuple[RawSample, ...] = ()
+
+
+@dataclass(frozen=True)
+class XidEvent:
+    code: int
+    first_at_s: float
+    count: int
+    last_at_s: float | None = None
+
+
+EventKind = Literal["xid", "sxid", "aer", "lost", "init_failed", "nvlink", "driver"]
+
+
+def pci_slot(address: str | None) -> str | None:
+    """The address without its function, which an Xid's line leaves out."""
+    return address and address.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class KernelEvent:
+    """What the kernel log said, with its repeats."""
+
+    kind: EventKind
+    code: int | None
+    address: str | None  # "0000:3b:00", and ".0" where the line gives the function
+    fatal: bool | None = None  # where the line says which; an AER error is fatal if uncorrected
+    count: int = 1
+    first_at_s: float | None = None  # into the run
+    last_at_s: float | None = None
+    lines: tuple[str, ...] = ()  # the first few and the last, as they were written
+
+
+@dataclass(frozen=True)
+class KernelLog:
+    unreadable: str | None = None  # why
+    events: tuple[KernelEvent, ...] = ()  # inside the run
+    earlier: tuple[KernelEvent, ...] = ()  # since the host started
+    has_gaps: bool = False  # lines came faster than they could be read or kept
+
+
+@dataclass(frozen=True)
+class WrongElement:
+    row: int | None  # in a product
+    column: int | None
+    ring_offset: int  # in bytes, from the start of the memory that holds the stage's results
+    expected: str  # bit patterns, in hexadecimal
+    found: str
+    address: int | None = None  # virtual, in the worker's process
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """One wrong result, compared element by element."""
+
+    result: int  # its number in the stage
+    operands: str  # their kind, or the pattern's name
+    elements: int  # 0: the check itself gave a wrong answer
+    nans: int
+    bits: tuple[int, ...]  # that differ in any element
+    examples: tuple[WrongElement, ...]  # a few, by their offset
+    first_offset: int | None = None
+    last_offset: int | None = None
+    multiprocessors: tuple[int, ...] = ()  # that were wrong, where the stage can tell
+    detail: str = ""  # in words, of an application's result
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """The bits of a result that a GPU computed alike at least twice. Like GPUs must agree."""
+
+    question: str  # the algorithm and the operands
+    digest: str
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a stage became on one GPU."""
+
+    name: str  # such as "gemm-bf16"
+    settings: str  # rates are compared only where name and settings are equal
+    unit: str  # empty for a stage that has no rate
+    library: str
+    covered_bytes: int
+    free_bytes: int
+    multiprocessors: int
+    standard: bool = True  # whether a model's known figure holds for these settings
+    peer: int | None = None  # the GPU that it copies to
+    noisy: bool = False  # its rate depends on the host's CPUs, and gets wider limits
+
+    @property
+    def is_copy(self) -> bool:
+        return stage_type_of(self.name).is_copy
+
+    @property
+    def tolerance_class(self) -> ToleranceClass:
+        return stage_type_of(self.name).tolerance_class(self)
+
+    @property
+    def over_nvlink(self) -> bool:
+        return self.settings.startswith("NVLink")
+
+
+# More is better, except of the last two, which are times.
+Family = Literal["kernel", "copy", "overlap", "latency", "tail"]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One figure of a probe, over its repeats."""
+
+    name: str  # such as "launch-and-wait"; with the size, unique in its stage
+    family: Family
+    unit: str
+    size: int | None  # where it is measured across sizes
+    size_unit: str  # "atoms", "bytes" or empty
+    median: float
+    spread: float  # half the range of the middle 68% of the repeats: a robust deviation
+    repeats: int
+
+    @property
+    def less_is_better(self) -> bool:
+        return self.family in ("latency", "tail")
+
+
+@dataclass(frozen=True)
+class StageResult:
+    workload: Workload
+    finished: bool
+    loaded_s: float  # timed on the GPU, warm-up included
+    checked: int
+    wrong: int
+    mismatches: tuple[Mismatch, ...]  # the first few of `wrong`
+    # The rest leave the warm-up out.
+    rate: Trace | None
+    worst_sustained_rate: float | None
+    power_w: Stats | None
+    sm_clock_mhz: Stats | None
+    second_rate: Stats | None = None  # where a marginal rate was measured again
+    instant_power_w: Stats | None = None  # during pulses
+    multiprocessors_seen: int | None = None  # where the stage can tell
+    ballots: tuple[Ballot, ...] = ()
+    skipped: str | None = None  # why the GPU could not run it, or an application came to nothing
+    began_at_s: float | None = None
+    first_wrong_at_s: float | None = None
+    measures: tuple[Measure, ...] = ()  # of a probe, which has no rate
+    # Of an application: how much of the time a kernel ran, and its program waited for a CPU.
+    utilisation_percent: Stats | None = None
+    cpu_wait_percent: float | None = None
+
+    @property
+    def best_rate(self) -> float | None:
+        """Noise only ever slows a measurement, so the better of two counts."""
+        first, second = self.rate, self.second_rate
+        if second is None:
+            return first.stats.mean if first else None
+        return max(first.stats.mean, second.mean) if first else second.mean
+
+
+@dataclass(frozen=True)
+class GpuRecord:
+    identity: Identity
+    before: Health
+    under_load: Health | None
+    after: Health | None
+    telemetry: Telemetry
+    xids: tuple[XidEvent, ...] | None
+    stages: tuple[StageResult, ...]  # in the order of `Record.stages`
+    history: dict[str, History] = field(default_factory=dict)
+    visitors: tuple[str, ...] = ()  # other processes that used it during the burn
+    visits: int = 0  # the readings that showed one
+
+    @property
+    def loaded_s(self) -> float:
+        return sum(stage.loaded_s for stage in self.stages)
+
+
+@dataclass(frozen=True)
+class HostFacts:
+    gpu_count: int  # that the driver lists, selected or not
+    hidden_gpus: int = 0  # on the bus, but kept from this process by a container or vfio
+    server_model: str | None = None
+    kernel: str | None = None
+    driver: str | None = None
+    server_serial: str | None = None
+    system: str | None = None
+    nvswitches: int | None = None
+
+
+@dataclass(frozen=True)
+class Boot:
+    """Tells whether a later look is at the same machine, and whether that has restarted."""
+
+    machine: str
+    id: str
+
+
+@dataclass(frozen=True)
+class Record:
+    host: str
+    state: Literal["running", "finished", "interrupted"]
+    simulated: bool
+    plan: Plan | None  # None where the controller wrote the record for a host that gave none
+    facts: HostFacts | None
+    gpus: tuple[GpuRecord, ...]
+    problems: tuple[Problem, ...]
+    started_at: float | None = None  # Unix times, by the host's clock
+    load_started_at: float | None = None
+    ended_at: float | None = None
+    fleetburn: str = __version__
+    format: int = FORMAT
+    fitted_stages: tuple[StageSpec, ...] | None = None  # what the plan's became on these GPUs
+    kernel_log: KernelLog | None = None
+    boot: Boot | None = None
+    saved_at: float | None = None
+    planned_at: float | None = None  # when the load was to start
+
+    def with_problem(self, problem: Problem) -> "Record":
+        return replace(self, problems=(*self.problems, problem))
+
+    def as_seen_from(self, boot_id: str | None) -> "Record":
+        """A record that breaks off has its explanation if its host has restarted since."""
+        explained = any(problem.kind == "rebooted" for problem in self.problems)
+        if self.state != "running" or explained or not (self.boot and boot_id):
+            return self
+        if boot_id == self.boot.id:
+            return self
+        return self.with_problem(RESTARTED)
+
+    @property
+    def stages(self) -> tuple[StageSpec, ...]:
+        return self.fitted_stages or (self.plan.stages if self.plan else ())
+
+    @property
+    def expected(self) -> Expected:
+        return self.plan.expected if self.plan else Expected()
+
+    @property
+    def server(self) -> tuple[bool, str | None]:
+        """Hosts that agree in this should be built alike."""
+        return self.simulated, self.facts.server_model if self.facts else None
+
+
+def record_of_problem(host: str, problem: Problem, plan: Plan | None = None) -> Record:
+    """The record of a host on which no burn began."""
+    simulated = plan is not None and plan.simulation is not None
+    return Record(host, "finished", simulated, plan, None, (), (problem,))

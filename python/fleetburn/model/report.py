@@ -1,0 +1,164 @@
+"""The judged fleet. These classes are report.json, field for field, and are public."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .finding import Finding, Verdict
+from .limits import Limits
+from .record import Unread
+
+_EXIT_STATUS = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}
+
+
+@dataclass(frozen=True)
+class Rate:
+    gpu: int
+    stage: str
+    unit: str
+    mean: float
+    minimum: float
+    maximum: float
+    deviation: float
+    worst_sustained: float | None
+    covered_bytes: int
+    free_bytes: int
+    second_mean: float | None = None  # where it was measured again
+    peer: int | None = None
+    utilisation_percent: float | None = None  # of an application: the mean
+    cpu_wait_percent: float | None = None
+
+    @property
+    def best(self) -> float:
+        """The mean that is judged: the better of two."""
+        return max(self.mean, self.second_mean or 0)
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """Instant power during a pulse stage."""
+
+    gpu: int
+    lowest_w: float
+    highest_w: float
+    swing_w: float
+
+
+@dataclass(frozen=True)
+class Skip:
+    gpu: int
+    stage: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Probed:
+    """One figure of a driver probe."""
+
+    gpu: int
+    stage: str
+    name: str
+    size: int | None
+    size_unit: str
+    unit: str
+    median: float
+    spread: float
+    repeats: int
+
+
+@dataclass(frozen=True)
+class Compared:
+    """A rate, or a probe's figure, beside the same GPU's in the baseline."""
+
+    gpu: int
+    stage: str
+    name: str | None  # None: the stage's own rate
+    size: int | None
+    size_unit: str
+    unit: str
+    before: float
+    after: float
+    worse_percent: float  # under 0 if it is better
+    limit_percent: float
+    noise_percent: float
+    result: Literal["same", "better", "unclear", "regression"]
+    peer: int | None = None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Something besides its figures that is not as it was in the baseline."""
+
+    gpu: int | None
+    what: str  # such as "driver" or "VBIOS"
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class AgainstBaseline:
+    figures: Sequence[Compared]
+    differences: tuple[Difference, ...]
+    digests: int  # that had to be equal, and were compared
+    taken_at: float | None = None  # when the baseline's burn began, as Unix time
+
+
+@dataclass(frozen=True)
+class GpuReport:
+    index: int
+    verdict: Verdict
+    name: str
+    uuid: str
+    serial: str | None
+    pci_address: str | None
+    loaded_s: float
+    checked: int
+    wrong: int
+    peak_core_c: float | None
+    peak_memory_c: float | None
+    mean_power_w: float | None
+    power_limit_w: float | None
+    mean_sm_clock_mhz: float | None
+    module: int | None = None
+    vbios: str | None = None
+    unread: dict[str, Unread] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HostReport:
+    verdict: Verdict
+    simulated: bool
+    findings: tuple[Finding, ...]  # worst first
+    rates: tuple[Rate, ...]
+    gpus: tuple[GpuReport, ...]
+    pulses: tuple[Pulse, ...] = ()
+    skipped: tuple[Skip, ...] = ()
+    driver: str | None = None
+    probes: Sequence[Probed] = ()
+    baseline: AgainstBaseline | None = None  # None: the run has no baseline
+
+
+@dataclass(frozen=True)
+class Totals:
+    hosts: int
+    gpus: int
+    passed: int
+    warned: int
+    failed: int
+    incomplete: int
+
+
+@dataclass(frozen=True)
+class Report:
+    format: int
+    verdict: Verdict
+    simulated: bool  # any host was
+    totals: Totals
+    limits: Limits
+    hosts: dict[str, HostReport]  # worst first, then slowest first
+    saved_peers: int = 0  # the hosts of an earlier run that these were compared with too
+    only_in_baseline: int = 0  # its hosts that are not in this run
+
+    @property
+    def exit_status(self) -> int:
+        return _EXIT_STATUS[self.verdict]

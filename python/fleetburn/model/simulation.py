@@ -1,0 +1,160 @@
+"""The description of a simulated host."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .driver_versions import is_release
+
+ModelName = Literal["h100", "a100", "l40s", "t4", "rtx4090"]
+Corruption = Literal["bit", "nan", "always", "rounding"]
+Library = Literal["cuda", "nvml"]
+Moment = Literal["before", "during"]
+ReadingName = Literal[
+    "ecc_corrected",
+    "ecc_uncorrected",
+    "remap_pending",
+    "remap_failed",
+    "pcie_width",
+    "pcie_generation",
+    "pcie_replays",
+    "power_limit_w",
+    "recovery_action",
+    "mig",
+    "busy",
+    "core_c",
+    "memory_c",
+    "ecc_mode",
+    "sram_worn_out",
+    "retired_pages",
+    "retirement_pending",
+    "repair_pending",
+    "inforom_corrupt",
+    "pcie_corrected",
+    "pcie_bad_packets",
+    "pcie_nonfatal",
+    "pcie_fatal",
+    "nvlinks",
+    "nvlink_errors",
+    "nvlink_recoveries",
+    "fabric_ready",
+]
+
+
+@dataclass(frozen=True)
+class SimulatedCard:
+    name: str
+    pci_id: str
+    capability: int
+    multiprocessors: int
+    memory_gib: int
+    power_w: float
+    clock_mhz: float  # under load
+    memory_clock_mhz: float
+    pcie_generation: int
+    fp16_tflops: float
+    fp32_tflops: float
+    fp64_tflops: float
+    memory_gbs: float
+    hbm: bool = False  # only such cards have a memory temperature, MIG and NVLink
+    data_centre: bool = True  # the others have no serial number and no ECC
+
+    @property
+    def fma_tflops(self) -> float:
+        return 1.26 * self.fp32_tflops
+
+    @property
+    def pcie_gbs(self) -> float:
+        return 50 * 2.0 ** (self.pcie_generation - 5)
+
+
+@dataclass(frozen=True)
+class GpuFault:
+    gpu: int | None  # None: all
+    driver: str | None = field(default=None, kw_only=True)  # only under this branch or version
+
+
+@dataclass(frozen=True)
+class Slow(GpuFault):
+    factor: float
+    stage: str | None = None
+    peer: int | None = None  # only in copies to this GPU
+    kind: Literal["slow"] = "slow"
+
+
+@dataclass(frozen=True)
+class Corrupt(GpuFault):
+    how: Corruption = "bit"
+    stage: str | None = None
+    peer: int | None = None
+    kind: Literal["corrupt"] = "corrupt"
+
+
+@dataclass(frozen=True)
+class Throttle(GpuFault):
+    bits: int
+    share: float = 1.0
+    kind: Literal["clock_event"] = "clock_event"
+
+
+@dataclass(frozen=True)
+class Hang(GpuFault):
+    library: Library = "cuda"
+    when: Moment = "during"
+    kind: Literal["hang"] = "hang"
+
+
+@dataclass(frozen=True)
+class Crash(GpuFault):
+    kind: Literal["crash"] = "crash"
+
+
+@dataclass(frozen=True)
+class Lost(GpuFault):
+    when: Moment = "during"
+    kind: Literal["lost"] = "lost"
+
+
+@dataclass(frozen=True)
+class Xid(GpuFault):
+    code: int
+    when: Moment = "during"
+    kind: Literal["xid"] = "xid"
+
+
+@dataclass(frozen=True)
+class LogLine(GpuFault):
+    line: str  # {gpu} and {port} stand for PCI addresses
+    count: int = 1
+    when: Moment = "during"
+    kind: Literal["log_line"] = "log_line"
+
+
+@dataclass(frozen=True)
+class Reading(GpuFault):
+    name: ReadingName
+    before: float | None  # None: unsupported
+    after: float | None
+    healthy_before: bool = False  # start from the model's own value, whatever `before` says
+    kind: Literal["reading"] = "reading"
+
+
+Fault = Slow | Corrupt | Throttle | Hang | Crash | Lost | Xid | LogLine | Reading
+
+
+@dataclass(frozen=True)
+class Simulation:
+    models: tuple[ModelName, ...]  # one a GPU
+    speed: float = 1.0
+    seed: int = 0
+    faults: tuple[Fault, ...] = ()
+    driver: str = "simulated"
+    vbios: str = "simulated"
+    kernel_log: bool = True  # whether it can be read
+
+    def faults_of(self, gpu: int) -> tuple[Fault, ...]:
+        own = (fault for fault in self.faults if fault.gpu in (None, gpu))
+        return tuple(f for f in own if f.driver is None or is_release(self.driver, f.driver))
+
+    def hangs_at_start(self, gpu: int, library: Library) -> bool:
+        hangs = (fault for fault in self.faults_of(gpu) if isinstance(fault, Hang))
+        return any((hang.library, hang.when) == (library, "before") for hang in hangs)

@@ -1,0 +1,1 @@
+"""Parses values and YAML documents as users type and save them."""

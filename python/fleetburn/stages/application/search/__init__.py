@@ -1,0 +1,1 @@
+"""The applications GRU and GST search a graph breadth first."""

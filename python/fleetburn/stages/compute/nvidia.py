@@ -1,0 +1,75 @@
+"""The compute engine of a real GPU."""
+
+from collections import deque
+
+import numpy as np
+from cupy.cuda import driver, runtime
+
+from ...backends.device import Buffer, Timing
+from ...backends.nvidia.buffers import Arena
+from ...backends.nvidia.compiler import load_kernel
+from ...backends.nvidia.device import CudaDevice
+from ...backends.nvidia.lanes import new_event, new_stream, seconds_between
+from .definition import KERNEL, ComputeWork
+from .engine import ComputeBatch, ComputeEngine, ComputeShape
+
+_THREADS = 1024
+# Enough that starting a round costs under 1%, and few enough for the CPU to repeat one.
+_STEPS = {"fma": 1024, "fma64": 512, "integer": 512, "special": 64}
+
+
+def shape_of(device: CudaDevice, work: ComputeWork) -> ComputeShape:
+    rows = device.cuda.shared_bytes // (16 * _THREADS)
+    return ComputeShape(_THREADS, _STEPS.get(work, rows))
+
+
+class _Lane:
+    def __init__(self, blocks: int, arena: Arena) -> None:
+        self.started, self.ended = new_event(), new_event()
+        self.results = arena.take(blocks * _THREADS * 8)
+        self.multiprocessors = arena.take(blocks * 4)
+
+
+class CudaCompute(ComputeEngine):
+    def __init__(self, device: CudaDevice, work: ComputeWork) -> None:
+        context, arena = device.cuda, device.arena
+        self._context, self._steps = context, shape_of(device, work).steps
+        self._kernel = load_kernel(KERNEL, f"compute_{work}")
+        # A block that asks for all of an SM's shared memory has that SM to itself.
+        attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        driver.funcSetAttribute(self._kernel.ptr, attribute, context.shared_bytes)
+        self.seeds: Buffer = arena.take(4 * _THREADS)
+        self._stream = new_stream()
+        self._idle = deque(_Lane(context.multiprocessors, arena) for _ in range(2))
+        self._busy: deque[_Lane] = deque()
+
+    def submit(self, turn: int, rounds: int) -> None:
+        lane, stream = self._idle.popleft(), self._stream
+        self._busy.append(lane)
+        buffers = self.seeds, lane.results, lane.multiprocessors
+        for buffer in buffers[1:]:
+            runtime.memsetAsync(buffer.address, 0xFF, buffer.size, stream.ptr)
+        arguments = (
+            *(np.uint64(buffer.address) for buffer in buffers),
+            *map(np.uint32, (turn, rounds, self._steps, 0)),
+        )
+        lane.started.record(stream)
+        self._kernel(
+            (self._context.multiprocessors,),
+            (_THREADS,),
+            arguments,
+            shared_mem=self._context.shared_bytes,
+            stream=stream,
+        )
+        lane.ended.record(stream)
+
+    def collect(self) -> ComputeBatch:
+        lane = self._busy.popleft()
+        lane.ended.synchronize()
+        self._idle.append(lane)
+        seconds = seconds_between(lane.started, lane.ended)
+        numbers = lane.multiprocessors.read(0, lane.multiprocessors.size).view(np.int32)
+        return ComputeBatch(Timing(seconds, seconds), lane.results, numbers.tolist())
+
+
+Engine = CudaCompute

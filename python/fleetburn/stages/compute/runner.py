@@ -1,0 +1,142 @@
+"""The same arithmetic on every SM, held against the CPU's."""
+
+import zlib
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import default_rng
+
+from ...model.record import Ballot, Mismatch
+from ...numerics import Array
+from ...numerics.comparison import compare
+from ..base import MAX_EXAMINED, Go, Stage, Stopped, Work
+from ..budget import MIB
+from ..context import PlantedFault, StageContext, StageFactory, Target
+from ..pacing import Pacer
+from .arithmetic import ARITHMETIC
+from .definition import ComputeSpec
+from .engine import ComputeBatch, ComputeEngine, ComputeShape
+
+_MEMORY_BYTES = 16 * MIB  # two batches of results, from up to a thousand SMs
+_TURN = 33  # threads from launch to launch, so that each value meets each warp and lane
+
+
+class ComputeFactory(StageFactory[ComputeSpec]):
+    def __init__(self, spec: ComputeSpec, context: StageContext) -> None:
+        super().__init__(spec, context)
+        self.arithmetic = ARITHMETIC[spec.work]
+
+    def memory_bytes(self) -> int:
+        return _MEMORY_BYTES
+
+    def precompute(self) -> None:
+        super().precompute()
+        engines = self.context.engines(__package__)
+        shape: ComputeShape = engines.shape_of(self.context.device, self.spec.work)
+        self.shape = shape
+        self.seeds = default_rng(self.context.seed).integers(0, 2**32, shape.threads, np.uint32)
+        self.values = self.arithmetic.values(self.seeds, shape.steps)
+
+    def stage(self, context: StageContext) -> "ComputeStage":
+        return ComputeStage(self, context)
+
+    def explains_operand_fault(
+        self, stage: Stage, planted: PlantedFault, mismatch: Mismatch
+    ) -> bool:
+        return len(mismatch.multiprocessors) == stage.workload.multiprocessors  # all SMs read it
+
+
+class ComputeStage:
+    most_units = 2**30  # rounds
+
+    def __init__(self, factory: ComputeFactory, context: StageContext) -> None:
+        self._factory, self._injector = factory, context.injector
+        engines = context.engines(__package__)
+        self.engine: ComputeEngine = engines.Engine(context.device, factory.spec.work)
+        self.engine.seeds.write(0, factory.seeds)
+        if self._injector:
+            self._injector.operand(Target(self.engine.seeds, 0, factory.seeds.nbytes, 4))
+        self._expected: Array | None = None
+        self._queued: deque[tuple[int, int]] = deque()
+        self._submitted = self._right = self._examined = 0
+        self._seen: set[int] = set()
+        self._pacer = Pacer()
+        settings = f"{factory.shape.steps} steps a round"
+        self.workload = context.workload(factory.spec, settings)
+        # The first launch settles the approximate values, and may have to load its kernel.
+        self.submit(1)
+        self._trial = self.collect().untimed()
+
+    def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
+        yield self._trial
+        self._trial = Work()
+        yield from self._pacer.run(self, go.duration_s, stopped)
+
+    def submit(self, units: int) -> None:
+        self.engine.submit(self._turn(self._submitted), units)
+        self._queued.append((self._submitted, units))
+        self._submitted += 1
+
+    def collect(self) -> Work:
+        (number, rounds), batch = self._queued.popleft(), self.engine.collect()
+        factory, blocks = self._factory, len(batch.multiprocessors)
+        if self._injector:
+            size, block = batch.results.size // blocks, 2 * blocks // 3
+            owner = batch.multiprocessors[block]
+            self._injector.result(Target(batch.results, block * size, size, 4, owner))
+        found = batch.results.read(0, batch.results.size).view(np.uint32).reshape(blocks, -1)
+        if self._expected is None:
+            self._expected = self._settle(found[:, ::2])
+        expected = np.roll(self._expected, -self._turn(number)).repeat(2)
+        right = (found == expected).all(axis=1)
+        self._right += bool(right.all())
+        new = {*np.array(batch.multiprocessors)[right].tolist()} - self._seen
+        self._seen |= new
+        steps = rounds * factory.shape.steps * factory.shape.threads * blocks
+        return Work(
+            batch.timing.seconds,
+            batch.timing.rated_s,
+            amount=steps * factory.arithmetic.per_step,
+            produced=blocks,
+            checked=blocks,
+            wrong=int(np.count_nonzero(~right)),
+            mismatches=() if right.all() else self._examine(number, batch, expected, found),
+            ballots=self._ballots(self._expected) if right.all() and self._right == 2 else (),
+            multiprocessors=tuple(sorted(new)),
+        )
+
+    def _turn(self, number: int) -> int:
+        return number * _TURN % self._factory.shape.threads
+
+    def _settle(self, first: Array) -> Array:
+        """Special functions are approximate. Most SMs decide, if they are near the CPU."""
+        factory = self._factory
+        median = np.sort(first, axis=0)[len(first) // 2]
+        distance = np.abs((median - factory.values).view(np.int32).astype(np.int64))
+        near = distance <= factory.arithmetic.slack_per_step * factory.shape.steps
+        return np.where(near, median, factory.values)
+
+    def _ballots(self, values: Array) -> tuple[Ballot, ...]:
+        if not self._factory.arithmetic.slack_per_step:
+            return ()  # the CPU has the last word
+        question = f"seeds {zlib.crc32(self._factory.seeds.data):08x}"
+        return (Ballot(question, f"{zlib.crc32(values.data):08x}"),)
+
+    def _examine(
+        self, number: int, batch: ComputeBatch, expected: Array, found: Array
+    ) -> tuple[Mismatch, ...]:
+        self._examined += 1
+        if self._examined > MAX_EXAMINED:
+            return ()
+        whole = np.broadcast_to(expected, found.shape)
+        mismatch = compare(whole, found, number, "random", batch.results.address, 0)
+        blocks = np.flatnonzero((found != expected).any(axis=1))
+        # A block that never ran left no SM's number.
+        named = {batch.multiprocessors[block] for block in blocks} - {-1}
+        examples = tuple(replace(each, row=None, column=None) for each in mismatch.examples)
+        return (replace(mismatch, examples=examples, multiprocessors=tuple(sorted(named))),)
+
+
+Factory = ComputeFactory

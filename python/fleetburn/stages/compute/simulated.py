@@ -1,0 +1,48 @@
+"""The compute engine of a simulated GPU does real arithmetic on a few threads, in modelled time."""
+
+from collections import deque
+
+import numpy as np
+
+from ...backends.device import Buffer
+from ...backends.simulated.device import SimulatedDevice
+from ...backends.simulated.memory import ArrayBuffer
+from ...numerics import Array
+from .arithmetic import ARITHMETIC
+from .definition import ComputeWork
+from .engine import ComputeBatch, ComputeEngine, ComputeShape
+
+_SHAPE = ComputeShape(threads=64, steps=2)
+
+
+def shape_of(device: SimulatedDevice, work: ComputeWork) -> ComputeShape:
+    return _SHAPE
+
+
+class SimulatedCompute(ComputeEngine):
+    def __init__(self, device: SimulatedDevice, work: ComputeWork) -> None:
+        self._gpu, self._arithmetic = device.gpu, ARITHMETIC[work]
+        self.seeds: Buffer = ArrayBuffer(4 * _SHAPE.threads)
+        self._values: Array | None = None
+        self._queued: deque[tuple[int, int]] = deque()
+
+    def submit(self, turn: int, rounds: int) -> None:
+        self._queued.append((turn, rounds))
+
+    def collect(self) -> ComputeBatch:
+        (turn, rounds), blocks = self._queued.popleft(), self._gpu.model.multiprocessors
+        if self._values is None:  # the stage's trial, which is no part of the load
+            seeds, rounds = self.seeds.read(0, self.seeds.size).view(np.uint32), 0
+            self._values = self._arithmetic.values(seeds, _SHAPE.steps)
+            if "rounding" in self._gpu.lasting and self._arithmetic.slack_per_step:
+                self._values[0] ^= 1
+        steps = rounds * _SHAPE.steps * _SHAPE.threads * blocks
+        timing = self._gpu.work(rounds, steps * self._arithmetic.per_step)
+        results = ArrayBuffer(8 * _SHAPE.threads * blocks)
+        results.write(0, np.tile(np.roll(self._values, -turn).repeat(2), blocks))
+        self._gpu.corrupt(results.data.view(np.uint32))
+        # Like a real GPU, it does not give block n to SM n.
+        return ComputeBatch(timing, results, list(reversed(range(blocks))))
+
+
+Engine = SimulatedCompute

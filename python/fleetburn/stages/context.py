@@ -1,0 +1,116 @@
+"""What a stage is given besides its spec, and the factory that builds it."""
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Generic, Protocol, TypeVar
+
+from ..backends.device import Buffer, Device
+from ..model.record import Mismatch, Workload
+from ..model.stage import StageSpec
+from .base import Stage
+
+Spec = TypeVar("Spec", bound=StageSpec)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Part of a buffer. A mismatch in it gives offsets from the start of the buffer."""
+
+    buffer: Buffer
+    offset: int
+    size: int
+    word_bytes: int
+    multiprocessor: int | None = None  # that wrote it, where the stage can tell
+
+
+@dataclass(frozen=True)
+class PlantedFault:
+    first_offset: int
+    last_offset: int
+    words: int
+    bits: tuple[int, ...]
+    multiprocessor: int | None
+
+    def is_described_by(self, mismatch: Mismatch) -> bool:
+        owners = () if self.multiprocessor is None else (self.multiprocessor,)
+        return (
+            (mismatch.first_offset, mismatch.last_offset) == (self.first_offset, self.last_offset)
+            and (mismatch.elements, mismatch.bits) == (self.words, self.bits)
+            and mismatch.multiprocessors == owners
+        )
+
+
+class FaultInjector(Protocol):
+    """Plants faults, to prove the checks. The stage does not know whether it did."""
+
+    def operand(self, target: Target) -> None:
+        """It is stored, and not yet used."""
+
+    def result(self, target: Target) -> None:
+        """It is written, and not yet checked."""
+
+
+@dataclass(frozen=True)
+class StageContext:
+    device: Device
+    seed: int = 0  # the same on every host, so that all are timed on the same numbers and can vote
+    peer: int | None = None
+    pulse_phase: float = 0.0
+    injector: FaultInjector | None = None
+    scratch: Path | None = None  # for an application; the host's workers share it
+
+    def engines(self, package: str) -> ModuleType:
+        """Import the module `nvidia` or `simulated` of a stage's package, to suit the device."""
+        backend = "simulated" if self.device.is_simulated else "nvidia"
+        return importlib.import_module(f"{package}.{backend}")
+
+    def workload(
+        self,
+        spec: StageSpec,
+        settings: str,
+        library: str = "",
+        covered_bytes: int = 0,
+        standard: bool = True,
+    ) -> Workload:
+        device = self.device
+        return Workload(
+            name=spec.stage_name(device.capability),
+            settings=settings,
+            unit=spec.rate_unit,
+            library=library or device.library,
+            covered_bytes=covered_bytes,
+            free_bytes=device.free_bytes,
+            multiprocessors=device.multiprocessors,
+            standard=standard,
+            peer=self.peer,
+        )
+
+
+class StageFactory(Generic[Spec]):
+    """Builds a stage in steps, so that the slow one can run while the stage before it does."""
+
+    def __init__(self, spec: Spec, context: StageContext) -> None:
+        self.spec, self.context = spec, context
+
+    def memory_bytes(self) -> int:
+        """Return the GPU memory that the stage needs. Raises UsageError if it does not fit."""
+        return 2**20
+
+    def precompute(self) -> None:
+        """Do the CPU's part of the preparation. Any thread may call this."""
+        self.context.device.warm(self.spec)
+
+    def stage(self, context: StageContext) -> Stage:
+        """Do the GPU's part. This context may differ from the first in its peer and injector."""
+        raise NotImplementedError
+
+    def explains_operand_fault(self, stage: Any, planted: PlantedFault, mismatch: Mismatch) -> bool:
+        """Return True if the mismatch is what the selftest's fault in an operand should cause."""
+        return planted.is_described_by(mismatch)
+
+
+def factory_for(spec: StageSpec, context: StageContext) -> StageFactory[Any]:
+    factory: StageFactory[Any] = spec.runner().Factory(spec, context)
+    return factory

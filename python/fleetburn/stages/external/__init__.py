@@ -1,0 +1,1 @@
+"""Runs and watches the external programs of the stages `application` and `program`."""

@@ -1,0 +1,100 @@
+"""A program went wrong. Is the GPU to blame?"""
+
+import re
+import signal
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+from ...backends.device import CannotRunError
+from ...backends.hardware import HardwareError
+from ..base import Work
+from .context import ProgramContext
+from .process import Process, TimedOutError
+
+_LONGEST_CAUSE = 300
+# Somebody ended it: the kernel does when memory runs out. A shell adds 128 to a child's signal.
+_ENDED_BY_OTHERS = {status for number in (1, 2, 9, 15) for status in (-number, 128 + number)}
+_NO_ROOM = re.compile(
+    r"out of (memory|disk space)|insufficient memory|no space left|bad_alloc|disk quota",
+    re.IGNORECASE,
+)
+# GROMACS frames its error, unless its system blew up. Others' lines have the word.
+_CAUSES = (
+    re.compile(r"\n\n((?:.+\n)+)\nFor more information and tips for troubleshooting"),
+    re.compile(r"^(.*(?:can not be settled|LINCS WARNING).*)$", re.MULTILINE),
+    re.compile(r"^(.*error\b.*)$", re.IGNORECASE | re.MULTILINE),
+    re.compile(r"^(.*\w.*)$", re.MULTILINE),
+)
+
+
+def failure(process: Process, was_working: bool) -> Exception:
+    """For one that has ended badly. `was_working`: this input had already run on this GPU."""
+    if process.gpu_fault:
+        return HardwareError("crash", f"{_ending(process)}: {shortened(process.gpu_fault)}")
+    no_room = any(map(_NO_ROOM.search, process.last_lines))
+    if was_working and process.status not in _ENDED_BY_OTHERS and not no_room:
+        return HardwareError("crash", _with_cause(process))
+    return CannotRunError(_with_cause(process))
+
+
+def run_on_cpu(
+    context: ProgramContext,
+    name: str,
+    command: Sequence[str],
+    folder: Path,
+    threads: int,
+    own_cpus: bool = False,
+    sees_gpu: bool = False,
+) -> Generator[Work, None, str]:
+    """Returns its output. No GPU has a part in it, so none is blamed."""
+    environment = context.environment(threads) | ({} if sees_gpu else {"CUDA_VISIBLE_DEVICES": ""})
+    lines = []
+    with Process(name, command, folder, environment, context.cpus.own * own_cpus) as process:
+        try:
+            for event in process.follow():
+                if isinstance(event, str):
+                    lines.append(event)
+                else:
+                    yield Work()
+        except TimedOutError as error:
+            raise CannotRunError(str(error)) from None
+    if process.status:
+        raise CannotRunError(_with_cause(process))
+    return "\n".join(lines)
+
+
+def output_of(
+    context: ProgramContext,
+    name: str,
+    command: Sequence[str],
+    folder: Path,
+    threads: int = 1,
+    sees_gpu: bool = False,
+) -> str:
+    """The same, for a stage's preparation, which the watchdog does not hurry."""
+    run = run_on_cpu(context, name, command, folder, threads, sees_gpu=sees_gpu)
+    try:
+        while True:
+            next(run)
+    except StopIteration as end:
+        return str(end.value)
+
+
+def shortened(text: str) -> str:
+    words = " ".join(text.split())
+    return words if len(words) <= _LONGEST_CAUSE else f"{words[:_LONGEST_CAUSE]}..."
+
+
+def _ending(process: Process) -> str:
+    status = process.status or 0
+    if not status and process.gpu_fault:
+        return f"{process.name} printed"
+    if status < 0:
+        return f"{process.name} died ({signal.strsignal(-status)})"
+    return f"{process.name} ended with exit status {status}"
+
+
+def _with_cause(process: Process) -> str:
+    output = "\n".join(process.last_lines)
+    causes = next(filter(None, (pattern.findall(output) for pattern in _CAUSES)), [])
+    return ": ".join([_ending(process), *map(shortened, causes[-1:])])

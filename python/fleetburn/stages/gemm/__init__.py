@@ -1,0 +1,1 @@
+"""The stage `gemm` multiplies matrices through cuBLASLt and checks every product."""

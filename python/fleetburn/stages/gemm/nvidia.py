@@ -1,0 +1,136 @@
+"""The GEMM engine of a real GPU."""
+
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+
+from ...backends.device import Buffer, Timing
+from ...backends.nvidia.buffers import CudaBuffer, uploaded
+from ...backends.nvidia.compiler import compile_kernel, load_kernel, with_its_runtime
+from ...backends.nvidia.device import CudaDevice
+from ...backends.nvidia.lanes import Answers, new_event, new_stream, seconds_between
+from ...numerics import Array
+from ...numerics.digest import DigestWeights
+from .cublaslt import Matmul, library_version
+from .engine import GemmEngine, Product
+from .operands import OperandPair, Shape
+from .precision import Precision
+
+_DIGEST_THREADS = 256
+_DIGEST_ROWS = 32  # for each block
+# Digests beside an FP8 product cost it up to 4% on an H100, and after it under 1%.
+_DIGESTED_IN_LINE = ("fp8",)
+
+
+class _Lane:
+    def __init__(self, slots: int) -> None:
+        self.started, self.multiplied = new_event(), new_event()
+        self.digests = Answers(slots)
+
+
+class CudaGemm(GemmEngine):
+    def __init__(
+        self,
+        device: CudaDevice,
+        precision: Precision,
+        shape: Shape,
+        pairs: int,
+        slots: int,
+        weights: DigestWeights,
+    ) -> None:
+        with ThreadPoolExecutor(1) as background:  # each loads a large library
+            background.submit(compile_kernel, "digest", device.cuda.capability)
+            matmul = Matmul(precision, shape, device.capability)
+        device.stage_cleanups.callback(matmul.close)
+        self._shape, self._matmul, arena = shape, matmul, device.arena
+        self._row_bytes = shape.inner * precision.operand_bytes
+        self._slot_bytes = shape.size**2 * precision.result_bytes
+        self.library = with_its_runtime(library_version(), device.cuda.capability)
+        self.algorithm = matmul.algorithm
+
+        # Products go first, so the digests fill the SMs that a product's last wave leaves idle.
+        self._multiplying = new_stream(priority=-1)
+        in_line = precision.name in _DIGESTED_IN_LINE
+        self._digesting = self._multiplying if in_line else new_stream()
+        self._digest = load_kernel("digest")
+        self._row_weights, self._column_weights = map(uploaded, (weights.rows, weights.columns))
+        self._quads = len(weights.columns) // 4
+        left_bytes = (shape.size + shape.period) * self._row_bytes
+        self._operands = [
+            (arena.take(left_bytes), arena.take(shape.size * self._row_bytes)) for _ in range(pairs)
+        ]
+        self.ring: Buffer = arena.take(slots * self._slot_bytes)
+        self._idle = deque(_Lane(slots) for _ in range(2))
+        self._busy: deque[_Lane] = deque()
+
+    def store(self, place: int, pair: OperandPair) -> Buffer:
+        left, right = self._operands[place]
+        _tile(left, pair.left.reshape(1, -1))
+        _tile(right, pair.right.reshape(1, -1) if self._matmul.transposes else pair.right.T)
+        return right
+
+    def submit(self, products: Sequence[Product], digest_slots: Sequence[int]) -> None:
+        lane = self._idle.popleft()
+        self._busy.append(lane)
+        lane.started.record(self._multiplying)
+        for product in products:
+            left, right = self._operands[product.pair]
+            rotated = left.address + product.rotation * self._row_bytes
+            result = self._address(product.slot)
+            self._matmul.launch(rotated, right.address, result, self._multiplying.ptr)
+        self._submit_digests(lane, digest_slots)
+        lane.multiplied.record(self._multiplying)
+
+    def _submit_digests(self, lane: _Lane, slots: Sequence[int]) -> None:
+        stream = self._digesting
+        lane.digests.expect(len(slots), stream)
+        stream.wait_event(lane.started)
+        grid = (-(-self._quads // _DIGEST_THREADS), self._shape.size // _DIGEST_ROWS)
+        for position, slot in enumerate(slots):
+            arguments = (
+                np.uint64(self._address(slot)),
+                np.int32(self._shape.size),
+                np.int32(self._quads),
+                np.uint64(self._row_weights.address),
+                np.uint64(self._column_weights.address),
+                lane.digests.address(position),
+            )
+            self._digest(grid, (_DIGEST_THREADS,), arguments, stream=stream)
+        lane.digests.send_home(stream)
+
+    def collect(self) -> tuple[Timing, list[int]]:
+        lane = self._busy.popleft()
+        lane.multiplied.synchronize()
+        digests = lane.digests.wait().tolist()
+        self._idle.append(lane)
+        seconds = seconds_between(lane.started, lane.multiplied)
+        return Timing(seconds, seconds), digests
+
+    def _address(self, slot: int) -> int:
+        return self.ring.address + slot * self._slot_bytes
+
+
+def _tile(target: CudaBuffer, matrix: Array) -> None:
+    """Fill a buffer of as many rows as the matrix, repeating each row along its own."""
+    matrix = np.ascontiguousarray(matrix)
+    rows, filled, pitch = len(matrix), matrix[0].nbytes, target.size // len(matrix)
+
+    def copy(offset: int, source: int, source_pitch: int, width: int) -> None:
+        address, kind = target.address + offset, runtime.memcpyDefault
+        if rows == 1:  # whose pitch may be more than CUDA allows
+            runtime.memcpy(address, source, width, kind)
+        else:
+            runtime.memcpy2D(address, pitch, source, source_pitch, width, rows, kind)
+
+    copy(0, matrix.ctypes.data, filled, filled)
+    while filled < pitch:
+        copy(filled, target.address, pitch, min(filled, pitch - filled))
+        filled *= 2
+    cupy.cuda.Stream.null.synchronize()
+
+
+Engine = CudaGemm

@@ -1,0 +1,1 @@
+"""The stage `links` times and checks copies over PCIe and NVLink."""

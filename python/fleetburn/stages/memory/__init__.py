@@ -1,0 +1,1 @@
+"""The stage `memory` writes patterns over the GPU's memory and reads them back."""

@@ -1,0 +1,49 @@
+"""The speed of copies across sizes, with each kind of the host's memory."""
+
+import random
+
+from ...backends.device import Buffer, Copy, Sweep
+from ...numerics.patterns import random_pattern
+from ..budget import MIB
+from ..context import StageContext, StageFactory
+from ..sweeps import Exposed, Sweeper
+from .definition import ProbeSpec
+from .rounds import ProbeStage, Quantity, Round, Trial
+
+_SIZES: tuple[int, ...] = tuple(4096 * 4**step for step in range(9))
+_TRIAL_BYTES, _MOST_COPIES = 16 * MIB, 128  # small copies are timed many at once
+
+
+class CopiesFactory(StageFactory[ProbeSpec]):
+    def memory_bytes(self) -> int:
+        return 2 * _SIZES[-1]
+
+    def stage(self, context: StageContext) -> ProbeStage:
+        device, cores, source = context.device, context.device.cores, random.Random(context.seed)
+        sweeper, outgoing, incoming = Sweeper(context), *map(device.buffer, [_SIZES[-1]] * 2)
+        memories = {}
+        for node in cores.nodes:
+            with cores.on(node):
+                for kind in ("pinned", "pageable"):
+                    memories[node, kind] = device.host_buffer(_SIZES[-1], kind == "pinned")
+
+        def round_trip(name: str, memory: Buffer, size: int) -> Trial:
+            total = max(size, min(_TRIAL_BYTES, _MOST_COPIES * size))
+            first, host, last = (each.start(total) for each in (outgoing, memory, incoming))
+            pattern = random_pattern(source)
+            sweeper.do(Sweep("fill", first, pattern), Exposed("operand", first))
+            values = {}
+            for way, route in (("from-gpu", (first, host)), ("to-gpu", (host, last))):
+                copied = sweeper.do(Copy((route,), rated=True, piece=size))
+                quantity = Quantity(f"{way}-{name}", "copy", "GB/s", size, "bytes")
+                values[quantity] = copied.amount / copied.rated_s
+            return Trial(sweeper.do(Exposed("result", last), Sweep("check", last, pattern)), values)
+
+        def one_round() -> Round:
+            for (node, kind), memory in memories.items():
+                # The thread goes to its memory's node, or the kernel would move the pages to it.
+                with cores.on(node):
+                    for size in _SIZES:
+                        yield round_trip(kind + "-far" * (node == "far"), memory, size)
+
+        return ProbeStage(context.workload(self.spec, cores.description), one_round, device)

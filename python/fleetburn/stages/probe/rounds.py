@@ -1,0 +1,71 @@
+"""Repeats a probe's trials in rounds, so that a disturbance touches one repeat of many figures."""
+
+import contextlib
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...backends.device import Device
+from ...model.record import Family, Measure, Workload
+from ..base import Go, Stopped, Work
+
+_FEWEST_REPEATS = 5  # however short the stage
+_MOST_REPEATS = 2000  # that are kept: the latest
+
+
+@dataclass(frozen=True)
+class Quantity:
+    name: str
+    family: Family
+    unit: str
+    size: int | None = None
+    size_unit: str = ""
+
+
+@dataclass(frozen=True)
+class Trial:
+    checks: Work
+    values: Mapping[Quantity, float] = field(default_factory=dict)
+
+
+Round = Generator[Trial, None, None]
+
+
+class ProbeStage:
+    def __init__(
+        self,
+        workload: Workload,
+        one_round: Callable[[], Round],
+        device: Device,
+        on_one_core: bool = True,  # not for a probe that all of a host's GPUs run at once
+    ) -> None:
+        self.workload, self._round, self._device = workload, one_round, device
+        self._on_one_core = on_one_core
+
+    def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
+        repeats: dict[Quantity, deque[float]] = defaultdict(lambda: deque(maxlen=_MOST_REPEATS))
+        clock, done_s = self._device.clock(go.at), 0.0
+        last = clock.now()
+        with self._device.cores.on("near") if self._on_one_core else contextlib.nullcontext():
+            for number in itertools.count():
+                with contextlib.closing(self._round()) as trials:
+                    for trial in trials:
+                        for quantity, value in trial.values.items() if number else ():
+                            repeats[quantity].append(value)  # the first round only warms up
+                        seconds = clock.now() - last
+                        last, done_s = last + seconds, done_s + seconds
+                        yield replace(trial.checks.untimed(), seconds=seconds)
+                        if stopped():
+                            return
+                if number >= _FEWEST_REPEATS and done_s >= go.duration_s:
+                    break
+        yield Work(measures=tuple(itertools.starmap(_measure, repeats.items())))
+
+
+def _measure(quantity: Quantity, values: Sequence[float]) -> Measure:
+    low, median, high = np.percentile(values, (16, 50, 84))
+    median, spread = (float(f"{each:.5g}") for each in (median, (high - low) / 2))
+    return Measure(**vars(quantity), median=median, spread=spread, repeats=len(values))

@@ -1,0 +1,1 @@
+"""The stage `program` runs a program of the operator's own."""

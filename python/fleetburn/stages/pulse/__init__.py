@@ -1,0 +1,1 @@
+"""The stage `pulse` swings the power draw between idle and full."""

@@ -1,0 +1,79 @@
+"""Refuses a record that is well formed but that no burn makes, and that would swamp a report."""
+
+from ..errors import FormatError
+from ..model.record import GpuRecord, KernelLog, Record
+from ..parsing.values import MAX_GPUS
+
+MAX_RECORD_BYTES = 32 * 2**20
+
+_MOST_RESULTS = 100_000  # of stages, on all GPUs
+_MOST_BALLOTS = 1_600_000
+_MOST_MEASURES = 200_000
+_MOST_EVENTS = 20_000
+_MOST_PAIRS = 50_000_000  # the rules hold each event against each stage
+_LONGEST_LIST = 1000
+_LONGEST_NAME = 1000
+_LONGEST_TEXT = 20_000  # which may quote a program
+
+
+def check_bounds(record: Record) -> None:
+    gpus, log = record.gpus, record.kernel_log or KernelLog()
+    stages = [stage for gpu in gpus for stage in gpu.stages]
+    workloads = {id(stage.workload): stage.workload for stage in stages}.values()
+    measures = [measure for stage in stages for measure in stage.measures]
+    indexes = [gpu.identity.index for gpu in gpus]
+    if len(set(indexes)) < len(indexes):
+        raise FormatError("it has two GPUs with one index")
+    peers = (workload.peer for workload in workloads if workload.peer is not None)
+    if not all(0 <= index < MAX_GPUS for index in (*indexes, *peers)):
+        raise FormatError(f"it has a GPU index outside 0 to {MAX_GPUS - 1}")
+    if record.host.encode(errors="replace").decode() != record.host:
+        raise FormatError("its host's name is not valid Unicode")
+    shares = [stage.cpu_wait_percent for stage in stages if stage.cpu_wait_percent]
+    shares += [used.mean for stage in stages if (used := stage.utilisation_percent)]
+    if not all(0 <= share <= 100 for share in shares):
+        raise FormatError("it has a utilisation, or a wait for a CPU, outside 0 to 100%")
+
+    reasons = {stage.skipped for stage in stages if stage.skipped}
+    texts = [*reasons, *(each.detail for stage in stages for each in stage.mismatches)]
+    events = len(record.problems) + len(log.events) + len(log.earlier) + sum(map(_events, gpus))
+    parts = len(stages) + sum(len(gpu.identity.bridges) for gpu in gpus)
+    # A report repeats these, in some cases for every other host.
+    identities = (gpu.identity for gpu in gpus)
+    named = (record.facts, record.expected, *identities, *workloads, *measures)
+    names = [v for each in named if each for v in vars(each).values() if isinstance(v, str)]
+    names += [spec.stage_name() for spec in record.stages]
+    for count, most, what in (
+        (len(stages), _MOST_RESULTS, "results of stages"),
+        (sum(len(stage.ballots) for stage in stages), _MOST_BALLOTS, "ballots"),
+        (len(measures), _MOST_MEASURES, "figures of probes"),
+        (events, _MOST_EVENTS, "events and problems"),
+        (events * parts, _MOST_PAIRS, "pairs of an event and a stage"),
+        (max(map(_longest_list, gpus), default=0), _LONGEST_LIST, "entries in one list"),
+        (max(map(len, (record.host, *names))), _LONGEST_NAME, "characters in one name"),
+        (len(reasons), _MOST_EVENTS, "reasons for stages that did not run"),
+        (max(map(len, texts), default=0), _LONGEST_TEXT, "characters in one text"),
+    ):
+        if count > most:
+            raise FormatError(f"it has {count} {what}; the limit is {most}")
+
+
+def _events(gpu: GpuRecord) -> int:
+    return len(gpu.xids or ()) + len(gpu.telemetry.clock_events or ())
+
+
+def _longest_list(gpu: GpuRecord) -> int:
+    telemetry = gpu.telemetry
+    traces = (
+        *(telemetry.core_c, telemetry.memory_c, telemetry.power_w),
+        *(telemetry.sm_clock_mhz, telemetry.memory_clock_mhz),
+        *(stage.rate for stage in gpu.stages),
+    )
+    lists = (
+        *(gpu.identity.bridges, gpu.visitors, gpu.history, gpu.before.unread),
+        telemetry.last_samples,
+        *(stage.measures for stage in gpu.stages),
+        *(history.changes for history in gpu.history.values()),
+        *(trace.values for trace in traces if trace),
+    )
+    return max(map(len, lists))

@@ -1,0 +1,171 @@
+"""Frozen dataclasses to JSON and back. Reading is strict: damaged data is refused."""
+
+import dataclasses
+import functools
+import json
+import math
+import reprlib
+import types
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+from ..errors import FormatError
+
+T = TypeVar("T")
+Decoder = Callable[[Any], Any]
+
+# No measurement comes near this, and arithmetic on anything below it stays finite.
+_LARGEST_NUMBER = 1e30
+_NUMBERS = frozenset({int, float})
+_PLAIN = _NUMBERS | {str, bool, type(None)}
+
+
+def dumps(value: Any, indent: int | None = None, sort_keys: bool = False) -> str:
+    return json.dumps(value, default=_as_data, indent=indent, sort_keys=sort_keys, allow_nan=False)
+
+
+def _as_data(value: Any) -> Any:
+    return list(value) if isinstance(value, Sequence) else vars(value)
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"not valid JSON ({error})") from None
+
+
+def from_data(kind: type[T], data: Any) -> T:
+    annotation: Any = kind
+    value: T = decoder(annotation)(data)
+    return value
+
+
+def loads(kind: type[T], text: str | bytes) -> T:
+    return from_data(kind, parse_json(text))
+
+
+@functools.cache
+def decoder(kind: Any) -> Decoder:
+    """A function that checks plain data against an annotation and builds the value."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if "subtypes" in getattr(kind, "__dict__", ()):
+        return _union_decoder(kind.subtypes())
+    if dataclasses.is_dataclass(kind):
+        return _dataclass_decoder(kind)
+    if origin in (typing.Union, types.UnionType):
+        return _union_decoder(arguments)
+    if origin in (tuple, Sequence) and is_plain(arguments[0]):
+        return lambda data: tuple(checked(arguments[0], expect(data, list)))
+    if origin in (tuple, Sequence):
+        item = decoder(arguments[0])
+        return lambda data: tuple(map(item, expect(data, list)))
+    if origin is list:
+        return lambda data: list(map(decoder(arguments[0]), expect(data, list)))
+    if origin in (dict, Mapping):
+        key, item = arguments[0], decoder(arguments[1])
+        return lambda data: {key(k): item(value) for k, value in expect(data, dict).items()}
+    if origin is Literal:
+        return lambda data: data if data in arguments else _refuse(data, f"one of {arguments}")
+    if kind in (int, float):
+        return functools.partial(_number, (int, kind))
+    return lambda data: expect(data, kind)
+
+
+def is_plain(kind: Any) -> bool:
+    """Whether it is a number, text or flag, perhaps optional, which JSON holds as it is."""
+    return _plain_types(kind) <= _PLAIN
+
+
+def checked(kind: Any, values: Sequence[Any]) -> Sequence[Any]:
+    """Checks many values of one plain kind, far faster than one at a time."""
+    found = set(map(type, values))
+    if not found <= _plain_types(kind) or (
+        found & _NUMBERS and not _size(values) < _LARGEST_NUMBER
+    ):
+        for value in values:
+            decoder(kind)(value)
+    return values
+
+
+def _size(numbers: Sequence[float | None]) -> float:
+    """NaN, or at least as large as any of them."""
+    try:
+        return math.hypot(*filter(None, numbers))
+    except OverflowError:
+        return math.inf
+
+
+@functools.cache
+def _plain_types(kind: Any) -> frozenset[Any]:
+    is_union = typing.get_origin(kind) in (typing.Union, types.UnionType)
+    members = frozenset(typing.get_args(kind) if is_union else [kind])
+    return members | {int} if float in members else members
+
+
+def field_types(kind: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(kind)
+    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+
+
+def _dataclass_decoder(kind: Any) -> Decoder:
+    hints = field_types(kind)
+    fields = [(name, _plain_types(hint) & _PLAIN, decoder(hint)) for name, hint in hints.items()]
+    only_stores = not hasattr(kind, "__post_init__") and not hasattr(kind, "__slots__")
+
+    def decode(data: Any) -> Any:
+        values = {}
+        expect(data, dict)
+        for name, plain, decode_field in fields:
+            if name not in data:
+                continue
+            values[name] = value = data[name]
+            found = type(value)  # most fields are settled here, without a call
+            if found not in plain or (found in _NUMBERS and not abs(value) < _LARGEST_NUMBER):
+                try:
+                    values[name] = decode_field(value)
+                except FormatError as error:
+                    raise FormatError(f"{name}: {error}") from None
+        if len(values) == len(data) == len(fields) and only_stores:
+            built = object.__new__(kind)  # twice as fast as a frozen class's __init__
+            built.__dict__.update(values)
+            return built
+        if len(values) < len(data):
+            unknown = next(name for name in data if name not in values)
+            raise FormatError(f"unknown field {reprlib.repr(unknown)}")
+        try:
+            return kind(**values)
+        except TypeError as error:
+            raise FormatError(str(error).replace(".__init__()", "")) from None
+
+    return decode
+
+
+def _union_decoder(members: tuple[Any, ...]) -> Decoder:
+    """`X | None`, or dataclasses that differ in the default of their field `kind`."""
+    present = [member for member in members if member is not type(None)]
+    if len(present) < len(members):
+        inner = decoder(present[0]) if len(present) == 1 else _union_decoder(tuple(present))
+        return lambda data: None if data is None else inner(data)
+    by_kind = {member.kind: decoder(member) for member in members}
+
+    def decode(data: Any) -> Any:
+        kind = expect(expect(data, dict).get("kind"), str)
+        return by_kind[kind](data) if kind in by_kind else _refuse(kind, "a known kind")
+
+    return decode
+
+
+def _number(kinds: tuple[type, ...], data: Any) -> Any:
+    if type(data) in kinds and abs(data) < _LARGEST_NUMBER:
+        return data
+    return _refuse(data, "a finite number")
+
+
+def expect(data: Any, kind: type) -> Any:
+    return data if isinstance(data, kind) else _refuse(data, kind.__name__)
+
+
+def _refuse(data: Any, wanted: str) -> typing.NoReturn:
+    raise FormatError(f"expected {wanted}, found {reprlib.repr(data)}")

@@ -1,0 +1,1 @@
+"""Small helpers for the operating system: files, CPUs, boot IDs and child interpreters."""

@@ -1,0 +1,19 @@
+"""Which machine this is, and which of its boots."""
+
+import hashlib
+import socket
+from pathlib import Path
+
+from ..model.record import Boot, Record
+from .files import read_fact
+
+
+def this_boot() -> Boot | None:
+    boot_id = read_fact(Path("/proc/sys/kernel/random/boot_id"))
+    # With the name, since hosts that were made from one image may share a machine ID.
+    machine = f"{socket.gethostname()}/{read_fact(Path('/etc/machine-id'))}"
+    return Boot(hashlib.sha256(machine.encode()).hexdigest()[:16], boot_id) if boot_id else None
+
+
+def made_here(record: Record, boot: Boot | None) -> bool:
+    return bool(boot and record.boot and record.boot.machine == boot.machine)

@@ -1,0 +1,33 @@
+"""What already keeps a host from passing, while its burn may still be running."""
+
+from dataclasses import replace
+
+from ..model.finding import Finding
+from ..model.limits import Limits
+from ..model.record import GpuRecord, Record
+from .judge import judge
+
+_ONLY_AT_THE_END = ("interrupted", "planted_fault", "not_read")
+_SETTLED_S = 30  # before this, the rate of a stage that still runs says too little
+
+
+def failures_so_far(record: Record, limits: Limits) -> tuple[Finding, ...]:
+    """Without peers on other hosts, so a host that is a little slow throughout shows only later."""
+    running = record.state == "running"
+    if running:
+        record = replace(record, gpus=tuple(map(_with_settled_rates, record.gpus)))
+    return tuple(
+        finding
+        for finding in judge([record], limits).hosts[record.host].findings
+        if finding.severity in ("fail", "incomplete")
+        and not (running and finding.code in _ONLY_AT_THE_END)
+    )
+
+
+def _with_settled_rates(gpu: GpuRecord) -> GpuRecord:
+    if not gpu.stages:
+        return gpu
+    *earlier, latest = gpu.stages
+    if latest.loaded_s < _SETTLED_S:  # or it may be about to be measured again
+        latest = replace(latest, finished=False, rate=None, worst_sustained_rate=None)
+    return replace(gpu, stages=(*earlier, latest))

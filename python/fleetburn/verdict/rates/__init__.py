@@ -1,0 +1,1 @@
+"""The rules that compare a GPU's rates with its peers' and with reference figures."""

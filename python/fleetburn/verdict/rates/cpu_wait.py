@@ -1,0 +1,28 @@
+"""`busy`, for an application that waited for a CPU: its rate says little of its GPU."""
+
+from dataclasses import replace
+
+from ...model.finding import Finding
+from ...model.limits import Limits
+
+ADVICE = "Keep other work off the host's CPUs, or burn fewer GPUs at once, and run again."
+# A thread that waits holds up those that work with it, so more time is lost than it waited.
+_TIME_LOST_PER_WAIT = 3
+
+
+def starved(wait_percent: float | None, limits: Limits) -> bool:
+    return wait_percent is not None and wait_percent > limits.cpu_wait_percent
+
+
+def explains(wait_percent: float, rate: float, needed: float) -> bool:
+    """Whether the stage might have reached the needed rate, had it never waited."""
+    return rate >= needed * (1 - _TIME_LOST_PER_WAIT * wait_percent / 100)
+
+
+def waited(wait_percent: float) -> str:
+    return f"waited for a CPU for {wait_percent:.3g}% of its time"
+
+
+def as_busy(finding: Finding, wait_percent: float) -> Finding:
+    message = f"{finding.message}. But it {waited(wait_percent)}, so the GPU is not blamed"
+    return replace(finding, code="busy", severity="incomplete", message=message, advice=ADVICE)

@@ -1,0 +1,36 @@
+"""What healthy cards are known to do. docs/findings.md gives the source of each figure."""
+
+from ...model.record import Identity, Workload
+
+# Sustained rates at default power, on normal operands, by PCI device ID and the rate's name.
+# A data sheet is no pass mark, so only measurements belong here.
+_KNOWN: dict[str, dict[str, float]] = {
+    "2330": {  # H100 SXM
+        "gemm-fp64": 55.5,
+        "gemm-fp32": 51.5,
+        "gemm-tf32": 357,
+        "gemm-fp16": 640,
+        "gemm-bf16": 680,
+        "gemm-fp8": 1175,
+        "gemm-int8": 1385,
+        "compute-fma": 65.5,
+        "compute-fma64": 29.5,
+        "compute-integer": 29.3,
+        "compute-special": 4090,
+        "compute-shared": 26350,
+        "memory-sequential": 3215,
+        "memory-strided": 2920,
+        "memory-random": 2230,
+    },
+    "2335": {"gemm-bf16": 652},  # H200 SXM
+    "20b2": {"gemm-bf16": 252},  # A100 SXM 80GB
+    "20f1": {"gemm-bf16": 209},  # A100 PCIe 40GB
+    "20b5": {"gemm-bf16": 209},  # A100 PCIe 80GB, which has more power: at least as fast
+}
+
+
+def known_rate(gpu: Identity, power_limit_w: float | None, workload: Workload) -> float | None:
+    default_w = gpu.default_power_limit_w
+    if not workload.standard or (power_limit_w and default_w and power_limit_w < default_w):
+        return None
+    return _KNOWN.get(gpu.pci_id or "", {}).get(workload.name)

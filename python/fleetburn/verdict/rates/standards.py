@@ -1,0 +1,18 @@
+"""What a rate can be held against when it has no peer."""
+
+from ...model.limits import Limits
+from ...model.record import GpuRecord, StageResult
+from ...model.stage import Ceiling
+from ...model.stage_types import stage_type_of
+from .known import known_rate
+
+
+def expected_figure(gpu: GpuRecord, stage: StageResult, limits: Limits) -> tuple[str, float] | None:
+    if declared := limits.expected_rates and limits.expected_rates.get(stage.workload.name.lower()):
+        return "the declared figure", declared
+    known = known_rate(gpu.identity, gpu.before.power_limit_w, stage.workload)
+    return None if known is None else ("this model's known figure", known)
+
+
+def ceiling(gpu: GpuRecord, stage: StageResult, limits: Limits) -> Ceiling | None:
+    return stage_type_of(stage.workload.name).ceiling(gpu, stage, limits)

@@ -1,0 +1,37 @@
+"""`not_compared`, for a host that ran an application differently from all others.
+
+Its own GPUs vouch for each other, so it could be slow or wrong throughout and pass in silence.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+
+from ...model.finding import Finding, HostFinding
+from .host_rates import HostSpeeds
+
+_ADVICE = (
+    "Give it the others' program, input and number of CPU cores, or burn it beside a like host."
+)
+
+
+def lone_hosts(hosts: Mapping[str, HostSpeeds]) -> Iterator[HostFinding]:
+    counts: dict[Hashable, Counter[str]] = defaultdict(Counter)
+    for host in hosts.values():
+        for card, name, settings in host.applications:
+            counts[card, name][settings] += 1
+    usual = {stage: count.most_common() for stage, count in counts.items()}
+    for host_name, host in hosts.items():
+        own, alone = set(host.applications), []
+        for card, name, settings in host.applications:
+            # Settings that some other host ran with, the commonest first.
+            others = (each for each, n in usual[card, name] if n > ((card, name, each) in own))
+            if counts[card, name][settings] == 1 and (other := next(others, None)):
+                alone.append((name, settings, other))
+        if alone:
+            (name, settings, other), *rest = alone
+            message = (
+                f"{name} is compared with no other host's: it ran with {settings}, "
+                f"and others with {other}"
+            )
+            message += f". Also: {', '.join(each[0] for each in rest)}" * bool(rest)
+            yield host_name, Finding("not_compared", "warn", None, message, _ADVICE)

@@ -1,0 +1,160 @@
+"""Whether the plan was carried out. A pass needs verified work on every expected GPU."""
+
+from collections.abc import Iterator, Sequence
+
+from ...model.finding import (
+    CHECK_COOLING,
+    FIX_SOFTWARE,
+    REBOOT_AND_RETEST,
+    RESEAT,
+    RESET_AND_RETEST,
+    RUN_AGAIN,
+    Finding,
+    Severity,
+)
+from ...model.limits import Limits
+from ...model.progress import GpuProgress
+from ...model.record import GpuRecord, Problem, ProblemKind, RawSample, Record
+from ...parsing.values import MAX_GPUS
+from .applications import came_to_nothing
+
+_ROUNDING = 1 - 1e-6
+_PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
+    "no_gpu": (
+        "gpu_missing",
+        "fail",
+        "If it should have GPUs, reseat them. To rehearse without any, use a simulated host.",
+    ),
+    "not_in_driver": ("gpu_missing", "fail", f"Read dmesg. {RESEAT}"),
+    "lost": (
+        "gpu_missing",
+        "fail",
+        "Reboot the host, reseat the card and its power cables, and retest.",
+    ),
+    "hidden": ("not_run", "incomplete", "Make it visible, or leave it out of the run."),
+    "busy": ("busy", "incomplete", "End that work or wait for it, and run again."),
+    "mig": ("mig", "incomplete", "Turn MIG off and run again."),
+    "driver": ("driver", "incomplete", FIX_SOFTWARE),
+    "hang": ("hang", "fail", REBOOT_AND_RETEST),
+    "lingering": ("hang", "warn", "If nvidia-smi still shows it, reboot the host and retest."),
+    "crash": ("crash", "fail", RESET_AND_RETEST),
+    "reset_required": ("reset_required", "fail", RESET_AND_RETEST),
+    "too_hot": ("overheat", "fail", CHECK_COOLING),
+    "not_run": ("not_run", "incomplete", "Remove the cause and run again."),
+    "unreachable": ("unreachable", "incomplete", "Check its address, SSH access and power."),
+    "host_lost": ("host_lost", "fail", "Read its console and BMC log, and check its power."),
+    "rebooted": ("rebooted", "fail", "Read its BMC log, and check its power supplies and feed."),
+    "disk": (
+        "disk_full",
+        "incomplete",
+        "Make room on that disk, or choose another, and run again.",
+    ),
+    "bad_record": ("bad_record", "incomplete", RUN_AGAIN),
+}
+
+
+def problems(record: Record, _: Limits) -> Iterator[Finding]:
+    plan = record.plan
+    lost = {problem.gpu for problem in record.problems if problem.kind == "lost"}
+    # Hiding a GPU is a way to choose the others, unless it was asked for or none is left.
+    hiding_is_a_choice = (
+        plan is not None and plan.gpus is None and (plan.expect_gpus or 1) <= len(record.gpus)
+    )
+    for problem in record.problems:
+        if problem.kind == "unanswered":
+            continue  # silence.py decides whose fault that is
+        if problem.kind in ("crash", "hang") and problem.gpu in lost:
+            continue  # only how the worker met the loss
+        if problem.peer is not None:
+            yield _met_while_copying(problem, problem.peer in lost)
+        elif problem.kind == "hidden" and hiding_is_a_choice:
+            yield Finding("hidden", "info", problem.gpu, f"not tested: {problem.detail}")
+        else:
+            code, severity, advice = _PROBLEMS[problem.kind]
+            last_seen = _last_seen(record) if problem.kind == "rebooted" else ""
+            yield Finding(code, severity, problem.gpu, problem.detail + last_seen, advice)
+
+
+def _last_seen(record: Record) -> str:
+    last = [gpu.telemetry.last_samples[-1] for gpu in record.gpus if gpu.telemetry.last_samples]
+    if not last:
+        return ""
+    stages = max((gpu.stages for gpu in record.gpus), key=len)
+    doing = f"in {stages[-1].workload.name}" if stages else "before the load"
+    at_s = max(sample.at_s for sample in last)
+    return f"; in its last samples, {at_s:.0f} s into the run and {doing}, {power_and_heat(last)}"
+
+
+def power_and_heat(gpus: Sequence[RawSample | GpuProgress]) -> str:
+    watts = [gpu.power_w for gpu in gpus if gpu.power_w is not None]
+    heat = [gpu.core_c for gpu in gpus if gpu.core_c is not None]
+    drew = f"{sum(watts):.0f} W" if watts else "an unknown power"
+    had = f"{max(heat):g} C" if heat else "an unknown temperature"
+    return f"its GPUs drew {drew} and the hottest had {had}"
+
+
+def _met_while_copying(problem: Problem, peer_is_lost: bool) -> Finding:
+    code, severity, advice = _PROBLEMS["not_run" if peer_is_lost else problem.kind]
+    message = f"while it copied to GPU {problem.peer}: {problem.detail}"
+    return Finding(code, severity, problem.gpu, message, advice, peer=problem.peer)
+
+
+def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
+    plan, facts = record.plan, record.facts
+    if any(problem.kind in ("rebooted", "host_lost", "disk") for problem in record.problems):
+        return  # which says why
+    if plan and record.state != "finished":
+        done_s = min(plan.duration_s, max((gpu.loaded_s for gpu in record.gpus), default=0))
+        how = "was stopped" if record.state == "interrupted" else "broke off, or is still running,"
+        message = f"the burn {how} after {done_s:.0f} s of {plan.duration_s:.0f} s"
+        yield Finding(
+            "interrupted", "incomplete", None, message, RUN_AGAIN, done_s, plan.duration_s
+        )
+        return
+    if plan is None or facts is None or not plan.stages:
+        if all(problem.kind == "hidden" for problem in record.problems):
+            yield Finding("bad_record", "incomplete", None, "the record holds no burn", RUN_AGAIN)
+        return
+
+    explained = {problem.gpu for problem in record.problems if problem.kind != "lingering"}
+    done = {gpu.identity.index for gpu in record.gpus if _carried_out(record, gpu)}
+    expected = plan.gpus or range(min(facts.gpu_count, MAX_GPUS + 1))
+    for index in expected:
+        if facts.gpu_count and index not in done and index not in explained:
+            yield Finding("not_run", "incomplete", index, "it did not finish the plan", RUN_AGAIN)
+
+
+def unfinished_check(record: Record, _: Limits) -> Iterator[Finding]:
+    if record.state != "finished":
+        yield Finding("interrupted", "incomplete", None, "the check was stopped", "Run it again.")
+
+
+def planted_fault(record: Record, _: Limits) -> Iterator[Finding]:
+    """A run that was asked to corrupt a result is a test of the check, and cannot pass."""
+    index = record.plan.flip_bit if record.plan else None
+    if index is None or record.facts is None:
+        return
+    if any(s.wrong for gpu in record.gpus if gpu.identity.index == index for s in gpu.stages):
+        yield Finding(
+            "planted_fault", "info", index, "one bit of its results was flipped on purpose"
+        )
+    else:
+        message = "a bit was to be flipped in its results, and no wrong result was seen"
+        yield Finding("planted_fault", "incomplete", index, message, RUN_AGAIN)
+
+
+def _carried_out(record: Record, gpu: GpuRecord) -> bool:
+    """But for the applications that came to nothing, which have their own finding."""
+    return (
+        gpu.after is not None
+        and len(gpu.stages) == len(record.stages)
+        and not all(stage.skipped and not came_to_nothing(stage) for stage in gpu.stages)
+        and all(
+            stage.skipped
+            or (
+                stage.finished
+                and stage.loaded_s * spec.turns(len(record.gpus)) >= spec.duration_s * _ROUNDING
+            )
+            for stage, spec in zip(gpu.stages, record.stages, strict=True)
+        )
+    )

@@ -1,0 +1,128 @@
+"""What a burn could not see: readings that are missing, memory that was not free, idle SMs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ...model.finding import RESET_AND_RETEST, Finding
+from ...model.limits import Limits
+from ...model.record import GpuRecord, Record, StageResult, Unread
+
+_MISSED_SAMPLES = 0.1  # a call fails now and then on a healthy card
+_ALWAYS_TAKEN_BYTES = 2 * 2**30  # by the driver, a context and perhaps a desktop
+_REASONS: dict[Unread, str] = {
+    "unsupported": "this card does not give them",
+    "old_driver": "this driver is too old to give them",
+    "no_permission": "only root may read them",
+    "failed": "NVML failed to read them",
+}
+_NAMES = {
+    "event_bits": "clock events",
+    "core_c": "core temperature",
+    "core_limit_c": "temperature limit",
+    "memory_c": "memory temperature",
+    "power_w": "power",
+    "sm_clock_mhz": "clocks",
+    "xids": "NVML's Xids",
+    "ecc_uncorrected": "ECC errors",
+    "remap_pending": "remapped rows",
+    "retired_pages": "retired pages",
+    "repair_pending": "pending repairs",
+    "recovery_action": "recovery action",
+    "inforom_corrupt": "InfoROM",
+    "pcie_width": "PCIe link",
+    "pcie_replays": "PCIe replays",
+    "pcie_corrected": "PCIe errors",
+    "nvlinks_up": "NVLinks",
+    "processes": "other processes",
+}
+
+
+def not_read(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
+    """Without the essential readings, throttling or heat could hide."""
+    telemetry, before = gpu.telemetry, gpu.before
+    essential = {
+        "event_bits": telemetry.clock_events,
+        "core_c": telemetry.core_c,
+        "core_limit_c": gpu.identity.core_limit_c,
+    }
+    usual = {
+        "memory_c": telemetry.memory_c,
+        "power_w": telemetry.power_w,
+        "sm_clock_mhz": telemetry.sm_clock_mhz,
+        "ecc_uncorrected": before.ecc_uncorrected,
+        "remap_pending": before.remap_pending if before.retired_pages is None else 0,
+        "pcie_width": before.pcie_width,
+        "xids": gpu.xids,
+    }
+    if not (gpu.loaded_s or gpu.after):
+        return
+    missing = [name for name, value in (essential | usual).items() if value is None]
+    # No card has every feature, but an old driver or a failing call hides one that it may have.
+    missing += [
+        name
+        for name, reason in before.unread.items()
+        if reason in ("old_driver", "failed") and name in _NAMES and not _ever_read(gpu, name)
+    ]
+    by_reason: dict[Unread, list[str]] = defaultdict(list)
+    for name in dict.fromkeys(missing):
+        by_reason[before.unread.get(name, "unsupported")].append(name)
+    for reason, names in by_reason.items():
+        hides = any(name in essential or (reason == "failed" and name in usual) for name in names)
+        message = (
+            f"not judged, since {_REASONS[reason]}: {', '.join(map(_NAMES.__getitem__, names))}"
+        )
+        yield Finding("not_read", "warn" if hides else "info", gpu.identity.index, message)
+
+
+def _ever_read(gpu: GpuRecord, name: str) -> bool:
+    return gpu.after is not None and name not in gpu.after.unread
+
+
+def stopped_reading(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
+    """A reading that the card gave when idle, and no longer gave under load."""
+    index, telemetry = gpu.identity.index, gpu.telemetry
+    counts = {
+        "core_c": telemetry.core_c and telemetry.core_c.stats.count,
+        "memory_c": telemetry.memory_c and telemetry.memory_c.stats.count,
+        "event_bits": telemetry.clock_event_samples,
+    }
+    for name, count in counts.items():
+        missed = telemetry.samples - count if count else 0
+        if missed > max(1, _MISSED_SAMPLES * telemetry.samples):
+            message = f"{missed} of {telemetry.samples} samples lack the {_NAMES[name]}"
+            yield Finding("not_read", "incomplete", index, message, RESET_AND_RETEST)
+    gone = [
+        name
+        for name, value in vars(gpu.before).items()
+        if value is not None and gpu.after and getattr(gpu.after, name) is None
+    ]
+    if gone:
+        message = f"could be read before the load, but not after it: {', '.join(gone)}"
+        yield Finding("not_read", "warn", index, message, RESET_AND_RETEST)
+
+
+def memory_shortfall(record: Record, limits: Limits) -> Iterator[Finding]:
+    """NVML does not always name the process that holds a GPU's memory."""
+    for gpu in () if record.simulated else record.gpus:
+        total = gpu.identity.memory_bytes or 0
+        free = min((s.workload.free_bytes for s in gpu.stages if _takes_memory(s)), default=total)
+        needed = min(total * limits.free_memory_percent / 100, total - _ALWAYS_TAKEN_BYTES)
+        if free < needed:
+            message = f"only {free / 2**30:.1f} of its {total / 2**30:.1f} GiB were free to test"
+            advice = "End what holds its memory, and run again."
+            yield Finding("busy", "incomplete", gpu.identity.index, message, advice, free, needed)
+
+
+def idle_multiprocessors(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
+    for stage in gpu.stages:
+        seen, count = stage.multiprocessors_seen, stage.workload.multiprocessors
+        if stage.finished and not stage.wrong and seen is not None and seen < count:
+            message = f"{stage.workload.name} ran on only {seen} of its {count} SMs"
+            advice = "Turn off MPS or whatever else reserves SMs, and run again."
+            yield Finding("not_run", "incomplete", gpu.identity.index, message, advice, seen, count)
+            return
+
+
+def _takes_memory(stage: StageResult) -> bool:
+    # Not the others: workers that copy to their peers take room on each other's GPUs.
+    return stage.workload.covered_bytes > 0

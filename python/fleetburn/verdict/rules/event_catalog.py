@@ -1,0 +1,164 @@
+"""What an Xid or another event of the kernel log means, how grave it is and what to do."""
+
+import re
+from dataclasses import dataclass
+
+from ...model.finding import FIX_SOFTWARE, RESEAT, RESET_AND_RETEST, WATCH, Severity
+from ...model.record import EventKind, KernelEvent
+
+
+@dataclass(frozen=True)
+class Meaning:
+    severity: Severity
+    text: str
+    advice: str
+
+
+_BLAME_THE_PROGRAM = (
+    "Check the program that ran. Burn the GPU in if other programs fault on it too."
+)
+_CHECK_THE_SWITCH = "Reset all GPUs and NVSwitches and retest. Return the board if this repeats."
+_CHECK_THE_SLOT = "Find the device with lspci. If this is frequent, reseat it and its riser."
+
+_HARDWARE = {
+    54: "a power cable is not connected",
+    64: "a failing memory row could not be remapped",
+    74: "an NVLink reported an error",
+    79: "the GPU fell off the bus",
+    136: "a link failed to train",
+    143: "the GPU failed to initialise",
+}
+_NEEDS_A_RESET = {
+    46: "the GPU timed out and stopped working",
+    48: "a double-bit memory error, which ECC cannot correct",
+    62: "a microcontroller in the GPU halted",
+    63: "a failing memory row is marked for remapping",
+    94: "an uncorrected memory error, confined to one program",
+    95: "an uncorrected memory error that could not be confined",
+    109: "a context switch timed out",
+    110: "the GPU raised a security fault",
+    119: "the GPU's system processor (GSP) did not answer in time",
+    120: "the GPU's system processor (GSP) faulted",
+    140: "a memory error from which the driver could not recover",
+    155: "software reported an NVLink as failed",
+    156: "a faulty unit of the GPU is marked for retirement",
+    158: "a timeout inside the GPU, from which it cannot recover",
+}
+_PROGRAM = {
+    13: "an exception in the graphics and compute engine",
+    31: "a page fault in GPU memory",
+    32: "the GPU was sent a damaged stream of commands",
+    43: "a program's work was stopped after a fault",
+    68: "an exception in the video decoder",
+    69: "the graphics and compute engine refused a command",
+    137: "an access over NVLink lacked the privilege",
+}
+_SUSPECT = {
+    38: "an error in the driver's firmware",
+    92: "single-bit memory errors are frequent",
+    121: "an error on the chip-to-chip link to the CPU",
+    157: "a faulty unit of the GPU could not be retired",
+    161: "a faulty memory channel could not be retired",
+}
+_NVLINK_UNITS = {
+    144: "SAW",
+    145: "RLW",
+    146: "TLW",
+    147: "TREX",
+    148: "NVLPW",
+    149: "NETIR",
+    150: "MSE",
+}
+_RECOVERY_ACTION = 154
+
+PROGRAM_FAULTS = frozenset(_PROGRAM)
+
+_XIDS = {
+    **{code: Meaning("fail", text, RESEAT) for code, text in _HARDWARE.items()},
+    **{code: Meaning("fail", text, RESET_AND_RETEST) for code, text in _NEEDS_A_RESET.items()},
+    **{code: Meaning("warn", text, _BLAME_THE_PROGRAM) for code, text in _PROGRAM.items()},
+    **{code: Meaning("warn", text, WATCH) for code, text in _SUSPECT.items()},
+    45: Meaning("info", "a program's work was cleared away after another event", ""),
+}
+_OTHER_XID = Meaning("warn", "a code that is not classed here; see NVIDIA's Xid catalog", WATCH)
+
+_PLAIN_KINDS: dict[EventKind, Meaning] = {
+    "lost": Meaning("fail", "the GPU fell off the bus", RESEAT),
+    "init_failed": Meaning("fail", "the GPU is on the bus, but the driver cannot start it", RESEAT),
+    "nvlink": Meaning(
+        "warn",
+        "the driver could not find out which NVLinks are connected",
+        "Check the links with nvidia-smi nvlink -s. Reboot if any is down or this repeats.",
+    ),
+}
+_DRIVER_PROBLEMS = {
+    "API mismatch": "the driver's libraries and its kernel module differ in version",
+    "already bound to": "another driver holds the GPU",
+    "probe routine": "another driver holds a GPU",
+    "requires use of": "the GPU needs the open kernel modules",
+    "supported": "this driver does not support the GPU",
+}
+_NAMES: dict[EventKind, str] = {
+    "xid": "Xid",
+    "sxid": "SXid",
+    "aer": "PCIe error",
+    "lost": "Lost GPU",
+    "init_failed": "Failed start",
+    "nvlink": "NVLink failure",
+    "driver": "Driver problem",
+}
+
+
+def name_of(event: KernelEvent) -> str:
+    name = _NAMES[event.kind]
+    return name if event.code is None else f"{name} {event.code}"
+
+
+def meaning_of(event: KernelEvent, by_the_burn: bool = False) -> Meaning:
+    """`by_the_burn`: the program that ran was the burn, which is known to be sound."""
+    if event.kind == "xid":
+        return _xid(event, by_the_burn)
+    if event.kind == "sxid":
+        return _by_fatality(event, "an NVSwitch", _CHECK_THE_SWITCH)
+    if event.kind == "aer":
+        if event.fatal:
+            return Meaning("fail", "an uncorrected error on a PCIe link", RESEAT)
+        return Meaning("warn", "a corrected error on a PCIe link", _CHECK_THE_SLOT)
+    if event.kind == "driver":
+        said = (text for words, text in _DRIVER_PROBLEMS.items() if words in _last_line(event))
+        return Meaning("incomplete", next(said, "the driver cannot use a GPU"), FIX_SOFTWARE)
+    return _PLAIN_KINDS[event.kind]
+
+
+def recovery_action(event: KernelEvent) -> str | None:
+    """In the driver's words, where the event names one. "None" is that it needs none."""
+    # The first parenthesis holds the GPU's address.
+    actions = re.findall(r"\(([^():]+)\)", _last_line(event))
+    return (
+        actions[-1] if actions and (event.kind, event.code) == ("xid", _RECOVERY_ACTION) else None
+    )
+
+
+def _xid(event: KernelEvent, by_the_burn: bool) -> Meaning:
+    code = event.code or 0
+    if code in _NVLINK_UNITS:
+        return _by_fatality(event, f"NVLink's {_NVLINK_UNITS[code]} unit", RESET_AND_RETEST)
+    if code == _RECOVERY_ACTION:
+        change = f"is now: {action}" if (action := recovery_action(event)) else "changed"
+        return Meaning("info", f"the recovery action that the driver asks for {change}", "")
+    if by_the_burn and code in PROGRAM_FAULTS:
+        return Meaning("fail", f"{_PROGRAM[code]}, in the burn's own work", RESET_AND_RETEST)
+    return _XIDS.get(code, _OTHER_XID)
+
+
+def _by_fatality(event: KernelEvent, where: str, advice_if_fatal: str) -> Meaning:
+    if event.fatal:
+        return Meaning("fail", f"a fatal error in {where}", advice_if_fatal)
+    if event.fatal is None:
+        advice = "Look for its line in the kernel log, which says whether it was fatal."
+        return Meaning("warn", f"an error in {where}, which may have been fatal", advice)
+    return Meaning("warn", f"a non-fatal error in {where}", WATCH)
+
+
+def _last_line(event: KernelEvent) -> str:
+    return event.lines[-1] if event.lines else ""

@@ -1,0 +1,166 @@
+"""Xids from NVML and from the kernel log, and the log's other events, each laid on its GPU."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...model.finding import RESET_AND_RETEST, Finding, Severity
+from ...model.limits import Limits
+from ...model.record import EventKind, GpuRecord, KernelEvent, Record, XidEvent, pci_slot
+from ..readings import moments, per_minute
+from .applications import came_to_nothing
+from .event_catalog import PROGRAM_FAULTS, meaning_of, name_of, recovery_action
+from .pcie import error_allowance
+
+_CODES: dict[EventKind, str] = {
+    "xid": "xid",
+    "sxid": "sxid",
+    "aer": "pcie_link",
+    "lost": "gpu_missing",
+    "init_failed": "gpu_missing",
+    "nvlink": "nvlink",
+    "driver": "driver",
+}
+_EARLIER_NAMED = 6
+_REPORTED_WITHIN_S = 2  # a fault ends its program's stage, and its Xid may be read after that
+
+
+def in_the_run(record: Record, limits: Limits) -> Iterator[Finding]:
+    logged = record.kernel_log.events if record.kernel_log else ()
+    in_log = set()
+    for event in logged:
+        gpus = gpus_behind(event, record)
+        if event.kind == "aer":
+            yield from _pcie_error(event, gpus, limits)
+        elif gpus:
+            in_log.add((gpus[0].identity.index, event.kind, event.code))
+            yield _on_gpu(event, gpus[0], record)
+        else:
+            yield _elsewhere(event)
+    # The log's line tells more than NVML's code, such as whether the error was fatal.
+    for gpu in record.gpus:
+        for xid in gpu.xids or ():
+            if (gpu.identity.index, "xid", xid.code) not in in_log:
+                yield _on_gpu(as_event(xid), gpu, record)
+
+
+def before_the_run(record: Record, _: Limits) -> Iterator[Finding]:
+    earlier = record.kernel_log.earlier if record.kernel_log else ()
+    names = [
+        name_of(event) + _where(event)
+        for event in earlier
+        if event.kind != "aer" or gpus_behind(event, record)
+    ]
+    if names:
+        more = len(names) - _EARLIER_NAMED
+        listed = ", ".join(names[:_EARLIER_NAMED]) + f" and {more} more" * (more > 0)
+        message = f"before this run, and not judged: {listed}"
+        yield Finding("earlier_events", "info", None, message, "Run `dmesg | fleetburn log -`.")
+
+
+def log_not_read(record: Record, _: Limits) -> Iterator[Finding]:
+    log = record.kernel_log
+    if log and log.unreadable and record.gpus:
+        blind = any(gpu.xids is None and gpu.after for gpu in record.gpus)
+        unseen = "Xids, SXids" if blind else "SXids"
+        message = (
+            f"the kernel log cannot be read ({log.unreadable}), "
+            f"so {unseen} and its PCIe errors were not seen"
+        )
+        advice = "Run as root, or set kernel.dmesg_restrict to 0. A container needs /dev/kmsg."
+        yield Finding("not_read", "warn" if blind else "info", None, message, advice)
+    if log and log.has_gaps:
+        message = "the kernel log was flooded, and some of its lines were not read"
+        yield Finding("not_read", "warn", None, message, "See what fills dmesg, and run again.")
+
+
+def as_event(xid: XidEvent) -> KernelEvent:
+    return KernelEvent("xid", xid.code, None, None, xid.count, xid.first_at_s, xid.last_at_s)
+
+
+def gpus_behind(event: KernelEvent, record: Record) -> list[GpuRecord]:
+    """The run's GPU at the event's address, or those behind the PCIe port that is there."""
+    if not event.address:
+        return []
+
+    def is_port(address: str) -> bool:  # one device's functions may be ports to different slots
+        return event.kind == "aer" and event.address in (address, pci_slot(address))
+
+    return [
+        gpu
+        for gpu in record.gpus
+        if pci_slot(gpu.identity.pci_address) == pci_slot(event.address)
+        or any(map(is_port, gpu.identity.bridges))
+    ]
+
+
+def _in_operators_program(event: KernelEvent, gpu: GpuRecord, record: Record) -> bool:
+    """Unlike the burn's own work, that may well have a bug."""
+    first = event.first_at_s or 0
+    began, until = None, math.inf
+    for stage, spec in zip(gpu.stages, record.stages, strict=False):
+        if stage.began_at_s is None:
+            continue
+        if spec.operator_command:
+            if stage.began_at_s <= first:
+                began, until = stage.began_at_s, math.inf
+        elif began is not None:
+            until = min(until, stage.began_at_s + _REPORTED_WITHIN_S)
+    return began is not None and (event.last_at_s or first) <= until
+
+
+def _on_gpu(event: KernelEvent, gpu: GpuRecord, record: Record) -> Finding:
+    ours = any(
+        not s.skipped or (came_to_nothing(s) and s.began_at_s is not None) for s in gpu.stages
+    )
+    trusted = ours and not gpu.visitors and not _in_operators_program(event, gpu, record)
+    meaning = meaning_of(event, by_the_burn=trusted)
+    if event.kind == "xid" and event.code in PROGRAM_FAULTS and not ours:
+        meaning = replace(meaning, severity="info", advice="")  # of whatever kept it busy
+    message = f"{name_of(event)}{_when(event)}: {meaning.text}"
+    index = gpu.identity.index
+    if recovery_action(event) not in (None, "None") and not any(moments(gpu, "recovery_action")):
+        return Finding("reset_required", "fail", index, message, RESET_AND_RETEST)
+    return Finding(_CODES[event.kind], meaning.severity, index, message, meaning.advice)
+
+
+def _elsewhere(event: KernelEvent) -> Finding:
+    """A switch serves all GPUs. Any other device is not under test, and may be someone else's."""
+    meaning = meaning_of(event)
+    severity: Severity = meaning.severity
+    message = f"{name_of(event)}{_where(event)}{_when(event)}: {meaning.text}"
+    if event.kind != "sxid":
+        grave = severity == "fail" or event.kind == "nvlink"
+        severity = "warn" if grave else "info"
+        message += "; that GPU is not in this run" * bool(event.address)
+    advice = "" if severity == "info" else meaning.advice
+    return Finding(_CODES[event.kind], severity, None, message, advice)
+
+
+def _pcie_error(event: KernelEvent, gpus: list[GpuRecord], limits: Limits) -> Iterator[Finding]:
+    meaning = meaning_of(event)
+    message = f"{name_of(event)}{_where(event)}{_when(event)}: {meaning.text}"
+    if not gpus:
+        severity: Severity = "warn" if event.fatal else "info"
+        yield Finding("pcie_link", severity, None, f"{message} that is not known to lead to a GPU")
+        return
+    index = gpus[0].identity.index if len(gpus) == 1 else None
+    if index is None:
+        message += f" to GPUs {', '.join(str(gpu.identity.index) for gpu in gpus)}"
+    if event.fatal:
+        yield Finding("pcie_link", "fail", index, message, meaning.advice)
+        return
+    longest = max(gpus, key=lambda gpu: gpu.loaded_s)
+    rate, allowed = round(per_minute(longest, event.count), 2), error_allowance(longest, limits)
+    message += f"; {rate:g} a minute, and over {allowed:.3g} fails"
+    severity = "fail" if rate > allowed else "info"
+    yield Finding("pcie_link", severity, index, message, meaning.advice, rate, allowed)
+
+
+def _where(event: KernelEvent) -> str:
+    return f" at {event.address}" if event.address else ""
+
+
+def _when(event: KernelEvent) -> str:
+    times = f", {event.count} times" if event.count > 1 else ""
+    return f", {event.first_at_s or 0:.0f} s into the run{times}"

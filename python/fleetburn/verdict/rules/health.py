@@ -1,0 +1,104 @@
+"""What NVML's counters and states say of a GPU's memory, its firmware and its power limit."""
+
+from collections.abc import Iterator
+
+from ...model.finding import (
+    FIX_SOFTWARE,
+    REBOOT_AND_RETEST,
+    RESET_AND_RETEST,
+    RETURN_IT,
+    WATCH,
+    Finding,
+)
+from ...model.limits import Limits
+from ...model.record import GpuRecord, Record
+from ..readings import growth, moments
+
+# Each fails when it is set at any time.
+_STATES = (
+    ("remap_failed", "row_remap", "a memory row could not be remapped", RETURN_IT),
+    ("remap_pending", "row_remap", "a memory row waits to be remapped", RESET_AND_RETEST),
+    ("retirement_pending", "retired_pages", "a memory page waits to be retired", REBOOT_AND_RETEST),
+    ("sram_worn_out", "ecc", "its SRAM errors have passed NVIDIA's limit", RETURN_IT),
+    (
+        "repair_pending",
+        "reset_required",
+        "a memory channel or a pair of SMs waits to be replaced by a spare",
+        RESET_AND_RETEST,
+    ),
+    (
+        "inforom_corrupt",
+        "inforom",
+        "its InfoROM is corrupt, so its error counts and remaps cannot be trusted",
+        "Power-cycle the host and retest. If it stays corrupt, ask the vendor to repair it.",
+    ),
+)
+_RECOVERY_ACTIONS = {
+    1: ("a reset", RESET_AND_RETEST),
+    2: ("a reboot", REBOOT_AND_RETEST),
+    3: ("an end to its peer traffic", RESET_AND_RETEST),
+    4: ("an end to its work, and a reset", RESET_AND_RETEST),
+    6: ("a reset of its PCIe bus", REBOOT_AND_RETEST),
+    7: ("a reboot", REBOOT_AND_RETEST),
+}
+
+
+def ecc(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
+    index = gpu.identity.index
+    # The lifetime count survives a reset in the middle of the run.
+    if new := growth(gpu, "ecc_uncorrected") or growth(gpu, "ecc_lifetime_uncorrected"):
+        message = f"new uncorrected memory errors: {new}"
+        yield Finding("ecc", "fail", index, message, RESET_AND_RETEST, new, 0)
+    if new := growth(gpu, "ecc_corrected"):
+        yield Finding("ecc", "warn", index, f"new corrected memory errors: {new}", WATCH, new, 0)
+    before = gpu.before
+    older = {
+        "corrected": before.ecc_corrected,
+        "uncorrected": before.ecc_uncorrected,
+        "uncorrected in its lifetime": before.ecc_lifetime_uncorrected,
+    }
+    if counts := ", ".join(f"{count} {kind}" for kind, count in older.items() if count):
+        yield Finding("ecc", "info", index, f"memory errors before this run: {counts}")
+
+
+def spares(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
+    index, pages = gpu.identity.index, max(moments(gpu, "retired_pages"), default=0)
+    if pages >= limits.retired_pages:
+        message = f"{pages} memory pages are retired; {limits.retired_pages} fails"
+        yield Finding(
+            "retired_pages", "fail", index, message, RETURN_IT, pages, limits.retired_pages
+        )
+    for name, code, what in (
+        ("retired_pages", "retired_pages", "memory pages retired"),
+        ("remapped_rows", "row_remap", "memory rows remapped"),
+    ):
+        if new := growth(gpu, name):
+            yield Finding(code, "warn", index, f"{what} in this run: {new}", WATCH, new, 0)
+        elif older := getattr(gpu.before, name):
+            yield Finding(code, "info", index, f"{what} before this run: {older}")
+
+
+def states(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
+    index = gpu.identity.index
+    for name, code, message, advice in _STATES:
+        if any(moments(gpu, name)):
+            yield Finding(code, "fail", index, message, advice)
+    if gpu.before.fabric_ready and not all(moments(gpu, "fabric_ready")):
+        message = "Fabric Manager no longer had it registered at the end of the run"
+        yield Finding("driver", "incomplete", index, message, FIX_SOFTWARE)
+    if action := int(max(moments(gpu, "recovery_action"), default=0)):
+        what, advice = _RECOVERY_ACTIONS.get(action, ("a recovery", RESET_AND_RETEST))
+        message = f"the driver asks for {what} (recovery action {action})"
+        yield Finding("reset_required", "fail", index, message, advice)
+
+
+def power_limit(record: Record, _: Limits) -> Iterator[Finding]:
+    if record.expected.power_limit is not None:
+        return
+    for gpu in record.gpus:
+        lowest = min(moments(gpu, "power_limit_w"), default=None)
+        index, default = gpu.identity.index, gpu.identity.default_power_limit_w
+        if lowest is not None and default and lowest < default:
+            message = f"its power limit is {lowest:g} W, under the default of {default:g} W"
+            advice = "If that is meant, declare it. If not, restore it with nvidia-smi -pl."
+            yield Finding("power_limit", "warn", index, message, advice, lowest, default)

@@ -1,0 +1,83 @@
+"""`nvlink`: links that are down, their errors, and a GPU that is cut off from the others."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from ...model.finding import RESEAT, WATCH, Finding, HostFinding, Severity
+from ...model.limits import Limits
+from ...model.record import GpuRecord, Record
+from ..readings import growth, link_states, per_minute, worst_minute
+from .link_peers import BY_DESIGN, Link, compared_links
+
+_ADVICE = f"Check Fabric Manager. {RESEAT}"
+
+
+def links_down(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
+    # A virtual machine with a part of a server's GPUs gets a part of their links.
+    for link in compared_links(records, _fewest_up, lambda r: r.facts and r.facts.gpu_count):
+        if finding := _shortfall(link):
+            yield link.record.host, finding
+
+
+def _fewest_up(gpu: GpuRecord) -> int | None:
+    return min((mask.bit_count() for mask in link_states(gpu, "nvlinks_up")), default=None)
+
+
+def _shortfall(link: Link) -> Finding | None:
+    gpu, declared = link.gpu, link.record.expected.nvlinks
+    masks = link_states(gpu, "nvlinks_up")
+    best = max([gpu.before.nvlinks_up or 0, *masks], key=int.bit_count)
+    severity: Severity = "fail"
+    if link.value < best.bit_count():
+        gone = best & ~min(masks, key=int.bit_count)
+        numbers = ", ".join(str(n) for n in range(gone.bit_length()) if gone >> n & 1)
+        standard, against = best.bit_count(), f"{{}} were at another time; down: {numbers}"
+    elif declared is not None:
+        standard, against = declared, "{} were declared"
+    elif link.value < link.usual:
+        standard, against = link.usual, "{} of like cards'"
+        severity = "warn" if link.designed else "fail"
+    elif link.record.facts and link.record.facts.nvswitches:
+        standard, against, severity = 1, "the host has NVSwitches", "warn"
+    else:
+        return None
+    if link.value >= standard:
+        return None
+    message = f"{link.value} of its NVLinks were up, and {against.format(standard)}"
+    advice = BY_DESIGN if severity == "warn" else _ADVICE
+    return Finding("nvlink", severity, gpu.identity.index, message, advice, link.value, standard)
+
+
+def errors(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
+    index = gpu.identity.index
+    kinds: tuple[tuple[str, str, float, Severity], ...] = (
+        ("nvlink_errors", "corrected errors", limits.nvlink_errors_per_minute, "info"),
+        ("nvlink_recoveries", "retrainings", limits.nvlink_recoveries_per_minute, "warn"),
+    )
+    for counter, what, allowed, otherwise in kinds:
+        if new := growth(gpu, counter):
+            rate, burst = round(per_minute(gpu, new), 2), worst_minute(gpu, counter)
+            severity = "fail" if rate > allowed else "warn" if burst > allowed else otherwise
+            message = (
+                f"its NVLinks had {new} {what}, {rate:g} a minute and "
+                f"{max(rate, burst):g} in the worst; a mean over {allowed:g} fails"
+            )
+            advice = {"fail": RESEAT, "warn": WATCH}.get(severity, "")
+            yield Finding("nvlink", severity, index, message, advice, rate, allowed)
+
+
+def cut_off(record: Record, _: Limits) -> Iterator[Finding]:
+    """Where bridges join only some pairs, most copies go without, and that is no finding."""
+    models = {gpu.identity.index: gpu.identity.name for gpu in record.gpus}
+    by_gpu: dict[int, Counter[bool]] = defaultdict(Counter)
+    by_model: dict[str, Counter[bool]] = defaultdict(Counter)
+    for gpu in record.gpus:
+        for workload in (stage.workload for stage in gpu.stages):
+            if workload.peer is not None and models.get(workload.peer) == gpu.identity.name:
+                by_gpu[gpu.identity.index][workload.over_nvlink] += 1
+                by_model[gpu.identity.name][workload.over_nvlink] += 1
+    for index, own in by_gpu.items():
+        usual = by_model[models[index]]
+        if not own[True] and usual[True] >= usual[False]:
+            message = "it reached no other GPU over NVLink, though they reach each other that way"
+            yield Finding("nvlink", "fail", index, message, _ADVICE)

@@ -1,0 +1,74 @@
+"""`odd_one_out`: where nothing is declared, a setting that is unlike the rest of the fleet's."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from ...model.finding import Finding, HostFinding, Severity
+from ...model.limits import Limits
+from ...model.record import GpuRecord, Record
+
+_ADVICE = "Make it like the others, or declare what this host should have."
+_RARE_MODEL = 1 / 8  # fleets mix models on purpose, so only a rare one is worth a warning
+
+
+class _Setting(NamedTuple):
+    host: str
+    gpu: int | None
+    what: str
+    value: str
+    among: Hashable
+    judged: bool = True  # otherwise it only counts towards the fleet's
+
+
+def odd_ones(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
+    groups: dict[Hashable, list[_Setting]] = defaultdict(list)
+    for record in records:
+        for setting in _settings(record):
+            groups[record.simulated, setting.what, setting.among].append(setting)
+    for settings in groups.values():
+        counts = Counter(setting.value for setting in settings)
+        (common, most), *others = counts.most_common(2)
+        tied = bool(others) and others[0][1] == most
+        for setting in settings:
+            if setting.judged and (tied or setting.value != common):
+                other = others[0][0] if setting.value == common else common
+                yield setting.host, _finding(setting, other, counts, len(settings), tied)
+
+
+def _finding(
+    setting: _Setting, other: str, counts: Counter[str], total: int, tied: bool
+) -> Finding:
+    is_mix = setting.what == "model" and counts[setting.value] > _RARE_MODEL * total
+    severity: Severity = "info" if tied or is_mix else "warn"
+    peers = "hosts" if setting.gpu is None else "GPUs"
+    message = (
+        f"its {setting.what} is {setting.value}, and that of {counts[other]} of the {total} "
+        f"like {peers} is {other}"
+    )
+    return Finding("odd_one_out", severity, setting.gpu, message, _ADVICE * (severity == "warn"))
+
+
+def _settings(record: Record) -> Iterator[_Setting]:
+    if record.gpus and record.facts and (driver := record.facts.driver):
+        models = frozenset(gpu.identity.name for gpu in record.gpus)
+        yield _Setting(record.host, None, "driver", driver, models, not record.expected.driver)
+    for gpu in record.gpus:
+        yield from _gpu_settings(record, gpu)
+
+
+def _gpu_settings(record: Record, gpu: GpuRecord) -> Iterator[_Setting]:
+    identity, expected = gpu.identity, record.expected
+
+    def setting(what: str, value: str, among: Hashable, judged: bool) -> _Setting:
+        return _Setting(record.host, identity.index, what, value, among, judged)
+
+    card = identity.name, identity.pci_id
+    yield setting("model", identity.name, record.server, not expected.model)
+    if identity.vbios:
+        yield setting("VBIOS", identity.vbios, card, not expected.vbios)
+    if (mode := gpu.before.ecc_mode) is not None:
+        yield setting("ECC", "on" if mode else "off", card, expected.ecc is None)
+    if watts := gpu.before.power_limit_w:
+        lowered = watts < (identity.default_power_limit_w or 0)  # which is `power_limit`
+        yield setting("power limit", f"{watts:g} W", card, not (lowered or expected.power_limit))

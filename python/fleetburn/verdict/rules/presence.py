@@ -1,0 +1,73 @@
+"""`gpu_missing`: fewer GPUs than declared, or than like hosts have."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+from ...model.finding import RESEAT, Finding, HostFinding
+from ...model.limits import Limits
+from ...model.record import Record
+from ..peers import usual
+
+_DECLARE = " If this host is meant to differ, declare its number of GPUs."
+
+
+def declared_count(record: Record, _: Limits) -> Iterator[Finding]:
+    if record.facts is None or record.plan is None:
+        return
+    count, expected = record.facts.gpu_count, record.plan.expect_gpus
+    hidden = record.facts.hidden_gpus
+    if count + hidden < (expected or 1):
+        message = f"{count} GPUs found, {expected} expected" if expected else "no GPU was found"
+        yield Finding("gpu_missing", "fail", None, message, RESEAT, count, expected or 1)
+    elif count < (expected or 1):
+        message = f"{hidden} GPUs are hidden by a container or vfio, which leaves {count}"
+        advice = "Run the burn where it can see every expected GPU."
+        yield Finding("not_run", "incomplete", None, message, advice, count, expected or 1)
+    elif expected and count > expected:
+        message = f"{count} GPUs found, only {expected} expected"
+        yield Finding("gpu_extra", "warn", None, message, "Check the inventory.", count, expected)
+    elif hidden:
+        message = f"{hidden} more GPUs are hidden by a container or vfio, and were not tested"
+        yield Finding("hidden", "info", None, message)
+
+
+def joined_counts(findings: Sequence[Finding]) -> list[Finding]:
+    """A host may be short against its baseline and its peers alike. The last names the GPUs."""
+    short = [f for f in findings if f.code == "gpu_missing" and f.measured is not None]
+    if len(short) < 2:
+        return list(findings)
+    joined = replace(short[-1], message="; ".join(finding.message for finding in short))
+    return [joined if f is short[-1] else f for f in findings if f not in short[:-1]]
+
+
+def fleet_count(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
+    groups: dict[Hashable, list[tuple[Record, int]]] = defaultdict(list)
+    for record in records:
+        if record.facts and record.gpus:
+            models = frozenset(gpu.identity.name for gpu in record.gpus)
+            count = record.facts.gpu_count + record.facts.hidden_gpus
+            groups[record.server, models].append((record, count))
+    for hosts in groups.values():
+        counts = Counter(count for _, count in hosts)
+        expected = usual(counts)
+        most = 2 * counts[expected] > len(hosts)
+        for record, count in hosts:
+            if count < expected and record.plan and record.plan.expect_gpus is None:
+                message = (
+                    f"{count} GPUs found; {counts[expected]} of the {len(hosts)} hosts of this "
+                    f"server and GPU model have {expected}"
+                )
+                advice = RESEAT + _DECLARE
+                yield (
+                    record.host,
+                    Finding(
+                        "gpu_missing",
+                        "fail" if most else "warn",
+                        None,
+                        message,
+                        advice,
+                        count,
+                        expected,
+                    ),
+                )

@@ -1,0 +1,64 @@
+"""`wrong_result`: any mismatch fails."""
+
+from collections.abc import Iterator
+
+from ...model.finding import RESET_AND_RETEST, Finding
+from ...model.limits import Limits
+from ...model.record import Mismatch, Record, WrongElement
+from ..by_stage import StageFinding, one_for_each_gpu, subject
+
+
+def wrong_result(record: Record, _: Limits) -> Iterator[Finding]:
+    found = []
+    for gpu in record.gpus:
+        for stage in gpu.stages:
+            if wrong := stage.wrong or len(stage.mismatches):
+                message = f"{subject(gpu, stage)}: {wrong} of {stage.checked} results wrong"
+                if stage.mismatches:
+                    message += f"; {describe(stage.mismatches[0])}"
+                index = gpu.identity.index
+                finding = Finding(
+                    "wrong_result", "fail", index, message, RESET_AND_RETEST, wrong, 0
+                )
+                found.append(StageFinding(stage.workload, finding))
+    return one_for_each_gpu(found)
+
+
+def describe(mismatch: Mismatch) -> str:
+    if mismatch.detail:
+        return mismatch.detail
+    if not mismatch.examples:
+        return f"the check of result {mismatch.result} itself went wrong"
+    first, last = mismatch.examples[0], mismatch.examples[-1]
+    one, noun = mismatch.elements == 1, "word" if first.row is None else "element"
+    count = f"1 {noun} differs" if one else f"{mismatch.elements} {noun}s differ"
+    nans = f" ({mismatch.nans} NaN)" if mismatch.nans else ""
+    bits = f"bit{'' if len(mismatch.bits) == 1 else 's'} {_ranges(mismatch.bits)}"
+    what = f"in result {mismatch.result}, {count}{nans} in {bits}"
+    if named := mismatch.multiprocessors:
+        return f"{what}, on SM{'s' * (len(named) > 1)} {_ranges(named)} ({_words(first)})"
+    if first.row is not None:
+        until = "" if one else f", the last at row {last.row}, column {last.column}"
+        return (
+            f"{what}, {'' if one else 'the first '}at row {first.row}, column {first.column} "
+            f"(ring offset {first.ring_offset:#x}: {_words(first)}){until}"
+        )
+    where = f"at offset {first.ring_offset:#x}"
+    if not one:
+        where = f"from offset {mismatch.first_offset or 0:#x} to {mismatch.last_offset or 0:#x}"
+    return (
+        f"{what} of the {mismatch.operands} pattern, {where} "
+        f"(address {first.address or 0:#x}: {_words(first)})"
+    )
+
+
+def _words(element: WrongElement) -> str:
+    return f"{element.found} for {element.expected}"
+
+
+def _ranges(numbers: tuple[int, ...]) -> str:
+    """(0, 1, 2, 7) is "0-2, 7"."""
+    present = set(numbers)
+    starts = [n for n in numbers if n - 1 not in present]
+    ends = [n for n in numbers if n + 1 not in present]
+    return ", ".join(f"{a}" if a == b else f"{a}-{b}" for a, b in zip(starts, ends, strict=False))

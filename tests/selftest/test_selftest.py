@@ -1,0 +1,76 @@
+"""`fleetburn selftest`, which must fail when a check is blind."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from fleetburn.backends.simulated.memory import SimulatedPatterns
+from fleetburn.cli.main import main
+from fleetburn.model.stage_types import stage_names
+from fleetburn.selftest import trials
+from fleetburn.selftest.faults import FAULTS
+from support import commands
+from support.commands import write_yaml
+from support.forked import fleetburn, fork_workers
+
+
+@pytest.fixture
+def arguments(tmp_path):
+    def make(**host):
+        return [
+            "selftest",
+            "--simulate",
+            str(write_yaml(tmp_path / "h.yml", {"speed": 1e6, **host})),
+        ]
+
+    return make
+
+
+def test_every_fault_is_located_in_every_stage(arguments):
+    done = commands.fleetburn(*arguments(gpus=2), "--json", "--gpu", "1")
+    result = json.loads(done.out)
+    assert (done.status, result["verdict"], result["simulated"], result["gpu"]) == (
+        0,
+        "pass",
+        True,
+        1,
+    )
+    located = {(t["stage"], t["fault"]) for t in result["trials"] if t["outcome"] == "located"}
+    assert located == {
+        (stage, fault.name)
+        for stage in (*stage_names(), "GRU-1M", "GST-1M")
+        for fault in FAULTS
+        if not (stage.startswith(("memory", "probe-launch", "probe-cpu")) and fault.in_operand)
+    }
+
+
+def test_stages_that_the_card_cannot_run_are_listed(arguments):
+    done = fleetburn(*arguments(model="t4"))
+    skipped = [line.split()[0] for line in done.out.splitlines() if "skipped: " in line]
+    assert (done.status, skipped) == (0, ["gemm-tf32", "gemm-bf16", "gemm-fp8", "links-peer"])
+    assert "SIMULATED" in done.out.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("blunt", "outcome"),
+    [
+        (lambda tally: replace(tally, wrong=0), "MISSED"),
+        (lambda tally: replace(tally, first=tally.first + 1), "MISPLACED"),
+        (lambda tally: replace(tally, bits=tally.bits ^ 2), "MISPLACED"),
+        (lambda tally: replace(tally, visited=0), "FALSE ALARM"),
+    ],
+)
+def test_a_blunt_check_fails_it(arguments, monkeypatch, capsys, blunt, outcome):
+    fork_workers(monkeypatch)
+    monkeypatch.setattr(trials, "STAGES", [each for each in trials.STAGES if each.kind == "memory"])
+    sweep = SimulatedPatterns._sweep
+    monkeypatch.setattr(SimulatedPatterns, "_sweep", lambda *given: blunt(sweep(*given)))
+    assert main(arguments()) == 1
+    assert outcome in capsys.readouterr().out
+
+
+def test_a_busy_or_absent_gpu_is_not_tested(arguments):
+    busy = {"gpu": 0, "kind": "reading", "name": "busy", "before": True}
+    assert fleetburn(*arguments(faults=[busy])).status == 3
+    assert fleetburn(*arguments(), "--gpu", "1").status == 2

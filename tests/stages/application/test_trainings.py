@@ -1,0 +1,171 @@
+"""The training program, as a process of the real PyTorch on the CPU."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+import fleetburn
+from fleetburn.stages.application.pytorch.main import MODULES
+from fleetburn.stages.application.pytorch.messages import (
+    Imported,
+    Message,
+    Prepared,
+    Steps,
+    Trained,
+    Unable,
+)
+from fleetburn.store import codec
+
+pytestmark = pytest.mark.applications
+
+WITHOUT_NUMPY = "import sys; sys.modules['numpy'] = None"
+# Each line of input names what goes wrong in its episode.
+FAULTS = """
+import sys, torch
+from fleetburn.stages.application.pytorch import base
+
+def episodes(lines):
+    global fault, updates
+    for line in lines:
+        fault, updates = line.strip(), 0
+        yield line
+
+def adam(weights, gradients, *state, real=base.adam, **options):
+    global updates
+    updates += 1
+    for gradient in gradients:
+        if fault == "no gradients":
+            gradient.zero_()
+        if fault == "garbage gradients":
+            gradient.normal_()
+    real(weights, gradients, *state, **options)
+    if fault == "one bit" and updates == 5:
+        weights[0].view(torch.int32)[(0,) * weights[0].dim()] ^= 1 << 20
+    if fault == "not a number" and updates == 5:
+        weights[0][(0,) * weights[0].dim()] = float("nan")
+
+base.adam, sys.stdin = adam, episodes(sys.stdin)
+"""
+EPISODES = ("no gradients", "garbage gradients", "one bit", "not a number", "none")
+
+
+class Run(NamedTuple):
+    prepared: Prepared
+    parts: list[Steps]
+    ends: list[Trained]
+
+
+def start(*arguments, python=None, prelude="", lines=()):
+    program = f"{prelude}\nfrom fleetburn.stages.application.pytorch.main import main\nmain()"
+    return subprocess.run(
+        [python or os.environ["TEST_PYTORCH"], "-c", program, *arguments],
+        input="".join(f"{line}\n" for line in lines),
+        env=os.environ | {"PYTHONPATH": str(Path(fleetburn.__file__).parents[1])},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def said(process):
+    assert process.returncode == 0, process.stderr
+    messages = [codec.loads(Message, line) for line in process.stdout.splitlines()]
+    return [each for each in messages if each != Imported()]
+
+
+def train(code, prelude, lines):
+    prepared, *rest = said(start(code, "cpu", prelude=prelude, lines=lines))
+    return Run(prepared, *([m for m in rest if isinstance(m, kind)] for kind in (Steps, Trained)))
+
+
+@pytest.mark.parametrize("code", MODULES)
+def test_a_model_learns_and_repeats_itself_and_shows_each_fault(code):
+    healthy, faulty = train(code, WITHOUT_NUMPY, ("",)), train(code, FAULTS, EPISODES)
+    (end,) = healthy.ends
+    after = dict(zip(EPISODES, faulty.ends, strict=True))
+    limit = healthy.prepared.progress
+
+    assert 0 < end.last_loss < 0.8 * limit * end.first_loss
+    sizes = dict(size.split() for size in healthy.prepared.settings.split(", ")[:-1])
+    assert sum(part.samples for part in healthy.parts) == int(sizes["steps"]) * int(sizes["batch"])
+    assert all(part.seconds > 0 for part in healthy.parts)
+
+    # In another process, and after episodes that have spoilt every kind of state.
+    assert healthy.prepared.repeatable
+    assert faulty.prepared == healthy.prepared
+    assert after["none"] == end
+
+    for fault in "no gradients", "garbage gradients":
+        assert after[fault].last_loss > limit * after[fault].first_loss, fault
+    assert after["one bit"].digest != end.digest
+    assert after["not a number"].first_loss is after["not a number"].last_loss is None
+
+
+def test_the_digest_shows_the_smallest_change_and_a_change_of_place():
+    program = """
+import torch
+from fleetburn.stages.application.pytorch.digest import digest
+weights = torch.rand(3_000_000)
+nudged, swapped = weights.clone(), weights.clone()
+nudged.view(torch.int32)[-1] ^= 1
+swapped[[7, 8]] = weights[[8, 7]]
+print(*(digest([each]) for each in (weights, weights.clone(), nudged, swapped)))
+raise SystemExit
+"""
+    original, copy, nudged, swapped = start(prelude=program).stdout.split()
+    assert original == copy
+    assert len({original, nudged, swapped}) == 3
+
+
+def test_cpus_with_any_vector_code_start_from_the_same_weights(monkeypatch):
+    starts = set()
+    for capability in ("default", "avx2"):
+        monkeypatch.setenv("ATEN_CPU_CAPABILITY", capability)
+        starts.add(train("lgt", "", ()).prepared.start)
+    assert len(starts) == 1
+
+
+def test_it_never_falls_back_to_the_cpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    (message,) = said(start("dcg", "cuda", lines=[""]))
+    assert isinstance(message, Unable)
+    assert "without CUDA" in message.reason or "sees no GPU" in message.reason
+
+
+def test_an_interpreter_without_pytorch_is_named():
+    prelude = "import sys; sys.modules['torch'] = None"
+    (message,) = said(start("dcg", "cuda", python=sys.executable, prelude=prelude))
+    assert message.reason.startswith(f"{sys.executable} cannot import PyTorch")
+
+
+def failing_with(error):
+    prelude = f"""
+import torch
+from fleetburn.stages.application.pytorch import base
+def adam(*arguments, **options):
+    raise {error}
+base.adam = adam
+"""
+    return start("lgt", "cpu", prelude=prelude, lines=[""])
+
+
+def test_a_lack_of_memory_is_a_reason():
+    _, message = said(failing_with(r"torch.OutOfMemoryError('CUDA out of memory.\nAdvice')"))
+    assert message == Unable("the GPU is out of memory: CUDA out of memory.")
+
+
+def test_any_other_error_is_a_crash():
+    process = failing_with("RuntimeError('CUDA error: an illegal memory access')")
+    assert process.returncode == 1
+    assert "illegal memory access" in process.stderr
+    assert "unable" not in process.stdout
+
+
+def test_an_unknown_model_is_refused():
+    process = start("gan", "cpu", python=sys.executable)
+    assert process.returncode == 1
+    assert "expected one of dcg, nst, rfl, spt, lgt" in process.stderr

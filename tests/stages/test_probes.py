@@ -1,0 +1,183 @@
+"""The driver probes: their physics, their checks, their figures and their use of the CPUs."""
+
+import os
+import threading
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fleetburn.backends.nvidia import cores as cores_module
+from fleetburn.backends.nvidia.cores import HostCores
+from fleetburn.errors import FormatError
+from fleetburn.plan.options import make_plan
+from fleetburn.stages.base import Go, Work
+from fleetburn.stages.probe import liquid
+from fleetburn.stages.probe import simulated as probes
+from fleetburn.stages.probe.simulated import SimulatedDriver
+from fleetburn.store.records import parse_record, read_record, record_text
+from support.burns import reading, the_host
+from support.commands import DATA, serious
+from support.forked import fleetburn
+from support.stages import simulated_stage, total
+
+ADDRESS = "0000:00:06.0"
+PROBES = ("pairs", "launch", "cpu", "overlap", "copies")
+
+
+@pytest.fixture(scope="module")
+def cell():
+    return liquid.new_cell(0)
+
+
+def probed(name):
+    return total(simulated_stage(1, kind="probe", of=name), seconds=0)
+
+
+def test_a_force_is_the_slope_of_the_energy(cell):
+    step, (exact, _) = 2.0**-20, liquid.forces(cell.atoms)
+    moved = [cell.atoms.astype(float) for _ in range(2)]
+    moved[0][7, 1] += step
+    moved[1][7, 1] -= step
+    higher, lower = (liquid.forces(atoms)[0][7, 3] for atoms in moved)
+    assert exact[7, 1] == pytest.approx((lower - higher) / (2 * step), rel=1e-6)
+    assert np.abs(exact[:, :3].sum(axis=0)).max() < 1e-6
+
+
+def test_the_lists_hold_every_neighbour_within_the_cut_off(cell):
+    steps, numbers = cell.neighbours[..., :3], cell.neighbours[..., 3]
+    apart = cell.atoms[:, np.newaxis, :3] - cell.atoms[numbers, :3] - steps * liquid.SIDE_NM
+    listed = (np.linalg.norm(apart, axis=2) < liquid._CUT_OFF_NM).sum(axis=1)
+    within = (liquid._distances_squared(cell.atoms) < liquid._CUT_OFF_NM**2).sum(axis=1)
+    assert listed.tolist() == within.tolist()
+    assert within.min() > 80
+
+
+@pytest.mark.parametrize(("factor", "right"), [(1 + 2**-22, True), (1.001, False), (np.nan, False)])
+def test_forces_may_differ_from_the_cpus_only_by_rounding(monkeypatch, factor, right):
+    bits = probes._force_bits
+
+    def scaled(atoms):
+        return (bits(atoms).view(np.float32) * np.float32(factor)).view(np.uint32)
+
+    monkeypatch.setattr(probes, "_force_bits", scaled)
+    work = probed("pairs")
+    assert (work.wrong, len(work.ballots)) == ((0, 1) if right else (work.checked, 0))
+
+
+@pytest.mark.parametrize("name", ["launch", "cpu", "overlap"])
+def test_a_kernel_that_the_driver_drops_is_one_wrong_result(monkeypatch, name):
+    cost, lost = SimulatedDriver._cost, [1]
+
+    def dropping(self, kernels):
+        self.kernels += lost.pop() if lost else 0
+        return cost(self, kernels)
+
+    monkeypatch.setattr(SimulatedDriver, "_cost", dropping)
+    assert probed(name).wrong == 1
+
+
+@pytest.mark.parametrize("name", PROBES)
+def test_however_short_a_probe_repeats_each_figure_and_checks_its_work(name):
+    work = probed(name)
+    assert (work.wrong, work.checked > 5, work.checked) == (0, True, work.produced)
+    assert {each.repeats for each in work.measures} == {5}
+    assert len({(each.name, each.size) for each in work.measures}) == len(work.measures)
+
+
+def test_the_sizes_span_what_the_manual_says():
+    pairs, copies = ([each.size for each in probed(name).measures] for name in ("pairs", "copies"))
+    assert (min(pairs), max(pairs), min(copies), max(copies)) == (1000, 3_000_000, 2**12, 2**28)
+    assert len(copies) == 9 * 2 * 2 * 2  # sizes, ways, kinds of memory and nodes
+
+
+def test_the_first_round_and_one_disturbed_round_move_no_figure(monkeypatch):
+    seconds = iter([50e-6, 2e-6, 90e-6, 2e-6, 2e-6, 2e-6])
+    monkeypatch.setattr(SimulatedDriver, "cpu_seconds_a_launch", lambda self: next(seconds))
+    assert probed("cpu").measures[0].median == 2
+
+
+def test_a_stopped_probe_gives_no_figures():
+    work = sum(simulated_stage(kind="probe", of="launch").run(Go(60, 0), lambda: True), Work())
+    assert (work.checked, work.measures) == (1, ())
+
+
+def test_gpus_take_turns_at_the_probes_that_use_the_host():
+    stages = make_plan({"profile": "upgrade", "stages": "probe"}).stages
+    assert {spec.of: spec.turns(8) for spec in stages} == {**dict.fromkeys(PROBES, 8), "pairs": 1}
+
+
+def test_a_record_with_absurdly_many_figures_is_refused():
+    record = read_record(DATA / "upgrade-runs/overlap/records/h100.json")
+    (gpu,) = record.gpus
+    stage = replace(gpu.stages[0], measures=gpu.stages[0].measures * 500)
+    with pytest.raises(FormatError, match="2500 entries in one list"):
+        parse_record(record_text(replace(record, gpus=(replace(gpu, stages=(stage,)),))))
+
+
+@pytest.mark.parametrize(
+    "stages", [["--profile", "upgrade", "--stages", "probe"], ["--stages", "pulse"]]
+)
+def test_another_process_is_noticed_in_stages_without_a_rate(burn_arguments, tmp_path, stages):
+    done = fleetburn(*burn_arguments(reading("busy", gpu=0, after=1), gpus=1, speed=50), *stages)
+    assert (done.status, serious(the_host(tmp_path))) == (3, {("busy", "incomplete", 0)})
+
+
+def numa_host(root, own):
+    """Three nodes with CPUs, and a fourth of memory alone, as a Grace's GPU is."""
+    device, nodes = root / "sys/bus/pci/devices" / ADDRESS, root / "sys/devices/system/node"
+    cpus = {0: "0-3", 1: "4-7", 2: "8-11", 5: ""}
+    files = {
+        device / "numa_node": own,
+        device / "local_cpulist": cpus.get(own, "0-11"),
+        nodes / "online": "0-2,5",
+        nodes / "node1/distance": "32 10 12 80",
+        **{nodes / f"node{node}/cpulist": listed for node, listed in cpus.items()},
+    }
+    for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{content}\n")
+
+
+@pytest.mark.parametrize(
+    ("own", "allowed", "chosen", "busy"),
+    [
+        (1, range(12), {"near": {7}, "far": {3}}, ("all", "core-0")),
+        (1, range(4, 12), {"near": {7}, "far": {11}}, ("all",)),
+        (1, range(4, 8), {"near": {7}}, ("all",)),
+        (1, range(4), {"near": {3}}, ("all", "core-0")),
+        (-1, range(12), {"near": {11}}, ("all", "core-0")),
+        (-1, [0], {"near": {0}}, ()),
+    ],
+)
+def test_a_probe_chooses_among_the_cpus_that_it_may_use(
+    monkeypatch, tmp_path, own, allowed, chosen, busy
+):
+    numa_host(tmp_path, own)
+    monkeypatch.setattr(cores_module, "allowed_cpus", lambda: set(allowed))
+    monkeypatch.setattr(cores_module, "on_cpus", lambda cpus: cpus)
+    cores = HostCores(ADDRESS, tmp_path)
+    assert ({node: cores.on(node) for node in cores.nodes}, cores.can_be_busy) == (chosen, busy)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_busy_cores_spin_while_python_runs_and_stop_after_an_error():
+    cores, before = HostCores(None), set(threading.enumerate())
+
+    def fail_once_they_spin():
+        with cores.on("near"), cores.busy("all"):
+            spinners = set(threading.enumerate()) - before
+            placed = sorted(
+                cpu for each in spinners for cpu in os.sched_getaffinity(each.native_id)
+            )
+            assert placed == cores.others
+            for thread in spinners:
+                while time.clock_gettime(time.pthread_getcpuclockid(thread.ident)) < 0.02:
+                    time.sleep(0.005)
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        fail_once_they_spin()
+    assert set(threading.enumerate()) <= before
+    assert len(os.sched_getaffinity(0)) == len(cores.others) + 1
