@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from ...python.fleetburn.fleet.jobs.polling import Poll
 from ...python.fleetburn.fleet.jobs.progress_text import failure_lines
@@ -17,6 +17,11 @@ _ALREADY_OVER = (
 
 
 class ActionModule(JobAction):
+    ARGUMENTS: ClassVar = {
+        "state": {"choices": ["polled", "abandoned", "reported", "left"], "required": True},
+        "failure": {"type": "dict"},
+    }
+
     def act(self, args: Mapping[str, Any]) -> Result:
         if args["state"] == "polled":
             self._poll()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from ansible.utils.display import Display
 
@@ -19,6 +19,8 @@ _CALL_S = 60  # beyond the script's own time: to connect, and to bring its outpu
 
 
 class ActionModule(HostAction):
+    ARGUMENTS: ClassVar = {"result_file": {}}
+
     def act(self, args: Mapping[str, Any]) -> Result:
         if self._task.check_mode:
             return {"changed": False}

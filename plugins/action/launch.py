@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from ...python.fleetburn.agent.commands.job_spec import JobSpec
 from ...python.fleetburn.errors import FormatError
@@ -25,6 +25,8 @@ _CLOCK_READINGS, _QUICK_READING_S = 3, 0.5
 
 
 class ActionModule(JobAction):
+    ARGUMENTS: ClassVar = {"runtime": {"type": "dict"}, "schedule": {"type": "dict"}}
+
     def act(self, args: Mapping[str, Any]) -> Result:
         with self.jobs.locked(self.host):
             if not self.starting:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from ansible import constants
 from ansible.utils.display import Display
@@ -28,6 +28,8 @@ class Admission:
 
 
 class ActionModule(HostAction):
+    ARGUMENTS: ClassVar = {"step": {}, "owed": {}, "results_dir": {}}
+
     def act(self, args: Mapping[str, Any]) -> Result:
         if args["step"] == "admit":
             return self._admit()

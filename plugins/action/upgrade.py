@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from ansible import context
 from ansible.utils.display import Display
@@ -47,6 +47,8 @@ _LINES_SHOWN = 10
 
 
 class ActionModule(HostAction):
+    ARGUMENTS: ClassVar = {"step": {}, "failure": {"type": "dict"}}
+
     def act(self, args: Mapping[str, Any]) -> Result:
         self._args = args
         steps = {

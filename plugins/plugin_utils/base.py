@@ -1,13 +1,24 @@
-"""What the collection's actions share."""
+"""Defines the base classes of the collection's actions.
+
+An action is an adapter: it validates its arguments, reads Ansible's variables, reaches the host,
+and leaves every decision to `fleetburn.fleet`. One that does several things has a method for each,
+marked with `@step`, and a task chooses among them with its argument `step`:
+
+    class ActionModule(HostAction):
+        @step(failure="dict")
+        def give_up(self, failure: Result) -> Result: ...
+
+One that does a single thing overrides `act`, and declares any arguments in `ARGUMENTS`.
+"""
 
 import contextlib
 import functools
 import hashlib
 import shlex
 import signal
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, ClassVar, TypeVar
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
@@ -16,14 +27,16 @@ from ansible.utils.display import Display
 from ...python.fleetburn.errors import FleetburnError, UsageError
 from ...python.fleetburn.fleet.jobs.state import Jobs, JobState
 from ...python.fleetburn.fleet.settings import Settings, read_settings
+from ...python.fleetburn.fleet.task_results import Result as Result
+from ...python.fleetburn.fleet.task_results import problem_of as problem_of
 from ...python.fleetburn.model.finding import Finding
-from ...python.fleetburn.model.record import Problem, ProblemKind
+from ...python.fleetburn.model.record import Problem
 from ...python.fleetburn.parsing import values
 from ...python.fleetburn.report.wording import printable
 from ...python.fleetburn.store import codec
 from ...python.fleetburn.store.run_folder import RunFolder
 
-Result = dict[str, Any]
+_Method = TypeVar("_Method", bound=Callable[..., Result])
 
 # Where the role registers the results of `plan`, `look` and `begin`.
 PLANNED, LOOKED, RUN = "__burnin_planned", "__burnin_looked", "__burnin_run"
@@ -35,21 +48,50 @@ TAKEN_OVER = "another playbook has taken over this run's folder; run this one ag
 CHECK_MODE = Problem("not_run", "check mode: it is ready, and nothing was burned")
 
 
+def step(**types: str) -> Callable[[_Method], _Method]:
+    """Mark a method as a step. Each keyword names a required argument and its Ansible type."""
+
+    def mark(method: _Method) -> _Method:
+        vars(method)["arguments"] = {n: {"type": t, "required": True} for n, t in types.items()}
+        return method
+
+    return mark
+
+
 class Action(ActionBase):  # type: ignore[misc]
+    """An action that runs on the controller alone."""
+
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {}  # an Ansible argument spec
     _requires_connection = False
 
     def act(self, args: Mapping[str, Any]) -> Result:
-        raise NotImplementedError
+        """Do the task, given its validated arguments. By default, run the step that they name."""
+        others = {str(name): value for name, value in args.items() if name != "step"}
+        result: Result = getattr(self, args["step"])(**others)
+        return result
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         result: Result = super().run(tmp, task_vars)
+        args = self._validated_arguments()
         self.variables = task_vars or {}
         self._passed_on: Result = {}
         try:
-            result.update(self.act(self._task.args))
+            result.update(self.act(args))
         except (FleetburnError, OSError) as error:
             result.update(failed=True, msg=str(error))
         return result | self._passed_on
+
+    def _validated_arguments(self) -> Mapping[str, Any]:
+        spec, members = dict(self.ARGUMENTS), vars(type(self)).items()
+        steps = {name: each.arguments for name, each in members if hasattr(each, "arguments")}
+        args: Mapping[str, Any] = self._task.args
+        if steps:
+            spec["step"] = {"type": "str", "required": True, "choices": list(steps)}
+            spec |= steps.get(str(args.get("step")), {})
+        elif not spec and self._task.action.endswith(".driver"):  # it declares no steps yet
+            return args
+        _, args = self.validate_argument_spec(spec)
+        return args
 
     @property
     def host(self) -> str:
@@ -195,11 +237,3 @@ def deadline(seconds: float) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
-
-
-def problem_of(failure: Mapping[str, Any]) -> Problem:
-    """The failed result of a task, as a problem for the host's record."""
-    kind: Any = failure.get("problem")
-    stderr = str(failure.get("module_stderr") or "").strip().splitlines()[-1:]
-    detail = ": ".join([" ".join(str(failure.get("msg", "a task failed")).split()), *stderr])
-    return Problem(kind if kind in get_args(ProblemKind) else "not_run", detail[:1000])
