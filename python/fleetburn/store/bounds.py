@@ -1,4 +1,4 @@
-"""Refuses a record that is well formed but that no burn makes, and that would swamp a report."""
+"""Refuses a record that is well formed, but so absurd or large that it would swamp a report."""
 
 from ..errors import FormatError
 from ..model.record import GpuRecord, KernelLog, Record
@@ -10,10 +10,10 @@ _MOST_RESULTS = 100_000  # of stages, on all GPUs
 _MOST_BALLOTS = 1_600_000
 _MOST_MEASURES = 200_000
 _MOST_EVENTS = 20_000
-_MOST_PAIRS = 50_000_000  # the rules hold each event against each stage
+_MOST_PAIRS = 50_000_000  # the rules compare each event with each stage
 _LONGEST_LIST = 1000
 _LONGEST_NAME = 1000
-_LONGEST_TEXT = 20_000  # which may quote a program
+_LONGEST_TEXT = 20_000  # such a text may quote a program's output
 
 
 def check_bounds(record: Record) -> None:

@@ -1,4 +1,4 @@
-"""Frozen dataclasses to JSON and back. Reading is strict: damaged data is refused."""
+"""Converts frozen dataclasses to JSON and back. Reading is strict: damaged data is refused."""
 
 import dataclasses
 import functools
@@ -48,7 +48,7 @@ def loads(kind: type[T], text: str | bytes) -> T:
 
 @functools.cache
 def decoder(kind: Any) -> Decoder:
-    """A function that checks plain data against an annotation and builds the value."""
+    """Return a function that checks parsed JSON against an annotation and builds the value."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if "subtypes" in getattr(kind, "__dict__", ()):
         return _union_decoder(kind.subtypes())
@@ -74,23 +74,23 @@ def decoder(kind: Any) -> Decoder:
 
 
 def is_plain(kind: Any) -> bool:
-    """Whether it is a number, text or flag, perhaps optional, which JSON holds as it is."""
+    """Return True for numbers, text and booleans, which need no conversion from JSON."""
     return _plain_types(kind) <= _PLAIN
 
 
 def checked(kind: Any, values: Sequence[Any]) -> Sequence[Any]:
-    """Checks many values of one plain kind, far faster than one at a time."""
+    """Check many values of one plain type, far faster than one at a time, and return them."""
     found = set(map(type, values))
     if not found <= _plain_types(kind) or (
-        found & _NUMBERS and not _size(values) < _LARGEST_NUMBER
+        found & _NUMBERS and not _magnitude(values) < _LARGEST_NUMBER
     ):
         for value in values:
             decoder(kind)(value)
     return values
 
 
-def _size(numbers: Sequence[float | None]) -> float:
-    """NaN, or at least as large as any of them."""
+def _magnitude(numbers: Sequence[float | None]) -> float:
+    """Return a bound on the magnitude of the numbers, or NaN if one of them is NaN."""
     try:
         return math.hypot(*filter(None, numbers))
     except OverflowError:
@@ -104,6 +104,7 @@ def _plain_types(kind: Any) -> frozenset[Any]:
     return members | {int} if float in members else members
 
 
+@functools.cache
 def field_types(kind: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(kind)
     return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
@@ -112,7 +113,7 @@ def field_types(kind: Any) -> dict[str, Any]:
 def _dataclass_decoder(kind: Any) -> Decoder:
     hints = field_types(kind)
     fields = [(name, _plain_types(hint) & _PLAIN, decoder(hint)) for name, hint in hints.items()]
-    only_stores = not hasattr(kind, "__post_init__") and not hasattr(kind, "__slots__")
+    can_skip_init = not hasattr(kind, "__post_init__") and not hasattr(kind, "__slots__")
 
     def decode(data: Any) -> Any:
         values = {}
@@ -121,13 +122,13 @@ def _dataclass_decoder(kind: Any) -> Decoder:
             if name not in data:
                 continue
             values[name] = value = data[name]
-            found = type(value)  # most fields are settled here, without a call
+            found = type(value)  # most fields are plain, and need no call of a decoder
             if found not in plain or (found in _NUMBERS and not abs(value) < _LARGEST_NUMBER):
                 try:
                     values[name] = decode_field(value)
                 except FormatError as error:
                     raise FormatError(f"{name}: {error}") from None
-        if len(values) == len(data) == len(fields) and only_stores:
+        if len(values) == len(data) == len(fields) and can_skip_init:
             built = object.__new__(kind)  # twice as fast as a frozen class's __init__
             built.__dict__.update(values)
             return built
@@ -143,7 +144,7 @@ def _dataclass_decoder(kind: Any) -> Decoder:
 
 
 def _union_decoder(members: tuple[Any, ...]) -> Decoder:
-    """`X | None`, or dataclasses that differ in the default of their field `kind`."""
+    """Decode `X | None`, or one of several dataclasses by the value of its field `kind`."""
     present = [member for member in members if member is not type(None)]
     if len(present) < len(members):
         inner = decoder(present[0]) if len(present) == 1 else _union_decoder(tuple(present))

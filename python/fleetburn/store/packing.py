@@ -1,4 +1,4 @@
-"""A record's stages, which are most of it, as rows that share their workloads and ballots."""
+"""Packs a record's stages, which are most of it, into rows that share workloads and ballots."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,11 +14,11 @@ def pack(record: Record) -> dict[str, Any]:
     ballots: dict[tuple[Ballot, ...], int] = {}
 
     def row(stage: StageResult) -> list[Any]:
-        places = {
+        indexes = {
             "workload": workloads.setdefault(stage.workload, len(workloads)),
             "ballots": ballots.setdefault(stage.ballots, len(ballots)),
         }
-        return [as_row(value) for value in (vars(stage) | places).values()]
+        return [as_row(value) for value in (vars(stage) | indexes).values()]
 
     gpus = [{**vars(gpu), "stages": list(map(row, gpu.stages))} for gpu in record.gpus]
     tables = {"workloads": as_row(tuple(workloads)), "ballots": as_row(tuple(ballots))}

@@ -1,4 +1,4 @@
-"""A record as text. docs/reports.md describes the formats.
+"""Converts a record to text and back. docs/reports.md describes the formats.
 
 Format 1 is the record's fields as JSON. Format 2 adds a checksum, since a changed digit still
 parses. Format 3 is read several times faster: its checksum is of the text, and its stages are rows.
@@ -20,7 +20,8 @@ from .packing import pack, unpack
 
 __all__ = ["MAX_RECORD_BYTES", "parse_record", "read_record", "record_text"]
 
-# No checksum covers the host, which may be renamed to judge two runs as one. Its run checks it.
+# The checksum leaves out the host's name, so that a host can be renamed to judge two runs as one.
+# run.json lists the expected names instead.
 _HEAD = re.compile(rb'\{"format":3,"host":"(?:[^"\\]|\\.){0,9999}","checksum":"([0-9a-f]{64})",')
 _DAMAGED = "it was damaged or edited: its checksum does not match"
 
@@ -43,7 +44,7 @@ def parse_record(text: str | bytes) -> Record:
         raise FormatError(f"format {version} is unknown to fleetburn {__version__}; upgrade it")
     checksum = data.pop("checksum", None)
     if version < 3:
-        record = _of_older_format(data, checksum)
+        record = _from_older_format(data, checksum)
     else:
         _verify(text.encode(errors="replace") if isinstance(text, str) else text)
         record = unpack(data)
@@ -61,7 +62,7 @@ def _verify(content: bytes) -> None:
         raise FormatError(_DAMAGED)
 
 
-def _of_older_format(data: dict[str, Any], checksum: Any) -> Record:
+def _from_older_format(data: dict[str, Any], checksum: Any) -> Record:
     record = codec.from_data(Record, data)
     if checksum is not None or record.format > 1:
         content = codec.dumps({**data, "host": None}, sort_keys=True)

@@ -1,7 +1,7 @@
-"""Dataclasses as rows: lists of their fields' values, in order.
+"""Writes dataclasses as rows, which are lists of their fields' values, and reads them back.
 
-Many rows are read at once, a field at a time, which leaves the loops to the interpreter's own C.
-It is as strict as the codec. A row may end early, before fields that have defaults.
+Many rows are read at once, column by column, so that the loops run in C. Reading is as strict as
+the codec's. A row may end early, before fields that have defaults, so that fields can be added.
 """
 
 import dataclasses
@@ -15,7 +15,7 @@ from typing import Any
 from ..errors import FormatError
 from . import codec
 
-Reader = Callable[[Sequence[Any]], Sequence[Any]]  # from plain data to as many values
+Reader = Callable[[Sequence[Any]], Sequence[Any]]  # turns a column of JSON into a column of values
 
 
 def as_row(value: Any) -> Any:
@@ -25,29 +25,30 @@ def as_row(value: Any) -> Any:
 
 
 def table_reader(kind: Any, table: Any) -> Reader:
-    """For a column of places in a table of that kind."""
+    """Return a reader for a column of indexes into a table of that kind."""
     entries = _reader(kind)(codec.expect(table, list))
 
-    def read(places: Sequence[Any]) -> Sequence[Any]:
-        for place in set(codec.checked(int, places)):
-            if not 0 <= place < len(entries):
-                raise FormatError(f"its table has no entry {place}")
-        return [entries[place] for place in places]
+    def read(indexes: Sequence[Any]) -> Sequence[Any]:
+        for index in set(codec.checked(int, indexes)):
+            if not 0 <= index < len(entries):
+                raise FormatError(f"its table has no entry {index}")
+        return [entries[index] for index in indexes]
 
     return read
 
 
 def column_reader(kind: Any, special: Mapping[str, Reader]) -> Reader:
-    """For a column of one dataclass's rows. `special` has readers for some of its fields."""
-    fields = dataclasses.fields(kind)
-    readers = {name: special.get(name) or _reader(hint) for name, hint in _hints(kind).items()}
-    required = sum(field.default is dataclasses.MISSING for field in fields)
+    """Return a reader for the rows of a dataclass. `special` overrides some fields' readers."""
+    fields, hints = dataclasses.fields(kind), codec.field_types(kind)
+    readers = {name: special.get(name) or _reader(hint) for name, hint in hints.items()}
+    defaults = [(field.name, make) for field in fields if (make := _default_factory(field))]
+    required = len(fields) - len(defaults)
 
     def read(rows: Sequence[Any]) -> Sequence[Any]:
         widths = set(map(len, codec.checked(list, rows)))
         if len(widths) > 1 or not all(required <= width <= len(fields) for width in widths):
             raise FormatError(f"expected rows of {len(fields)} values")
-        # Not through __init__, which takes a frozen class over twice as long.
+        # A frozen dataclass's __init__ would take over twice as long.
         values = list(map(object.__new__, [kind] * len(rows)))
         attributes = [value.__dict__ for value in values]
         for (name, reader), column in zip(readers.items(), zip(*rows, strict=True), strict=False):
@@ -56,29 +57,34 @@ def column_reader(kind: Any, special: Mapping[str, Reader]) -> Reader:
                     own[name] = value
             except FormatError as error:
                 raise FormatError(f"{name}: {error}") from None
-        for field in fields[max(widths, default=0) :]:
+        for name, make_default in defaults[max(widths, default=required) - required :]:
             for own in attributes:
-                own[field.name] = field.default
+                own[name] = make_default()
         return values
 
     return read
 
 
-_hints = functools.cache(typing.get_type_hints)
-
-
 @functools.cache
 def _reader(kind: Any) -> Reader:
+    """Mirror `as_row`, which makes rows of dataclasses and tuples and leaves the rest to JSON."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if codec.is_plain(kind):
         return functools.partial(codec.checked, kind)
-    if origin is typing.Literal:
-        return lambda column: list(map(codec.decoder(kind), column))
+    if dataclasses.is_dataclass(kind):
+        return column_reader(kind, {})
     if origin is tuple:
         return functools.partial(_tuples, _reader(arguments[0]))
     if origin in (typing.Union, types.UnionType):
-        return functools.partial(_optional, _reader(arguments[0]))
-    return column_reader(kind, {})
+        (present,) = set(arguments) - {type(None)}  # a row does not say which of two types it is
+        return functools.partial(_optional, _reader(present))
+    return lambda column: list(map(codec.decoder(kind), column))
+
+
+def _default_factory(field: dataclasses.Field[Any]) -> Callable[[], Any] | None:
+    if field.default is not dataclasses.MISSING:
+        return lambda: field.default
+    return None if field.default_factory is dataclasses.MISSING else field.default_factory
 
 
 def _tuples(reader: Reader, lists: Sequence[Any]) -> Sequence[Any]:
