@@ -124,7 +124,7 @@ class GpuRun:
         self._enter(State.LOADED)
         self.worker.send(go)
 
-    def outcome(self) -> Outcome | None:
+    def latest_result(self) -> Outcome | None:
         """Of the latest stage."""
         if not (self._meters and self.log.health.before):
             return None

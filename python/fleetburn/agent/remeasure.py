@@ -28,7 +28,7 @@ class RemeasurePolicy:
     def __init__(self) -> None:
         self._slow: set[int] = set()  # beyond doubt, so not worth the host's time again
 
-    def wanted(self, outcomes: Sequence[Outcome]) -> bool:
+    def wants_repeat(self, outcomes: Sequence[Outcome]) -> bool:
         """Given one stage's results on all GPUs; and again after its repeat, to learn from it."""
         wanted = False
         for outcome in outcomes:

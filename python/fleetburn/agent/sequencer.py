@@ -17,46 +17,54 @@ class StageSequencer:
     def __init__(self, plan: Plan, gpu_count: int, runs: Sequence[GpuRun]) -> None:
         self._position = -1
         self._stages, self._gpu_count, self._runs = plan.stages, gpu_count, runs
-        self._repeating = False
+        self._just_loaded = self._repeating = False
         self._remeasure = RemeasurePolicy()
-        groups = itertools.groupby(range(len(plan.stages)), self._kind_of_worker)
-        self._shifts = {shift[0]: shift for shift in (tuple(group) for _, group in groups)}
-        self._shifts.setdefault(0, ())  # a check has no stages, and only starts CUDA
+        # One worker runs each group of consecutive stages. They are keyed by their first position.
+        by_worker = itertools.groupby(range(len(plan.stages)), self._kind_of_worker)
+        groups = [tuple(positions) for _, positions in by_worker]
+        self._worker_groups = {group[0]: group for group in groups} or {0: ()}  # a check has none
 
-    def having(self, *states: State) -> list[GpuRun]:
+    def runs_in(self, *states: State) -> list[GpuRun]:
         return [run for run in self._runs if run.state in states]
 
     @property
     def all_ready(self) -> bool:
-        return bool(self.having(State.READY)) and not self.having(*WORKING)
+        return bool(self.runs_in(State.READY)) and not self.runs_in(*WORKING)
 
     def go(self) -> None:
         spec = self._stages[self._position]
         shares = spec.turns(self._gpu_count)
         duration_s = max(spec.duration_s, SHORTEST_REPEAT_S if self._repeating else 0)
         go = Go(duration_s / shares, time.time())
-        for run in self.having(State.READY)[: 1 if shares > 1 else None]:
+        self._just_loaded = True
+        for run in self.runs_in(State.READY)[: 1 if shares > 1 else None]:
             run.go(go)
 
     def advance(self) -> None:
-        """Once every GPU is through with a stage, repeat it or begin the next."""
-        while not self.having(State.READY, *WORKING):
-            idle = self.having(State.IDLE)
+        """Once every GPU has finished a stage, repeat it or begin the next."""
+        while not self.runs_in(State.READY, *WORKING):
+            idle = self.runs_in(State.IDLE)
             if not idle:
                 return
-            outcomes = [outcome for run in idle if (outcome := run.outcome())]
-            if self._remeasure.wanted(outcomes) and not self._repeating:
-                self._repeating = True
-                for run in idle:  # all of them, so that they share power and cooling as before
-                    run.repeat()
-            elif (shift := self._shifts.pop(self._position + 1, None)) is not None:
-                self._start_workers(shift, idle)
+            if self._just_loaded:
+                self._consider_repeat(idle)
+            elif (group := self._worker_groups.pop(self._position + 1, None)) is not None:
+                self._start_workers(group, idle)
             else:
                 self._repeating = False
                 self._begin_next(idle)
 
+    def _consider_repeat(self, live: list[GpuRun]) -> None:
+        """Decide only right after a load: later, the workers that prepared it may be gone."""
+        self._just_loaded = False
+        results = [result for run in live if (result := run.latest_result())]
+        if self._remeasure.wants_repeat(results) and not self._repeating:
+            self._repeating = True
+            for run in live:  # all of them, so that they share power and cooling as before
+                run.repeat()
+
     def end_workers(self) -> None:
-        """Wait for them too, or whatever follows at once would find the GPUs full."""
+        """Kill the workers and wait for their end, or the next ones would find the GPUs full."""
         workers = [(run, run.worker) for run in self._runs if run.worker]
         for _, worker in workers:
             worker.kill()
@@ -64,15 +72,15 @@ class StageSequencer:
         for run, worker in workers:
             wait_s = _SICK_EXIT_WAIT_S if run.log.problems else _EXIT_WAIT_S
             if not worker.wait(began + wait_s - time.monotonic()) and not run.log.problems:
-                run.note(Problem("lingering", f"its worker outlived its killing by {wait_s:g} s"))
+                run.note(Problem("lingering", f"its worker still ran {wait_s:g} s after a kill"))
             run.worker = None  # one that cannot be killed is waited for only once
 
-    def _start_workers(self, shift: tuple[int, ...], live: list[GpuRun]) -> None:
+    def _start_workers(self, group: tuple[int, ...], live: list[GpuRun]) -> None:
         self.end_workers()
-        sees_peers = any(map(self._copies_to_peers, shift))
+        sees_peers = any(map(self._copies_to_peers, group))
         for run in live:
             others = tuple(other.identity for other in live if other is not run)
-            run.start_worker(shift, others if sees_peers else ())
+            run.start_worker(group, others if sees_peers else ())
 
     def _begin_next(self, live: list[GpuRun]) -> None:
         self._position += 1
@@ -88,8 +96,9 @@ class StageSequencer:
                 run.skip(self._position, f"GPU {peer.identity.index} has left the run")
 
     def _kind_of_worker(self, position: int) -> tuple[bool, ...]:
-        """One sees other GPUs only while it copies to them, lest a sick one take it along.
+        """Return what a stage needs of its worker, which is replaced when that changes.
 
+        A worker sees other GPUs only while it copies to them, so that a sick one cannot crash it.
         An application needs the memory that a worker holds for the other stages.
         """
         spec = self._stages[position]

@@ -142,7 +142,7 @@ class _Supervisor:
 
     def _supervise(self) -> None:
         ticked, wake = time.monotonic(), self._shared.wake
-        while self._sequencer.having(*_LIVE, State.CLOSING):
+        while self._sequencer.runs_in(*_LIVE, State.CLOSING):
             self._checkpointer.tick(self._progress, lambda: self._record("running"))
             now = time.monotonic()
             real_s, ticked = min(now - ticked, _LONGEST_TICK_S), now
@@ -159,7 +159,7 @@ class _Supervisor:
     def _direct(self) -> None:
         """Pass on a wish to stop, or move on once every GPU is ready to."""
         if self._interrupted or self._checkpointer.problem or self._controls.stop_wanted():
-            for run in self._sequencer.having(*_LIVE):
+            for run in self._sequencer.runs_in(*_LIVE):
                 self._interrupted = True
                 run.stop(self._controls.stop_timeout_s)
         elif not self._sequencer.all_ready:
@@ -181,7 +181,7 @@ class _Supervisor:
 
     def _progress(self) -> Progress:
         total_s = self._plan.duration_s
-        live = self._sequencer.having(*_LIVE)
+        live = self._sequencer.runs_in(*_LIVE)
         done_s = min(total_s, statistics.fmean([run.done_s for run in live or self._runs] or [0]))
         left_s = self._until_start_s() + (total_s - done_s) / self._machine.clock_speed
         return Progress(
