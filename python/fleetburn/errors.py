@@ -1,12 +1,12 @@
-"""The errors that reach a user as one message, without a traceback."""
+"""These errors reach the user as one message, without a traceback."""
 
 
 class FleetburnError(Exception):
-    """Base of every error that fleetburn raises on purpose."""
+    """Every error that fleetburn raises on purpose derives from this one."""
 
 
 class UsageError(FleetburnError):
-    """A wrong option, variable or file. The message says what to change."""
+    """An option, variable or file is wrong. The message says what to change."""
 
 
 class FormatError(FleetburnError):

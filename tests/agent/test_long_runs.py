@@ -78,7 +78,7 @@ class Run:
         self.log.problems.append(problem)
 
 
-def wait_for_hangs(patience, runs, hanging, watchdog_s=30):
+def wait_for_hangs(budget, runs, hanging, watchdog_s=30):
     """The seconds until the others can go on."""
     for run in hanging:
         run.state = State.LOADED
@@ -89,28 +89,28 @@ def wait_for_hangs(patience, runs, hanging, watchdog_s=30):
             run.silent_s = waited_s
             if waited_s > watchdog_s:
                 run.close(Problem("hang", ""))
-        patience.tick(0.25, runs)
-    patience.tick(0, runs)
+        budget.tick(0.25, runs)
+    budget.tick(0, runs)
     return waited_s
 
 
 def test_seven_gpus_that_hang_one_after_another_cost_less_than_a_minute():
-    runs, patience = [Run() for _ in range(8)], HangBudget(30, ())
-    assert sum(wait_for_hangs(patience, runs, [run]) for run in runs[1:]) < 53
+    runs, budget = [Run() for _ in range(8)], HangBudget(30, ())
+    assert sum(wait_for_hangs(budget, runs, [run]) for run in runs[1:]) < 53
     kinds = [problem.kind for run in runs for problem in run.log.problems]
     assert kinds == ["hang", "hang", *["not_run"] * 5]
 
 
 def test_after_one_hang_a_neighbour_may_still_be_late_and_the_last_gpus_get_less_time():
-    runs, patience = [Run() for _ in range(3)], HangBudget(30, ())
-    wait_for_hangs(patience, runs, runs[:1], watchdog_s=40)
+    runs, budget = [Run() for _ in range(3)], HangBudget(30, ())
+    wait_for_hangs(budget, runs, runs[:1], watchdog_s=40)
     for _ in range(50):
         runs[1].state, runs[1].silent_s = State.PREPARING, 8
-        patience.tick(8, runs)
+        budget.tick(8, runs)
         assert runs[1].state is State.PREPARING
         runs[1].state = State.IDLE
-        patience.tick(0, runs)
-    assert wait_for_hangs(patience, runs, runs[1:]) < 12
+        budget.tick(0, runs)
+    assert wait_for_hangs(budget, runs, runs[1:]) < 12
 
 
 def test_gpus_that_hang_together_all_get_the_whole_timeout():

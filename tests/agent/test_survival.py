@@ -132,7 +132,7 @@ def test_a_worker_that_lingered_does_not_turn_off_the_heat_guard(monkeypatch):
     start_worker = gpu_run.GpuRun.start_worker
 
     def after_one_lingered(run, *arguments):
-        run.note(Problem("lingering", ""))
+        run.add_problem(Problem("lingering", ""))
         start_worker(run, *arguments)
 
     monkeypatch.setattr(gpu_run.GpuRun, "start_worker", after_one_lingered)

@@ -1,1 +1,1 @@
-"""Carries out a plan on one host: a supervisor, and for each GPU a worker and a sampler."""
+"""The agent runs a plan on one host, with a supervisor and a worker process for each GPU."""

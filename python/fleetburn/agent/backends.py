@@ -1,4 +1,4 @@
-"""Chooses real or simulated hardware. Imports are late, so each needs only its own packages."""
+"""Chooses real or simulated hardware. Each is imported late, as it needs its own packages."""
 
 import contextlib
 import importlib.util
@@ -52,7 +52,7 @@ def find_machine(plan: Plan, host: str, board: str | None) -> Machine:
 
 
 def open_kernel_lines(plan: Plan, board: str | None) -> AbstractContextManager[KernelLines]:
-    """Raises OSError, now or when it is entered, if they cannot be read."""
+    """Open the kernel log. Raises OSError, now or on entering the context, if it is unreadable."""
     if not plan.simulation:
         from ..backends.nvidia.kmsg import open_kmsg
 
@@ -90,7 +90,7 @@ def simulated_gpu(assignment: Assignment) -> "SimulatedGpu | None":
 
 
 def prove_device(assignment: Assignment) -> None:
-    """Raises HardwareError unless the GPU can take work."""
+    """Raise HardwareError unless CUDA can start on the GPU."""
     if assignment.plan.simulation:
         with open_device(assignment):
             return

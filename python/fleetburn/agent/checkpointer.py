@@ -1,4 +1,4 @@
-"""Shows and saves a run as it goes. A disk that fails ends the burn, and not the report.
+"""Shows the progress and saves the record during a burn. A disk error stops the burn cleanly.
 
 Both happen in threads: a paused terminal or a stalled disk must not stop the watchdogs.
 """
@@ -15,7 +15,7 @@ from ..model.record import Problem, Record
 T = TypeVar("T")
 
 _SHOW_EVERY_S, _SAVE_EVERY_S, _LONGEST_PAUSE_S = 0.5, 1.0, 4.0
-_WRITING_SHARE = 0.05  # of the time: a large record, or a slow disk, is saved less often
+_WRITING_SHARE = 0.05  # of the time at most, so a large record or a slow disk means fewer saves
 
 
 def disk_problem(error: OSError) -> Problem:
@@ -40,10 +40,10 @@ class Checkpointer:
         self._screen.offer(progress)
 
     def close(self, progress: Progress) -> None:
-        """An unfinished record that is still on its way must not land on the final one."""
+        """Wait for a checkpoint in flight, so that it cannot overwrite the final record."""
         self._screen.write(progress)
-        self._screen.close(patiently=False)
-        self._disk.close(patiently=True)
+        self._screen.close(wait_for_write=False)
+        self._disk.close(wait_for_write=True)
 
 
 class _Writer(Generic[T]):
@@ -56,16 +56,16 @@ class _Writer(Generic[T]):
 
     def offer(self, value: Callable[[], T]) -> None:
         if self._writing.done() and time.monotonic() >= self._due_at:
-            self._writing.result()  # raises what no disk explains
+            self._writing.result()  # raises any error but an OSError, which `_run` keeps
             self._writing = self._thread.submit(self._run, value())
 
     def write(self, value: T) -> None:
-        """Waits for it, but not for long."""
+        """Write the value, and wait a few seconds at most for that to finish."""
         self._writing = self._thread.submit(self._run, value)
         wait([self._writing], _LONGEST_PAUSE_S)
 
-    def close(self, patiently: bool) -> None:
-        self._thread.shutdown(wait=patiently, cancel_futures=True)
+    def close(self, wait_for_write: bool) -> None:
+        self._thread.shutdown(wait=wait_for_write, cancel_futures=True)
 
     def _run(self, value: T) -> None:
         began = time.monotonic()

@@ -1,4 +1,4 @@
-"""The supervisor's end of a process that touches the driver. No call here blocks on it for long."""
+"""Runs a child process that calls the driver, which may hang. No method blocks for long."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ from ..store import codec
 from ..system.files import read_fact
 from ..system.python_command import python_command
 
-_LAST_WORDS_BYTES = 400
+_STDERR_TAIL_BYTES = 400
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,17 @@ def _start(module: str, errors: IO[bytes]) -> subprocess.Popen[bytes]:
         stderr=errors,
         # An idle BLAS thread spins, and every worker would start one for each core.
         env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-        # Ctrl-C reaches only the supervisor. Each system ignores the other's way to say so.
+        # Ctrl-C must reach only the supervisor. POSIX uses the first option, Windows the second.
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
 
 
 class ChildProcess:
-    """Runs a module's `main`. `deliver` gets each message of type `speaks`, and then Exited."""
+    """Runs a module's `main`. `deliver` gets each message that it sends, and then Exited."""
 
-    def __init__(self, module: str, speaks: Any, deliver: Callable[[Any], None]) -> None:
-        self._decode, self._deliver = codec.decoder(speaks), deliver
+    def __init__(self, module: str, message_type: Any, deliver: Callable[[Any], None]) -> None:
+        self._decode, self._deliver = codec.decoder(message_type), deliver
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the reader
         self._process = _start(module, self._errors)
         self.pid = self._process.pid
@@ -58,8 +58,8 @@ class ChildProcess:
             self._process.stdin.flush()
 
     def is_loading(self) -> bool:
-        """Whether it has read from a disk since the last call, by its major page faults."""
-        # Not its command line or maps, which would block along with it.
+        """Return True if it had major page faults since the last call, as when it loads files."""
+        # Reading its command line or its maps would block if the process is stuck.
         faults = "".join(read_fact(Path(f"/proc/{self.pid}/stat")).rpartition(")")[2].split()[9:10])
         loading, self._disk_use = faults != self._disk_use, faults
         return loading
@@ -71,7 +71,7 @@ class ChildProcess:
             self._process.stdin.close()
 
     def wait(self, timeout_s: float) -> bool:
-        """Returns whether it has ended. One that is stuck in the driver cannot be killed."""
+        """Return True if it has ended. A process that is stuck in the driver cannot be killed."""
         self._reader.join(max(0.0, timeout_s))
         return not self._reader.is_alive()
 
@@ -85,7 +85,7 @@ class ChildProcess:
                     # It died in mid-line, or Python's own start-up printed something.
                     continue
             status = self._process.wait()
-            self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-            last_words = self._errors.read().decode(errors="replace").strip().splitlines()[-1:]
+            self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _STDERR_TAIL_BYTES))
+            last_line = self._errors.read().decode(errors="replace").strip().splitlines()[-1:]
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        self._deliver(Exited(": ".join([f"died ({how})", *last_words])))
+        self._deliver(Exited(": ".join([f"died ({how})", *last_line])))

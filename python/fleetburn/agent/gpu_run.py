@@ -1,4 +1,4 @@
-"""One GPU's way through the plan: its worker, its sampler and its watchdog."""
+"""Takes one GPU through the plan, with its worker process, its sampler and its watchdog."""
 
 import threading
 from collections import deque
@@ -13,9 +13,9 @@ from ..model.stage import StageSpec
 from ..stages.base import Go, Work
 from .child_process import ChildProcess, Exited
 from .heat_guard import too_hot
-from .remeasure import Outcome
+from .remeasure import StageOutcome
 from .telemetry.gpu_log import GpuLog
-from .telemetry.sampler import Checkup, Reading, Sampler
+from .telemetry.sampler import HealthReading, Sampler, TimedSample
 from .telemetry.stage_meter import StageMeter
 from .worker.protocol import (
     Accepted,
@@ -51,8 +51,8 @@ _RATE_SHOWN = (State.LOADED, State.CLOSING, State.ENDED)
 
 
 @dataclass(frozen=True)
-class Shared:
-    """By all GPUs of a host."""
+class HostState:
+    """The GPUs of a host share this state."""
 
     clock: Callable[[], float]
     clock_speed: float
@@ -61,7 +61,7 @@ class Shared:
 
 
 class GpuRun:
-    def __init__(self, assignment: Assignment, sensors: Sensors, shared: Shared) -> None:
+    def __init__(self, assignment: Assignment, sensors: Sensors, host_state: HostState) -> None:
         self.state = State.CHECKING
         self.identity = assignment.gpu
         self.log = GpuLog(assignment.gpu)
@@ -69,38 +69,37 @@ class GpuRun:
         self.worker: ChildProcess | None = None
         self.silent_s = 0.0
         self._assignment, self._plan = assignment, assignment.plan
-        self._shared, self._clock, self._meters = shared, shared.clock, self.log.meters
-        self._sampler = Sampler(sensors, shared.clock, shared.clock_speed)
+        self._host_state, self._clock, self._meters = host_state, host_state.clock, self.log.meters
+        self._sampler = Sampler(sensors, host_state.clock, host_state.clock_speed)
         self._inbox: deque[Message | Exited] = deque()
         self._in_state_s = 0.0
-        self._stop_timeout_s: float | None = None  # once it is stopping
+        self._stop_timeout_s: float | None = None  # set once it has been told to stop
         self._peer: int | None = None
         self._load_span_s = (float("inf"), float("inf"))  # of the latest stage, by the clock
         self._sampled_at_s, self._in_use = 0.0, False
-        self._alone = True  # no other worker of ours may be on this GPU
+        self._has_gpu_alone = True  # False while other GPUs' workers may have a context on this one
 
     @property
     def done_s(self) -> float:
-        """Of the plan's duration."""
+        """Return how many seconds of the plan this GPU has done."""
         stages = zip(self._meters, self._plan.stages, strict=False)
         return sum(meter.share_done * spec.duration_s for meter, spec in stages)
 
     @property
-    def _spec(self) -> StageSpec:
-        """Of the latest stage."""
+    def _latest_spec(self) -> StageSpec:
         return self._plan.stages[len(self._meters) - 1]
 
     def start_worker(self, positions: tuple[int, ...], peers: tuple[Identity, ...]) -> None:
-        inbox = self._inbox = deque()  # a new one, which the last worker's end cannot reach
+        inbox = self._inbox = deque()  # so that the previous worker's exit is not read as a crash
 
         def deliver(message: Message | Exited) -> None:
             inbox.append(message)
-            self._shared.wake.set()
+            self._host_state.wake.set()
 
         self.worker = ChildProcess("worker.main", Message, deliver)
         self.worker.send(replace(self._assignment, positions=positions, peers=peers))
-        self._shared.worker_pids.add(self.worker.pid)
-        self._peer, self._alone = None, not peers
+        self._host_state.worker_pids.add(self.worker.pid)
+        self._peer, self._has_gpu_alone = None, not peers
         self._enter(State.PREPARING)
 
     def prepare(self, position: int, peer: int | None) -> None:
@@ -124,19 +123,18 @@ class GpuRun:
         self._enter(State.LOADED)
         self.worker.send(go)
 
-    def latest_result(self) -> Outcome | None:
-        """Of the latest stage."""
+    def latest_result(self) -> StageOutcome | None:
         if not (self._meters and self.log.health.before):
             return None
         limit_w = self.log.health.before.power_limit_w
-        return Outcome(self.identity, limit_w, self._meters[-1].result())
+        return StageOutcome(self.identity, limit_w, self._meters[-1].result())
 
     def repeat(self) -> None:
         if not self._meters[-1].skipped:
             self._enter(State.READY)
 
     def stop(self, timeout_s: float = STOP_TIMEOUT_S) -> None:
-        """End early, but let a running stage check the results that it has."""
+        """Stop early, but let a running stage first check its outstanding results."""
         if self.state is State.LOADED and self.worker and self._stop_timeout_s is None:
             self._stop_timeout_s = timeout_s
             self.worker.send(Stop())
@@ -146,12 +144,12 @@ class GpuRun:
     def close(self, problem: Problem | None = None) -> None:
         if problem:
             copying = self.state in (State.PREPARING, State.LOADED)
-            self.note(replace(problem, peer=self._peer if copying else None))
+            self.add_problem(replace(problem, peer=self._peer if copying else None))
         self._enter(State.CLOSING)
         self._sampler.finish()
 
     def tick(self, real_s: float) -> None:
-        """Take in what the worker and the sampler have sent, and watch over both."""
+        """Handle the messages of the worker and the sampler, and run the watchdog."""
         if self.state is State.ENDED:
             return
         self.silent_s += real_s
@@ -201,18 +199,15 @@ class GpuRun:
                     self.skip(len(self._meters), reason)
                     self._enter(State.IDLE)
             case Ready(workload):
-                self._meters.append(
-                    StageMeter(
-                        workload, application=self._plan.stages[len(self._meters)].is_application
-                    )
-                )
+                spec = self._plan.stages[len(self._meters)]
+                self._meters.append(StageMeter(workload, application=spec.is_application))
                 self._enter(State.READY)
             case Work():
                 meter = self._meters[-1]
                 meter.add_work(message, self._clock())
                 if meter.warm:
                     self._sampler.steady_stage = len(self._meters) - 1
-                    self._sampler.warm |= self._is_at_work(self._spec)
+                    self._sampler.warm |= self._is_loading_gpu(self._latest_spec)
             case Done():
                 self._meters[-1].end()
                 self._enter(State.IDLE)
@@ -229,16 +224,16 @@ class GpuRun:
     def _take_readings(self) -> None:
         while self._sampler.inbox:
             match self._sampler.inbox.popleft():
-                case Reading() as reading:
+                case TimedSample() as reading:
                     self._take_sample(reading)
-                case Checkup() as checkup:
-                    self._take_checkup(checkup)
+                case HealthReading() as reading:
+                    self._take_health(reading)
         while self._sampler.instant_power_w:
             watts = self._sampler.instant_power_w.popleft()
             if self.state is State.LOADED:
                 self._meters[-1].add_instant_power(watts)
 
-    def _take_sample(self, reading: Reading) -> None:
+    def _take_sample(self, reading: TimedSample) -> None:
         load_began_s, load_ended_s = self._load_span_s
         loaded = load_began_s <= reading.at_s and self._sampled_at_s <= load_ended_s
         self._sampled_at_s, self._in_use = reading.at_s, bool(reading.sample.utilisation_percent)
@@ -247,31 +242,35 @@ class GpuRun:
             self._meters[-1].add_sample(reading.sample)
         heat = too_hot(reading.sample.core_c, self.identity, self._plan.stop_temperature_c)
         if heat and self._meters and not self.log.stopped:
-            self.note(heat)
+            self.add_problem(heat)
             self.stop()
         unguarded = self._plan.stop_temperature_c and reading.sample.core_c is None
         if unguarded and self.state is State.CHECKING:
-            self.close(Problem("not_run", "it was to stop at a temperature, and gives none"))
+            self.close(
+                Problem("not_run", "a stop temperature is set, but it reports no temperature")
+            )
 
-    def _take_checkup(self, checkup: Checkup) -> None:
+    def _take_health(self, reading: HealthReading) -> None:
         log = self.log.health
-        meter = None if checkup.stage is None else self._meters[checkup.stage]
-        at_work = checkup.stage is not None and self._is_at_work(self._plan.stages[checkup.stage])
+        meter = None if reading.stage is None else self._meters[reading.stage]
+        loading = reading.stage is not None and self._is_loading_gpu(
+            self._plan.stages[reading.stage]
+        )
         # A link may slow down in the pauses of a stage with no rate.
-        log.add(checkup.health, checkup.at_s, bool(at_work and meter and meter.workload.unit))
-        if checkup.occasion != "routine":
-            setattr(log, checkup.occasion, checkup.health)
-        if self._alone and (meter or (checkup.occasion == "after" and self._meters)):
-            log.note_processes(checkup.health, self._shared.worker_pids)
-        if checkup.occasion == "before" and self.state is State.CHECKING:
+        log.add(reading.health, reading.at_s, bool(loading and meter and meter.workload.unit))
+        if reading.occasion != "routine":
+            setattr(log, reading.occasion, reading.health)
+        if self._has_gpu_alone and (meter or (reading.occasion == "after" and self._meters)):
+            log.note_processes(reading.health, self._host_state.worker_pids)
+        if reading.occasion == "before" and self.state is State.CHECKING:
             try:
-                refuse_unless_ready(checkup.health)
+                refuse_unless_ready(reading.health)
                 self._enter(State.IDLE)
             except HardwareError as error:
                 self.close(error.problem)
 
-    def _is_at_work(self, spec: StageSpec) -> bool:
-        """A program may leave the GPU idle for a while, and its link then slows down."""
+    def _is_loading_gpu(self, spec: StageSpec) -> bool:
+        """Return False while a program leaves the GPU idle, since its PCIe link then slows down."""
         return self._in_use or not spec.starts_program
 
     def _enter(self, state: State) -> None:
@@ -279,17 +278,19 @@ class GpuRun:
             self._load_span_s = (self._load_span_s[0], self._clock())
         self.state, self.silent_s, self._in_state_s = state, 0.0, 0.0
         self._sampler.steady_stage = None
-        self._sampler.watching_power = state is State.LOADED and self._spec.samples_instant_power
+        self._sampler.watching_power = (
+            state is State.LOADED and self._latest_spec.samples_instant_power
+        )
 
-    def note(self, problem: Problem) -> None:
+    def add_problem(self, problem: Problem) -> None:
         at_s = round(self._clock(), 2)
         self.log.problems.append(replace(problem, gpu=self.identity.index, at_s=at_s))
 
     def end(self) -> None:
         if self._sampler.running:
-            self.note(Problem("unanswered", "NVML stopped answering for it"))
+            self.add_problem(Problem("unanswered", "NVML stopped answering for it"))
         elif self._sampler.problem:
-            self.note(self._sampler.problem)
+            self.add_problem(self._sampler.problem)
         if self.worker:
             self.worker.kill()
         self._enter(State.ENDED)

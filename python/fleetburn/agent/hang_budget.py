@@ -1,8 +1,8 @@
 """Bounds the time that a host loses to hung GPUs, however many hang one after another.
 
 The GPUs go through the stages together, so each hang holds up the rest until its watchdog fires.
-The first gets the whole timeout and the second a shorter one. Any more are left out after a moment,
-which is too short to blame them for.
+The first hang gets the whole timeout, and the second a shorter one. Any further silent GPU is
+dropped after a moment. That is too short to prove a hang, so it is `not_run`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from ..model.record import Problem
 from .gpu_run import WAITING, WORKING, GpuRun, State
 
 _SECOND_WAIT_S, _SHORTEST_WAIT_S = 10.0, 2.0
-_SILENT_S = 1.0  # a worker under load speaks twice in this time
+_SILENT_S = 1.0  # a worker under load reports twice in this time
 
 
 class HangBudget:
@@ -22,7 +22,7 @@ class HangBudget:
         self._waiting_s = self._longest_s = 0.0  # in the present wait
 
     def tick(self, real_s: float, runs: Sequence[GpuRun]) -> None:
-        """Call it before the director moves on."""
+        """Drop the GPUs that have used up the budget. Call this before the sequencer advances."""
         working = [run for run in runs if run.state in WORKING]
         all_silent = all(run.state is State.LOADED and run.silent_s > _SILENT_S for run in working)
         if not working:

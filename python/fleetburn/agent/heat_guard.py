@@ -1,15 +1,17 @@
-"""When a load must stop for heat."""
+"""Decides when a GPU is so hot that its load must stop."""
 
 from ..model.record import Identity, Problem
 
 _SHUTDOWN_MARGIN_C = 3
-_OVER_LIMIT_C = 5  # where a card tells only its operating limit
+_OVER_LIMIT_C = 5  # used where a card reports its operating limit, but no shutdown temperature
 
 
-def too_hot(core_c: float | None, gpu: Identity, operators_c: float | None) -> Problem | None:
+def too_hot(
+    core_c: float | None, gpu: Identity, stop_temperature_c: float | None
+) -> Problem | None:
     limits = []
-    if operators_c:
-        limits.append((operators_c, f"it was to stop at {operators_c:g} C"))
+    if stop_temperature_c:
+        limits.append((stop_temperature_c, f"it was to stop at {stop_temperature_c:g} C"))
     if gpu.shutdown_c:
         stop_c = gpu.shutdown_c - _SHUTDOWN_MARGIN_C
         limits.append((stop_c, f"the card shuts down at {gpu.shutdown_c:g} C"))

@@ -1,4 +1,4 @@
-"""A child process's end of its connection to the supervisor."""
+"""Connects a child process to the supervisor that started it."""
 
 import ctypes
 import os
@@ -17,12 +17,12 @@ T = TypeVar("T")
 _PR_SET_PDEATHSIG = 1
 
 
-class Parent:
+class SupervisorPipe:
     def __init__(self) -> None:
         # Only the supervisor ends the load, so that a signal to every process is no crash.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        if sys.platform == "linux":  # `listen` cannot end a process that is stuck with the GIL
+        if sys.platform == "linux":  # `listen` cannot exit while a stuck thread holds the GIL
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
         # The protocol gets descriptors of its own, where no library can print or read.
         self._lines = os.fdopen(os.dup(0), encoding="utf-8")
@@ -43,11 +43,11 @@ class Parent:
             for line in self._lines:
                 take(codec.decoder(kind)(codec.parse_json(line)))
         finally:
-            os._exit(0)  # the supervisor is done with us, or dead: no load outlives it
+            os._exit(0)  # the supervisor has finished or died, and no load may outlive it
 
 
-def own_fault(who: str, error: Exception) -> Problem:
-    """An error of ours or of a library, for which no GPU is blamed."""
+def internal_error(who: str, error: Exception) -> Problem:
+    """Describe a bug in fleetburn or a library as a problem for which no GPU is blamed."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     return Problem(
         "not_run", f"{who} failed with {error!r} in {place.filename}, line {place.lineno}"

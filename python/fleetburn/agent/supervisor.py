@@ -22,7 +22,7 @@ from ..system.boot import this_boot
 from ..system.cpus import CpuShare, allowed_cpus
 from .backends import require_worker_packages
 from .checkpointer import Checkpointer
-from .gpu_run import STOP_TIMEOUT_S, WAITING, WORKING, GpuRun, Shared, State
+from .gpu_run import STOP_TIMEOUT_S, WAITING, WORKING, GpuRun, HostState, State
 from .hang_budget import HangBudget
 from .sequencer import StageSequencer
 from .telemetry.kernel_watch import KernelWatch, watch_kernel
@@ -30,7 +30,7 @@ from .telemetry.sensor_client import open_machine
 from .worker.protocol import Assignment
 
 _TICK_S = 0.05
-_LONGEST_TICK_S = 1.0  # time in which we were suspended ourselves counts against no GPU
+_LONGEST_TICK_S = 1.0  # time in which the supervisor was suspended counts against no GPU
 _LIVE = (*WORKING, *WAITING)
 
 
@@ -44,9 +44,9 @@ class Controls:
 
 
 def run_plan(plan: Plan, host: str, controls: Controls) -> Record:
-    """Raises UsageError, before any load, if the plan asks for what the host lacks."""
+    """Burn this host. Raises UsageError, before any load, if the plan asks for what it lacks."""
     begun = Record(host, "running", bool(plan.simulation), plan, None, (), (), boot=this_boot())
-    with contextlib.suppress(OSError):  # the next save meets it again
+    with contextlib.suppress(OSError):  # the next save gets the same error, and reports it
         controls.save(begun)
     try:
         with open_machine(plan, host) as machine:
@@ -60,13 +60,13 @@ def run_plan(plan: Plan, host: str, controls: Controls) -> Record:
         record = record_of_problem(host, error.problem, plan)
         if plan.simulation:
             return record
-        with watch_kernel(plan, None) as kernel:  # which often tells why the driver does not work
+        with watch_kernel(plan, None) as kernel:  # it often says why the driver does not work
             log = kernel.result()
         return replace(record, kernel_log=log, boot=begun.boot, saved_at=time.time())
 
 
 def _scratch(plan: Plan) -> contextlib.AbstractContextManager[str | None]:
-    """Ours to remove, since the workers are killed."""
+    """Make the applications' temporary folder here, since killed workers could not remove it."""
     if sys.platform == "linux" and any(stage.is_application for stage in plan.stages):
         with contextlib.suppress(OSError):  # each application then says that it has none
             return tempfile.TemporaryDirectory(prefix="fleetburn-", ignore_cleanup_errors=True)
@@ -75,7 +75,7 @@ def _scratch(plan: Plan) -> contextlib.AbstractContextManager[str | None]:
 
 @contextlib.contextmanager
 def stop_on_signals() -> Iterator[Callable[[], bool]]:
-    """Turns Ctrl-C, `kill` and a closed terminal into a wish to stop."""
+    """Catch Ctrl-C, `kill` and a closed terminal. Yields a function that says if one came."""
     caught: list[int] = []
     numbers = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP")]
     previous = {
@@ -109,9 +109,9 @@ class _Supervisor:
         self._fitted = fit_to_host(plan, capabilities)
         self._runs: list[GpuRun] = []
         self._sequencer = StageSequencer(self._fitted, len(self._gpus), self._runs)
-        self._patience = HangBudget(plan.hang_timeout_s, machine.problems)
+        self._hang_budget = HangBudget(plan.hang_timeout_s, machine.problems)
         self._kernel, self._checkpointer = kernel, Checkpointer(controls.show, controls.save)
-        self._shared, self._boot = Shared(self._clock, machine.clock_speed), this_boot()
+        self._host_state, self._boot = HostState(self._clock, machine.clock_speed), this_boot()
         self._started_at, self._origin = time.time(), time.monotonic()
         self._load_started_at: float | None = None
         self._interrupted = False
@@ -124,8 +124,8 @@ class _Supervisor:
                 assignment = Assignment(self._fitted, self._host, gpu.identity, board, count)
                 cpus = shares.get(gpu.identity.index, CpuShare())
                 assignment = replace(assignment, cpus=cpus, scratch=scratch)
-                self._runs.append(GpuRun(assignment, gpu, self._shared))
-            # Before CUDA starts, which is enough to bring a sick host down.
+                self._runs.append(GpuRun(assignment, gpu, self._host_state))
+            # Save first, because merely starting CUDA can bring a sick host down.
             self._checkpointer.save_now(self._record("running"))
             self._supervise()
         finally:
@@ -135,13 +135,13 @@ class _Supervisor:
         return self._record("interrupted" if self._interrupted else "finished")
 
     def _cpu_shares(self) -> dict[int, CpuShare]:
-        """Among all of the host's GPUs, so that a retest of one has what it had before."""
+        """Share the CPUs among all GPUs, selected or not, so that a retest gets the same share."""
         gpus = [gpu.identity for gpu in self._machine.gpus]
         shares = share_cores([gpu.pci_address for gpu in gpus], allowed_cpus())
         return {gpu.index: share for gpu, share in zip(gpus, shares, strict=True)}
 
     def _supervise(self) -> None:
-        ticked, wake = time.monotonic(), self._shared.wake
+        ticked, wake = time.monotonic(), self._host_state.wake
         while self._sequencer.runs_in(*_LIVE, State.CLOSING):
             self._checkpointer.tick(self._progress, lambda: self._record("running"))
             now = time.monotonic()
@@ -150,14 +150,14 @@ class _Supervisor:
                 run.tick(real_s)
                 if run.refusal and not self._load_started_at:
                     raise UsageError(run.refusal)
-            self._patience.tick(real_s, self._runs)
-            self._direct()
-            if not self._kernel.look(self._clock()):
+            self._hang_budget.tick(real_s, self._runs)
+            self._advance()
+            if not self._kernel.read_new(self._clock()):
                 wake.wait(_TICK_S)
             wake.clear()
 
-    def _direct(self) -> None:
-        """Pass on a wish to stop, or move on once every GPU is ready to."""
+    def _advance(self) -> None:
+        """Pass on a request to stop, or go on with the plan once every GPU is ready."""
         if self._interrupted or self._checkpointer.problem or self._controls.stop_wanted():
             for run in self._sequencer.runs_in(*_LIVE):
                 self._interrupted = True
@@ -175,7 +175,7 @@ class _Supervisor:
         return (time.monotonic() - self._origin) * self._machine.clock_speed
 
     def _until_start_s(self) -> float:
-        """By the monotonic clock, so that setting the time of day cannot delay a stage."""
+        """Count down by the monotonic clock, so that setting the time cannot delay a stage."""
         planned_s = self._controls.start_at - self._started_at
         return max(0.0, planned_s - (time.monotonic() - self._origin))
 

@@ -1,1 +1,1 @@
-"""The types that the rest of the library exchanges: plans, records, findings and reports."""
+"""Defines the types that the library exchanges: plans, records, findings and reports."""

@@ -1,4 +1,4 @@
-"""What a host adds to its bundle after the burn."""
+"""Describes the evidence that a host adds to its bundle after the burn."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ BUG_REPORT_TIMEOUT_S = 120.0
 
 @dataclass(frozen=True)
 class BugReport:
-    """Of nvidia-bug-report.sh."""
+    """This holds the output of nvidia-bug-report.sh."""
 
     note: str  # why it is missing or cut short; empty if it is whole
     base64: str = ""

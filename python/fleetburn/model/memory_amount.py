@@ -1,4 +1,4 @@
-"""How much of a GPU's memory a stage takes, and in what order it reads it."""
+"""Describes how much of a GPU's memory a stage takes, and in what order it reads it."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The plan: everything that a host needs to know to run a burn. Every record holds a copy."""
+"""A plan has everything that a host needs to know to run a burn. Every record holds a copy."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from .stage import StageSpec, total_seconds
 
 @dataclass(frozen=True)
 class Expected:
-    """What the operator declared of every GPU in the run."""
+    """The operator declares that every GPU in the run has these properties."""
 
     model: str | None = None
     vbios: str | None = None
@@ -22,7 +22,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class Programs:
-    """Where the host has what the applications need."""
+    """These paths say where the host has the programs that the applications need."""
 
     gromacs: str | None = None  # None: gmx, on the PATH
     lammps: str | None = None  # None: lmp

@@ -1,4 +1,4 @@
-"""A burn as it stands, for the terminal and the controller. Never stored, and never judged."""
+"""Describes a running burn for the terminal and the controller. No verdict depends on it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,7 +20,7 @@ class GpuProgress:
     memory_clock_mhz: float | None
     event_bits: int | None
     produced: int  # results, whether checked yet or not
-    stopped: bool  # by a problem
+    stopped: bool  # True if a problem ended its burn
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
-"""The record of one host's burn: facts only, no verdict.
+"""A record holds the facts of one host's burn, and no verdict.
 
 Released records must open for ever. Put a new field last and give it a default; any other change
-needs a new FORMAT and a migration in record_file/. None always means "not read", never zero. A time
+needs a new FORMAT and a migration in store/. None always means "not read", never zero. A time
 that ends in `_at_s` counts from `Record.started_at`.
 """
 
@@ -37,13 +37,13 @@ ProblemKind = Literal[
     "bad_record",
 ]
 Unread = Literal["unsupported", "old_driver", "no_permission", "failed"]
-# These count only under load: a link slows down, or sleeps, whenever its GPU is idle.
+# These are read only under load, because a link slows down or sleeps while its GPU is idle.
 LINK_STATES = ("pcie_width", "pcie_generation", "nvlinks_up")
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Something that kept the plan from being carried out, on one GPU or on the whole host."""
+    """A problem kept the plan from being carried out, on one GPU or on the whole host."""
 
     kind: ProblemKind
     detail: str
@@ -66,7 +66,7 @@ class Stats:
 
 @dataclass(frozen=True)
 class Trace:
-    """A quantity over time. `values[i]` covers step `first_step + i` of the run."""
+    """A trace follows a quantity over time. `values[i]` covers step `first_step + i` of the run."""
 
     stats: Stats
     step_s: float
@@ -100,7 +100,7 @@ class Identity:
 
 @dataclass(frozen=True)
 class Health:
-    """Counters and states at one moment."""
+    """This holds a GPU's counters and states at one moment."""
 
     ecc_corrected: int | None = None
     ecc_uncorrected: int | None = None
@@ -129,7 +129,7 @@ class Health:
     nvlink_errors: int | None = None
     nvlink_recoveries: int | None = None
     fabric_ready: int | None = None
-    unread: dict[str, Unread] = field(default_factory=dict)  # why, for these and for the sensors
+    unread: dict[str, Unread] = field(default_factory=dict)  # why each missing reading is missing
 
     def numbers(self) -> dict[str, float | None]:
         return {k: v for k, v in vars(self).items() if k not in ("processes", "unread")}
@@ -143,7 +143,7 @@ class Change:
 
 @dataclass(frozen=True)
 class History:
-    """How one of Health's numbers went. For a link: the states that lasted under load."""
+    """This says how one of Health's numbers changed. A link's state counts only under load."""
 
     changes: tuple[Change, ...]  # the first few, the lowest, the highest and the last
     worst_minute: float = 0  # the most that it grew in a minute
@@ -151,7 +151,7 @@ class History:
 
 @dataclass(frozen=True)
 class ClockEvent:
-    """Time under load with one bit of NVML's clock event mask set."""
+    """This sums the time under load for which one bit of NVML's clock event mask was set."""
 
     bit: int
     seconds: float
@@ -195,13 +195,13 @@ EventKind = Literal["xid", "sxid", "aer", "lost", "init_failed", "nvlink", "driv
 
 
 def pci_slot(address: str | None) -> str | None:
-    """The address without its function, which an Xid's line leaves out."""
+    """Return the address without its function, which an Xid's line leaves out."""
     return address and address.partition(".")[0]
 
 
 @dataclass(frozen=True)
 class KernelEvent:
-    """What the kernel log said, with its repeats."""
+    """An event merges a message of the kernel log with its repeats."""
 
     kind: EventKind
     code: int | None
@@ -215,7 +215,7 @@ class KernelEvent:
 
 @dataclass(frozen=True)
 class KernelLog:
-    unreadable: str | None = None  # why
+    unreadable: str | None = None  # why the log could not be read
     events: tuple[KernelEvent, ...] = ()  # inside the run
     earlier: tuple[KernelEvent, ...] = ()  # since the host started
     has_gaps: bool = False  # lines came faster than they could be read or kept
@@ -233,9 +233,9 @@ class WrongElement:
 
 @dataclass(frozen=True)
 class Mismatch:
-    """One wrong result, compared element by element."""
+    """A mismatch describes one wrong result, compared element by element."""
 
-    result: int  # its number in the stage
+    result: int  # the result's number in the stage
     operands: str  # their kind, or the pattern's name
     elements: int  # 0: the check itself gave a wrong answer
     nans: int
@@ -244,12 +244,12 @@ class Mismatch:
     first_offset: int | None = None
     last_offset: int | None = None
     multiprocessors: tuple[int, ...] = ()  # that were wrong, where the stage can tell
-    detail: str = ""  # in words, of an application's result
+    detail: str = ""  # what was wrong with an application's result, in words
 
 
 @dataclass(frozen=True)
 class Ballot:
-    """The bits of a result that a GPU computed alike at least twice. Like GPUs must agree."""
+    """A GPU votes with the digest of a result that it got twice. Identical GPUs must agree."""
 
     question: str  # the algorithm and the operands
     digest: str
@@ -257,7 +257,7 @@ class Ballot:
 
 @dataclass(frozen=True)
 class Workload:
-    """What a stage became on one GPU."""
+    """A workload says what a stage really ran on one GPU."""
 
     name: str  # such as "gemm-bf16"
     settings: str  # rates are compared only where name and settings are equal
@@ -283,13 +283,13 @@ class Workload:
         return self.settings.startswith("NVLink")
 
 
-# More is better, except of the last two, which are times.
+# More is better, except for the last two, which are times.
 Family = Literal["kernel", "copy", "overlap", "latency", "tail"]
 
 
 @dataclass(frozen=True)
 class Measure:
-    """One figure of a probe, over its repeats."""
+    """A measure summarises one quantity of a probe over its repeats."""
 
     name: str  # such as "launch-and-wait"; with the size, unique in its stage
     family: Family
@@ -322,17 +322,17 @@ class StageResult:
     instant_power_w: Stats | None = None  # during pulses
     multiprocessors_seen: int | None = None  # where the stage can tell
     ballots: tuple[Ballot, ...] = ()
-    skipped: str | None = None  # why the GPU could not run it, or an application came to nothing
+    skipped: str | None = None  # why the GPU, or the application, could not run it
     began_at_s: float | None = None
     first_wrong_at_s: float | None = None
     measures: tuple[Measure, ...] = ()  # of a probe, which has no rate
-    # Of an application: how much of the time a kernel ran, and its program waited for a CPU.
+    # Only applications have these: the time that a kernel ran, and the time spent waiting for CPUs.
     utilisation_percent: Stats | None = None
     cpu_wait_percent: float | None = None
 
     @property
     def best_rate(self) -> float | None:
-        """Noise only ever slows a measurement, so the better of two counts."""
+        """Return the better of two measurements, since noise only ever lowers a rate."""
         first, second = self.rate, self.second_rate
         if second is None:
             return first.stats.mean if first else None
@@ -350,7 +350,7 @@ class GpuRecord:
     stages: tuple[StageResult, ...]  # in the order of `Record.stages`
     history: dict[str, History] = field(default_factory=dict)
     visitors: tuple[str, ...] = ()  # other processes that used it during the burn
-    visits: int = 0  # the readings that showed one
+    visits: int = 0  # the number of readings that showed such a process
 
     @property
     def loaded_s(self) -> float:
@@ -371,7 +371,7 @@ class HostFacts:
 
 @dataclass(frozen=True)
 class Boot:
-    """Tells whether a later look is at the same machine, and whether that has restarted."""
+    """A boot identifies the machine, and shows whether it has restarted since."""
 
     machine: str
     id: str
@@ -391,7 +391,7 @@ class Record:
     ended_at: float | None = None
     fleetburn: str = __version__
     format: int = FORMAT
-    fitted_stages: tuple[StageSpec, ...] | None = None  # what the plan's became on these GPUs
+    fitted_stages: tuple[StageSpec, ...] | None = None  # the plan's stages, fitted to these GPUs
     kernel_log: KernelLog | None = None
     boot: Boot | None = None
     saved_at: float | None = None
@@ -401,7 +401,7 @@ class Record:
         return replace(self, problems=(*self.problems, problem))
 
     def as_seen_from(self, boot_id: str | None) -> "Record":
-        """A record that breaks off has its explanation if its host has restarted since."""
+        """Add the problem `rebooted` to an unfinished record whose host has restarted since."""
         explained = any(problem.kind == "rebooted" for problem in self.problems)
         if self.state != "running" or explained or not (self.boot and boot_id):
             return self
@@ -419,11 +419,11 @@ class Record:
 
     @property
     def server(self) -> tuple[bool, str | None]:
-        """Hosts that agree in this should be built alike."""
+        """Return a key that is equal for hosts that should be built alike."""
         return self.simulated, self.facts.server_model if self.facts else None
 
 
 def record_of_problem(host: str, problem: Problem, plan: Plan | None = None) -> Record:
-    """The record of a host on which no burn began."""
+    """Return the record of a host on which no burn began."""
     simulated = plan is not None and plan.simulation is not None
     return Record(host, "finished", simulated, plan, None, (), (problem,))

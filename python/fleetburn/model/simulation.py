@@ -1,4 +1,4 @@
-"""The description of a simulated host."""
+"""Describes a simulated host, its cards and their faults."""
 
 from dataclasses import dataclass, field
 from typing import Literal

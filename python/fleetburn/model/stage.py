@@ -1,4 +1,4 @@
-"""`StageSpec`, the class from which every stage type's definition derives.
+"""Every stage type is defined by a subclass of `StageSpec`.
 
 Other code asks a definition what it needs to know, and never tests a stage's class or the spelling
 of its name. Definitions use only the standard library, because the controller imports them too.

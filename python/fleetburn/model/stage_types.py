@@ -1,4 +1,4 @@
-"""The registry of stage types."""
+"""Lists the stage types, and finds the type of a stage by its name."""
 
 import functools
 import os

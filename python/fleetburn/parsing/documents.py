@@ -1,4 +1,4 @@
-"""The YAML files and mappings that users write."""
+"""Parses the YAML files and mappings that users write."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -62,7 +62,7 @@ def items(parse: Parser[T]) -> Parser[tuple[T, ...]]:
 
 
 def kind_of(value: Any, kinds: Collection[str]) -> str:
-    """The `kind` of a mapping, which decides what other keys it may have."""
+    """Return the `kind` of a mapping, which decides what other keys it may have."""
     entries = value.items() if isinstance(value, Mapping) else ()
     kind = next((item for key, item in entries if word(key) == "kind"), None)
     if kind is None:

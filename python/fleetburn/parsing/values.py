@@ -1,4 +1,4 @@
-"""Single values as people type them. Each parser takes text or a value that YAML already typed."""
+"""Parses single values as people type them. Each parser takes text, or a value typed by YAML."""
 
 import difflib
 import re
@@ -41,7 +41,7 @@ def refuse(value: Any, wanted: str) -> NoReturn:
 
 
 def word(value: Any) -> str:
-    """A scalar in lower case, without the space around it. Anything else matches no parser."""
+    """Return a scalar stripped and in lower case. Anything else is "?", which no parser accepts."""
     if value is None:
         return ""
     text = str(value).strip().lower() if isinstance(value, str | int | float) else "?"
@@ -71,7 +71,7 @@ def choice(options: Collection[str]) -> Parser[Any]:
 
 
 def several(parse: Parser[T]) -> Parser[tuple[T, ...]]:
-    """One value, a list, or `a,b`."""
+    """Return a parser that takes one value, a list, or `a,b`."""
 
     def parse_each(value: Any) -> tuple[T, ...]:
         listed = value if isinstance(value, list | tuple) else [value]
@@ -131,7 +131,7 @@ gpu_index = integer(0, MAX_GPUS - 1)
 
 
 def fraction(low: float, high: float) -> Parser[float]:
-    """0.8, or 80%."""
+    """Return a parser that takes 0.8 or 80%."""
 
     def parse(value: Any) -> float:
         if word(value).endswith("%"):
@@ -160,7 +160,7 @@ def duration_or_zero(value: Any) -> float:
 
 
 def gpu_list(value: Any) -> tuple[int, ...] | None:
-    """`0,2`, `0-3`, a list, or `all`, which is None."""
+    """Parse `0,2`, `0-3`, a list, or `all`, which gives None."""
     text = ",".join(map(word, value)) if isinstance(value, list | tuple) else word(value)
     if text == "all":
         return None

@@ -1,1 +1,1 @@
-"""What to do on a host, and how to read it from what users type."""
+"""Builds a plan, and the limits to judge it by, from a user's options and files."""

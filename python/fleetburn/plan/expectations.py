@@ -1,4 +1,4 @@
-"""What an operator may declare of the GPUs, as options."""
+"""Parses the `expect_*` options, with which an operator declares what the GPUs should be."""
 
 import re
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ _PREFIX = "expect_"
 
 
 def model_words(name: str) -> set[str]:
-    """So that "A100 80GB" is among those of "NVIDIA A100-SXM4-80GB", and "A10" is not."""
+    """Split a name, so that "A100 80GB" matches "NVIDIA A100-SXM4-80GB" and "A10" does not."""
     return set(re.findall(r"[a-z0-9]+", name.lower()))
 
 
@@ -56,7 +56,7 @@ def expected_from(parsed: Mapping[str, Any]) -> Expected:
 
 
 def expectation_options(declared: Any) -> dict[str, Any]:
-    """From a mapping whose keys lack the prefix. Its values are left for `make_plan`."""
+    """Turn a mapping whose keys lack `expect_` into options. `make_plan` parses their values."""
     keys = {name.removeprefix(_PREFIX): lambda value: value for name in EXPECTATIONS}
     given = values.named("expect", lambda mapping: fields(mapping, keys), declared or {})
     return {_PREFIX + name: value for name, value in given.items()}

@@ -55,7 +55,7 @@ def limit_changes(
     tolerate_software_throttling: Any = None,
     label: Callable[[str], str] = str,
 ) -> dict[str, Any]:
-    """What a user's mapping or file of limits and the two shortcuts set, as `Limits` arguments."""
+    """Return the `Limits` fields that a user's mapping or file, and the two shortcuts, change."""
     parse = values.optional(file_or_mapping(lambda document: fields(document, _PARSERS)))
     changes = values.named(label("limits"), parse, limits) or {}
     for option, name, value in (

@@ -1,4 +1,4 @@
-"""From a user's options to a plan. The command line, the API and the playbook all come here."""
+"""Turns a user's options into a plan, for the command line, the API and the playbook alike."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -42,7 +42,7 @@ _STAGE_OPTIONS = ("precision", "size", "memory")
 
 
 def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> Plan:
-    """`label` turns an option's name into the one that the user knows, for errors."""
+    """Parse the options. `label` gives an option's name as the user knows it, for errors."""
     given = {
         name: values.named(label(name), _PARSERS[name], value)
         for name, value in options.items()
@@ -79,7 +79,7 @@ def make_plan(options: Mapping[str, Any], label: Callable[[str], str] = str) -> 
     if plan.flip_bit is not None and plan.gpus and plan.flip_bit not in plan.gpus:
         raise UsageError(f"{label('flip_bit')}: GPU {plan.flip_bit} is not in {label('gpus')}")
     if plan.flip_bit is not None and all(stage.operator_command for stage in stages):
-        raise UsageError(f"{label('flip_bit')}: the results of your own programs are out of reach")
+        raise UsageError(f"{label('flip_bit')}: it cannot alter the results of your own programs")
     return plan
 
 
@@ -113,7 +113,7 @@ def _changed(stage: StageSpec, given: Mapping[str, Any]) -> StageSpec:
 
 
 def _joined(stages: tuple[StageSpec, ...]) -> tuple[StageSpec, ...]:
-    """Neighbours that differed only in their precision are now one stage."""
+    """Merge consecutive stages that `--precision` has made equal."""
     joined: list[StageSpec] = []
     for stage in stages:
         if joined and replace(joined[-1], duration_s=stage.duration_s) == stage:

@@ -1,4 +1,4 @@
-"""Profiles: named lists of stages, built in or from a user's file."""
+"""Loads profiles, which are named lists of stages."""
 
 import pkgutil
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Profile:
 
 
 def load_profile(source: Any) -> Profile:
-    """By its name, from a file, or from a mapping."""
+    """Load a built-in profile by its name, or a user's from a file or a mapping."""
     name = values.word(source)
     if name in BUILT_IN:
         content = pkgutil.get_data(__package__, f"profiles/{name}.yml")

@@ -33,6 +33,6 @@ def refuse_name_clashes(stages: Iterable[StageSpec]) -> None:
         name, work = stage.stage_name(), replace(stage, duration_s=0)
         if first.setdefault(name.lower(), work) != work:
             raise UsageError(
-                f"stages: two different ones are both called {name}; "
+                f"stages: two different stages are both called {name}; "
                 "rename a file or a program, or make them alike"
             )

@@ -1,1 +1,1 @@
-"""Small helpers for the operating system: files, CPUs, boot IDs and child interpreters."""
+"""Wraps the operating system: files, CPU affinity, boot IDs and child interpreters."""

@@ -1,4 +1,4 @@
-"""Which machine this is, and which of its boots."""
+"""Identifies this machine and its current boot."""
 
 import hashlib
 import socket
@@ -10,7 +10,7 @@ from .files import read_fact
 
 def this_boot() -> Boot | None:
     boot_id = read_fact(Path("/proc/sys/kernel/random/boot_id"))
-    # With the name, since hosts that were made from one image may share a machine ID.
+    # The name is included, since hosts that were made from one image may share a machine ID.
     machine = f"{socket.gethostname()}/{read_fact(Path('/etc/machine-id'))}"
     return Boot(hashlib.sha256(machine.encode()).hexdigest()[:16], boot_id) if boot_id else None
 

@@ -1,4 +1,4 @@
-"""Keeping a thread, and what it starts, on some of the host's CPUs. Only Linux lets it choose."""
+"""Pins a thread, and whatever it starts, to some of the host's CPUs. Only Linux supports that."""
 
 import contextlib
 import os
@@ -9,16 +9,16 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class CpuShare:
-    """For the programs of one GPU."""
+    """The programs of one GPU run on these CPUs."""
 
     own: tuple[int, ...] = ()
-    cores: int = 1  # that those make up; a core may be two CPUs
+    cores: int = 1  # the physical cores among `own`; a core may be two CPUs
     all_cores: int = 1  # of the host
     model: str = "an unknown CPU"
 
 
 def allowed_cpus() -> set[int]:
-    """Empty where a thread cannot choose."""
+    """Return this thread's CPU affinity, which is empty on other systems than Linux."""
     if sys.platform == "linux":
         return os.sched_getaffinity(0)
     return set()
@@ -26,7 +26,7 @@ def allowed_cpus() -> set[int]:
 
 @contextlib.contextmanager
 def on_cpus(cpus: set[int]) -> Iterator[None]:
-    """For this thread. With none, it stays where it is."""
+    """Pin this thread to those CPUs for a while. An empty set changes nothing."""
     if sys.platform != "linux" or not cpus:
         yield
     else:

@@ -1,4 +1,4 @@
-"""Files: writing that a reader, or a crash, never catches half done, and the system's own."""
+"""Writes files atomically, and reads the system's own files."""
 
 import os
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ def read_start(path: Path, most_bytes: int) -> bytes:
 
 
 def read_fact(path: Path) -> str:
-    """From /sys, /proc or /etc. Empty where this system, or this user, has no such file."""
+    """Return the text of a file in /sys, /proc or /etc, or "" if it cannot be read."""
     try:
         return path.read_text(encoding="utf-8", errors="replace").strip()
     except OSError:

@@ -12,5 +12,5 @@ _BOOT = (
 
 
 def python_command(python: str, module: str) -> list[str]:
-    """Runs the module's `main`."""
+    """Return a command that runs the function `main` of one of the library's modules."""
     return [python, "-c", _BOOT.format(module), _LIBRARY]

@@ -1,4 +1,4 @@
-"""All that one GPU's worker and sampler have reported, as a record or as progress."""
+"""Collects what one GPU's worker and sampler report, for the record and the progress display."""
 
 from ...model.progress import GpuProgress
 from ...model.record import GpuRecord, Health, Identity, Problem, StageResult
@@ -13,11 +13,11 @@ class GpuLog:
         self.meters: list[StageMeter] = []
         self.problems: list[Problem] = []
         self.telemetry, self.health = TelemetryLog(), HealthLog()
-        self._past: list[StageResult] = []  # the record is made every second, and these stay
+        self._past: list[StageResult] = []  # cached, since the record is rebuilt every second
 
     @property
     def stopped(self) -> bool:
-        """By a problem. A GPU whose last worker lingers goes on with the next."""
+        """Return True if a problem stopped it. A worker that is slow to exit does not stop it."""
         return any(problem.kind != "lingering" for problem in self.problems)
 
     def record(self) -> GpuRecord:

@@ -9,7 +9,7 @@ from ...model.record import LINK_STATES, Change, Health, History
 from ...system.files import read_fact
 
 _FIRST_CHANGES = 8
-_MOST_VISITORS = 8
+_MOST_OTHER_PROCESSES = 8
 _MINUTE_S = 60
 
 
@@ -20,46 +20,46 @@ class HealthLog:
         self.after: Health | None = None
         self.visitors: tuple[str, ...] = ()
         self.visits = 0
-        self._courses: dict[str, _Course] = {}
+        self._counters: dict[str, _CounterLog] = {}
         self._steady: Health | None = None
 
     def add(self, health: Health, at_s: float, steady: bool) -> None:
-        """`steady`: the GPU was under load for all of this reading, and for a while before."""
+        """Add a reading. `steady` means that the GPU was under load during it and before it."""
         for name, value in health.numbers().items():
             if value is None:
                 continue
             if name not in LINK_STATES:
-                self._courses.setdefault(name, _Course(value)).add(at_s, value)
+                self._counters.setdefault(name, _CounterLog(value)).add(at_s, value)
             elif steady and getattr(self._steady, name, None) == value:  # twice in a row
-                self._courses.setdefault(name, _Course(None)).add(at_s, value)
+                self._counters.setdefault(name, _CounterLog(None)).add(at_s, value)
         if steady:
             self._steady = health
 
     def note_processes(self, health: Health, own_pids: Collection[int]) -> None:
-        """In a container NVML gives PIDs that we do not know, so one process always is ours."""
+        """Record other users of the GPU. A lone process is ours: in a container its PID differs."""
         processes = health.processes or ()
         others = [p for p in processes if not _is_ours(pid_in(p), own_pids)]
         if others and len(processes) > 1:
             self.visits += 1
-            self.visitors = tuple(dict.fromkeys((*self.visitors, *others)))[:_MOST_VISITORS]
+            self.visitors = tuple(dict.fromkeys((*self.visitors, *others)))[:_MOST_OTHER_PROCESSES]
 
     def history(self) -> dict[str, History]:
-        return {name: each.result() for name, each in self._courses.items() if each.changed}
+        return {name: each.result() for name, each in self._counters.items() if each.changed}
 
 
 def _is_ours(pid: int, own_pids: Collection[int]) -> bool:
-    """A worker, or a program that descends from one."""
+    """Return True for a worker, or a process that descends from one."""
     while pid and pid not in own_pids:
         status = read_fact(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
         pid = int(status[1]) if status else 0
     return bool(pid)
 
 
-class _Course:
+class _CounterLog:
     def __init__(self, start: float | None) -> None:
         self._latest = start
         self._first: list[Change] = []
-        self._telling: tuple[Change, ...] = ()  # of the later ones: lowest, highest and last
+        self._notable: tuple[Change, ...] = ()  # the lowest, highest and last of the later changes
         self._minute: deque[Change] = deque()
         self._worst_minute = 0.0
 
@@ -76,11 +76,11 @@ class _Course:
         if len(self._first) < _FIRST_CHANGES:
             self._first.append(now)
         else:
-            by_value = sorted((*self._telling, now), key=lambda change: change.value)
-            self._telling = (by_value[0], by_value[-1], now)
+            by_value = sorted((*self._notable, now), key=lambda change: change.value)
+            self._notable = (by_value[0], by_value[-1], now)
 
     def result(self) -> History:
-        later = sorted(set(self._telling), key=lambda change: change.at_s)
+        later = sorted(set(self._notable), key=lambda change: change.at_s)
         return History((*self._first, *later), round(self._worst_minute, 1))
 
     def _add_to_minute(self, now: Change) -> None:

@@ -12,8 +12,8 @@ from ...model.plan import Plan
 from ...model.record import KernelLog
 from ..backends import open_kernel_lines
 
-_LINES_A_LOOK = 2000  # a flood must not keep the supervisor from its watchdogs
-_LAST_LOOK_S = 5.0
+_LINES_PER_READ = 2000  # a flood must not keep the supervisor from its watchdogs
+_LAST_READ_S = 5.0
 
 
 class KernelWatch:
@@ -24,17 +24,17 @@ class KernelWatch:
         if lines:
             _feed(lines.earlier(), LogParser(), self._earlier, None)
 
-    def look(self, at_s: float) -> bool:
-        """Returns whether more lines are waiting."""
+    def read_new(self, at_s: float) -> bool:
+        """Read a batch of new lines, and return True if more are waiting."""
         if not self._lines:
             return False
-        batch = list(itertools.islice(self._lines.new(), _LINES_A_LOOK))
+        batch = list(itertools.islice(self._lines.new(), _LINES_PER_READ))
         _feed(batch, self._parser, self._tally, round(at_s, 2))
-        return len(batch) == _LINES_A_LOOK
+        return len(batch) == _LINES_PER_READ
 
     def finish(self, at_s: float) -> None:
-        deadline = time.monotonic() + _LAST_LOOK_S
-        while not self._left_unread and self.look(at_s):
+        deadline = time.monotonic() + _LAST_READ_S
+        while not self._left_unread and self.read_new(at_s):
             self._left_unread = time.monotonic() > deadline
 
     def result(self) -> KernelLog:

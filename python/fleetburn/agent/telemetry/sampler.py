@@ -13,28 +13,28 @@ from ...model.record import Health, Problem
 _INTERVAL_S = 0.25
 _POWER_READINGS = 5  # in an interval; the card updates its instant power about 10 times a second
 _SHORTEST_REAL_INTERVAL_S = 0.02
-_SAMPLES_A_CHECKUP = 12
+_SAMPLES_PER_HEALTH_READING = 12
 
 Occasion = Literal["before", "under_load", "routine", "after"]
 
 
 @dataclass(frozen=True)
-class Reading:
+class TimedSample:
     at_s: float
     sample: Sample
 
 
 @dataclass(frozen=True)
-class Checkup:
+class HealthReading:
     at_s: float
     health: Health
     occasion: Occasion
-    stage: int | None = None  # that loaded the GPU from before it until after it
+    stage: int | None = None  # the stage that loaded the GPU throughout the reading
 
 
 class Sampler:
     def __init__(self, sensors: Sensors, clock: Callable[[], float], clock_speed: float) -> None:
-        self.inbox: deque[Reading | Checkup] = deque()
+        self.inbox: deque[TimedSample | HealthReading] = deque()
         self.instant_power_w: deque[float] = deque()
         self.watching_power = False
         # Once a load is steady, it is time to read the link, which slows down when idle.
@@ -66,8 +66,11 @@ class Sampler:
                 if self.warm and not link_read:
                     link_read = True
                     self._check("under_load", self._sensors.counters)
-                elif samples % _SAMPLES_A_CHECKUP == 0 or self.steady_stage not in (None, stage):
-                    stage = self.steady_stage  # so that the shortest stage gets one too
+                elif samples % _SAMPLES_PER_HEALTH_READING == 0 or self.steady_stage not in (
+                    None,
+                    stage,
+                ):
+                    stage = self.steady_stage  # even the shortest stage gets a reading
                     self._check("routine", self._sensors.counters)
             self._check("after", self._sensors.health)
         except HardwareError as error:
@@ -77,7 +80,7 @@ class Sampler:
                     self._check("after", self._sensors.health)
 
     def _pause(self) -> bool:
-        """Returns whether it is time to finish."""
+        """Wait for the next sample, and return True if it is time to finish."""
         if not self.watching_power:
             return self._finishing.wait(self._interval_s)
         for _ in range(_POWER_READINGS):
@@ -89,10 +92,10 @@ class Sampler:
 
     def _read(self) -> None:
         sample = self._sensors.sample()
-        self.inbox.append(Reading(self._clock(), sample))
+        self.inbox.append(TimedSample(self._clock(), sample))
 
     def _check(self, occasion: Occasion, read: Callable[[], Health]) -> None:
         stage = self.steady_stage
         health = read()
         throughout = stage if stage == self.steady_stage else None
-        self.inbox.append(Checkup(self._clock(), health, occasion, throughout))
+        self.inbox.append(HealthReading(self._clock(), health, occasion, throughout))

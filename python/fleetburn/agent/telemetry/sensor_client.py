@@ -1,4 +1,4 @@
-"""The machine as every command sees it: through sensor_server.py, with a deadline on each call."""
+"""Gives every command access to NVML through sensor_server.py, with a deadline on each call."""
 
 import contextlib
 import math
@@ -13,7 +13,7 @@ from ...model.record import Health, Identity
 from ...store import codec
 from ..backends import open_board
 from ..child_process import ChildProcess, Exited
-from .sensor_server import Method, Opening, Reply, Request, Survey
+from .sensor_server import Inventory, Method, OpenRequest, SensorReply, SensorRequest
 
 _OPENING_S = 40.0  # at least: without persistence mode, NVML first starts every GPU
 _OPENING_LEAD_S = 10.0  # so that the server, which can name the silent GPU, gives up first
@@ -23,38 +23,40 @@ _EXIT_WAIT_S = 1.0
 @contextlib.contextmanager
 def open_machine(plan: Plan, host: str) -> Iterator[Machine]:
     with open_board(plan) as board, contextlib.closing(_Connection()) as server:
-        patience_s = plan.hang_timeout_s
-        opening_s = max(_OPENING_S, patience_s + _OPENING_LEAD_S)
-        survey: Survey = server.exchange(None, Opening(plan, host, board), Survey, opening_s)
+        timeout_s = plan.hang_timeout_s
+        opening_s = max(_OPENING_S, timeout_s + _OPENING_LEAD_S)
+        inventory: Inventory = server.exchange(
+            None, OpenRequest(plan, host, board), Inventory, opening_s
+        )
         yield Machine(
-            survey.facts,
-            tuple(_RemoteSensors(identity, server, patience_s) for identity in survey.gpus),
-            survey.problems,
+            inventory.facts,
+            tuple(_RemoteSensors(identity, server, timeout_s) for identity in inventory.gpus),
+            inventory.problems,
             clock_speed=plan.simulation.speed if plan.simulation else 1,
             board=board,
             cuda_order=lambda: server.exchange(
-                None, Request(None, "cuda_order"), tuple[str, ...], opening_s
+                None, SensorRequest(None, "cuda_order"), tuple[str, ...], opening_s
             ),
         )
 
 
 class _Connection:
     def __init__(self) -> None:
-        self._replies: dict[int | None, queue.SimpleQueue[Reply | Exited]] = {}
+        self._replies: dict[int | None, queue.SimpleQueue[SensorReply | Exited]] = {}
         self._exited: Exited | None = None
-        self._process = ChildProcess("telemetry.sensor_server", Reply, self._deliver)
+        self._process = ChildProcess("telemetry.sensor_server", SensorReply, self._deliver)
 
-    def exchange(self, gpu: int | None, request: object, kind: Any, patience_s: float) -> Any:
+    def exchange(self, gpu: int | None, request: object, kind: Any, timeout_s: float) -> Any:
         replies = self._replies.setdefault(gpu, queue.SimpleQueue())
         self._process.send(request)
-        # A second at a time: time in which we were suspended ourselves counts against no GPU.
-        for _ in range(math.ceil(patience_s)):
+        # Wait a second at a time, so that time in which this process is suspended does not count.
+        for _ in range(math.ceil(timeout_s)):
             with contextlib.suppress(queue.Empty):
                 return _value(self._exited or replies.get(timeout=1), kind)
-        detail = f"NVML did not answer for it in {patience_s:g} s"
+        detail = f"NVML did not answer for it in {timeout_s:g} s"
         if gpu is None:
             detail = (
-                f"the driver did not answer in {patience_s:g} s; if nvidia-smi is only slow here, "
+                f"the driver did not answer in {timeout_s:g} s; if nvidia-smi is only slow here, "
                 "start nvidia-persistenced or raise the hang timeout"
             )
         raise HardwareError("unanswered", detail)
@@ -63,7 +65,7 @@ class _Connection:
         self._process.kill()
         self._process.wait(_EXIT_WAIT_S)
 
-    def _deliver(self, reply: Reply | Exited) -> None:
+    def _deliver(self, reply: SensorReply | Exited) -> None:
         if isinstance(reply, Exited):
             self._exited = reply
             for replies in list(self._replies.values()):
@@ -72,7 +74,7 @@ class _Connection:
             self._replies[reply.gpu].put(reply)
 
 
-def _value(reply: Reply | Exited, kind: Any) -> Any:
+def _value(reply: SensorReply | Exited, kind: Any) -> Any:
     if isinstance(reply, Exited):
         raise HardwareError("driver", f"the process that reads NVML {reply.how}")
     if reply.refusal:
@@ -83,8 +85,8 @@ def _value(reply: Reply | Exited, kind: Any) -> Any:
 
 
 class _RemoteSensors:
-    def __init__(self, identity: Identity, server: _Connection, patience_s: float) -> None:
-        self.identity, self._server, self._patience_s = identity, server, patience_s
+    def __init__(self, identity: Identity, server: _Connection, timeout_s: float) -> None:
+        self.identity, self._server, self._timeout_s = identity, server, timeout_s
 
     def sample(self) -> Sample:
         return cast(Sample, self._ask("sample", Sample))
@@ -103,4 +105,4 @@ class _RemoteSensors:
 
     def _ask(self, method: Method, kind: Any) -> Any:
         index = self.identity.index
-        return self._server.exchange(index, Request(index, method), kind, self._patience_s)
+        return self._server.exchange(index, SensorRequest(index, method), kind, self._timeout_s)

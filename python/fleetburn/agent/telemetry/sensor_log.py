@@ -29,7 +29,7 @@ class TelemetryLog:
         self._last: deque[RawSample] = deque(maxlen=_LAST_SAMPLES)
 
     def add(self, sample: Sample, at_s: float, loaded: bool) -> None:
-        """`loaded`: the GPU had work at some time since the last sample."""
+        """Add a sample. `loaded` means that the GPU had work at some time since the last one."""
         self._samples += 1
         for name in _TRACES:
             value = getattr(sample, name)
@@ -67,7 +67,7 @@ class TelemetryLog:
 
 
 class _ClockEvents:
-    """Time in each clock event: by the driver's counter where one moves, else by sampling."""
+    """Sums the time in each clock event, by the driver's counter if it moves, else by sampling."""
 
     def __init__(self) -> None:
         self.readings = 0

@@ -1,4 +1,4 @@
-"""The process that calls NVML. A call that never returns could keep its process from ending."""
+"""Calls NVML in a process of its own, since a hung call can keep a process from exiting."""
 
 import threading
 from collections.abc import Callable
@@ -11,34 +11,34 @@ from ...errors import UsageError
 from ...model.plan import Plan
 from ...model.record import HostFacts, Identity, Problem
 from ..backends import find_machine
-from ..parent import Parent, own_fault
+from ..parent import SupervisorPipe, internal_error
 
 Method = Literal["sample", "instant_power_w", "health", "counters", "free_bytes", "cuda_order"]
 
 
 @dataclass(frozen=True)
-class Opening:
+class OpenRequest:
     plan: Plan
     host: str
     board: str | None
 
 
 @dataclass(frozen=True)
-class Survey:
+class Inventory:
     facts: HostFacts
     gpus: tuple[Identity, ...]
     problems: tuple[Problem, ...]
 
 
 @dataclass(frozen=True)
-class Request:
-    gpu: int | None  # None: the machine. Each has one request open at a time
+class SensorRequest:
+    gpu: int | None  # None: the machine. Each may have only one request outstanding
     method: Method
 
 
 @dataclass(frozen=True)
-class Reply:
-    """The first answers the Opening, with a Survey."""
+class SensorReply:
+    """The first reply answers the OpenRequest, and its value is the Inventory."""
 
     gpu: int | None
     value: object = None
@@ -47,39 +47,41 @@ class Reply:
 
 
 def main() -> None:
-    parent = Parent()
+    parent = SupervisorPipe()
     server = _Server(parent)
     # In a thread, so that the end of the input ends this process while NVML starts.
-    threading.Thread(target=server.open, args=[parent.receive(Opening)]).start()
-    parent.listen(Request, server.take)
+    threading.Thread(target=server.open, args=[parent.receive(OpenRequest)]).start()
+    parent.listen(SensorRequest, server.take)
 
 
 class _Server:
-    def __init__(self, parent: Parent) -> None:
+    def __init__(self, parent: SupervisorPipe) -> None:
         self._parent = parent
         self._subjects: dict[int | None, object] = {}
         self._threads: dict[int | None, ThreadPoolExecutor] = {}  # one each: a call may block
 
-    def open(self, opening: Opening) -> None:
+    def open(self, opening: OpenRequest) -> None:
         self._reply(
-            None, lambda: self._survey(find_machine(opening.plan, opening.host, opening.board))
+            None, lambda: self._inventory(find_machine(opening.plan, opening.host, opening.board))
         )
 
-    def take(self, request: Request) -> None:
+    def take(self, request: SensorRequest) -> None:
         method = getattr(self._subjects[request.gpu], request.method)
         self._threads[request.gpu].submit(self._reply, request.gpu, method)
 
-    def _survey(self, machine: Machine) -> Survey:
+    def _inventory(self, machine: Machine) -> Inventory:
         self._subjects = {None: machine, **{gpu.identity.index: gpu for gpu in machine.gpus}}
         self._threads = {key: ThreadPoolExecutor(1) for key in self._subjects}
-        return Survey(machine.facts, tuple(gpu.identity for gpu in machine.gpus), machine.problems)
+        return Inventory(
+            machine.facts, tuple(gpu.identity for gpu in machine.gpus), machine.problems
+        )
 
     def _reply(self, gpu: int | None, work: Callable[[], object]) -> None:
         try:
-            self._parent.send(Reply(gpu, work()))
+            self._parent.send(SensorReply(gpu, work()))
         except UsageError as error:
-            self._parent.send(Reply(gpu, refusal=str(error)))
+            self._parent.send(SensorReply(gpu, refusal=str(error)))
         except HardwareError as error:
-            self._parent.send(Reply(gpu, problem=error.problem))
-        except Exception as error:  # noqa: BLE001 - or the silence would pass for a hang
-            self._parent.send(Reply(gpu, problem=own_fault("reading NVML", error)))
+            self._parent.send(SensorReply(gpu, problem=error.problem))
+        except Exception as error:  # noqa: BLE001 - without a reply, this would look like a hang
+            self._parent.send(SensorReply(gpu, problem=internal_error("reading NVML", error)))

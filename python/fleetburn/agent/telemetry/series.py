@@ -1,4 +1,4 @@
-"""Summaries of a stream of numbers, in memory that does not grow with its length."""
+"""Summarises a stream of numbers, in memory that does not grow with its length."""
 
 import math
 from collections.abc import Callable
@@ -52,7 +52,7 @@ def lowest(step: Step) -> float:
 
 
 class Series:
-    """Values by time, in steps that double whenever there would be too many."""
+    """Keeps values by time, in steps whose width doubles whenever there would be too many."""
 
     def __init__(self, keep: Callable[[Step], float]) -> None:
         self._keep = keep

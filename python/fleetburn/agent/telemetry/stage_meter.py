@@ -63,7 +63,7 @@ class _Measurement:
             self._add_rate(window.amount / window.rated_s, window.seconds)
 
     def _add_rate(self, rate: float, weight: float) -> None:
-        """Of a window, or of a program's run."""
+        """Add the rate of one window, or of one run of a program."""
         self.latest_rate = rate
         self.rates.add(rate, weight=weight)
         self._recent.append(rate)
@@ -101,7 +101,7 @@ class StageMeter:
         return min(1.0, self._measurements[0].loaded_s / self._measurements[0].duration_s)
 
     def begin(self, duration_s: float, at_s: float = 0.0) -> None:
-        """For the second time, if its rate is measured again."""
+        """Begin a measurement. A stage that is repeated has two."""
         if not self._measurements:
             self._began_at_s = round(at_s, 2)
         self._measurements.append(_Measurement(duration_s))
@@ -133,7 +133,7 @@ class StageMeter:
             self._instant_power.add(watts)
 
     def end(self) -> None:
-        """The stage has checked its last result."""
+        """End the measurement, once the stage has checked its last result."""
         self._measurements[-1].end()
 
     def result(self) -> StageResult:

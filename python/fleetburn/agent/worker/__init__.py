@@ -1,1 +1,1 @@
-"""The worker process, which loads one GPU, and its protocol with the supervisor."""
+"""A worker process loads one GPU, and reports to the supervisor."""

@@ -18,16 +18,16 @@ from .protocol import Assignment
 _AHEAD = 2  # stages: one may take longer to prepare than the one before it takes to run
 
 
-class StageSupply:
+class DeviceStages:
     def __init__(
         self,
         assignment: Assignment,
         device: Device,
-        patiently: Callable[[], AbstractContextManager[None]],
+        heartbeats: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        """Raises UsageError if a stage does not fit this GPU. The first worker tries them all."""
+        """Raise UsageError if a stage does not fit this GPU. The first worker checks all stages."""
         self._plan, self._device = assignment.plan, device
-        self._patiently = patiently
+        self._heartbeats = heartbeats
         self._factories = _factories(assignment, device)
         gpu = assignment.gpu
         self._flip_at = flip_position(self._plan, gpu.index, gpu.capability, assignment.gpu_count)
@@ -46,7 +46,7 @@ class StageSupply:
         self._precompute(1)
         spec = self._plan.stages[position]
         if spec.is_application:
-            with self._patiently():
+            with self._heartbeats():
                 wait([self._precomputed[position]])
         self._precomputed.pop(position).result()
         factory = self._factories.pop(position)
@@ -54,7 +54,7 @@ class StageSupply:
         injector = FlipOneBit() if position == self._flip_at else None
         stage = factory.stage(replace(factory.context, peer=peer, injector=injector))
         self._coming.remove(position)
-        self._precompute(0 if spec.is_application else _AHEAD)  # theirs would take all CPUs
+        self._precompute(0 if spec.is_application else _AHEAD)  # their inputs would take all CPUs
         if spec.needs_idle_cpu:
             wait(self._precomputed.values())
         return stage

@@ -1,4 +1,4 @@
-"""The process that loads one GPU. Whatever becomes of it, the others go on."""
+"""Loads one GPU, in a process of its own so that a crash or hang spares the other GPUs."""
 
 import contextlib
 import functools
@@ -13,8 +13,8 @@ from ...errors import UsageError
 from ...model.record import Problem
 from ...stages.base import Go, Stage, Work
 from ..backends import open_device, prove_device
-from ..parent import Parent, own_fault
-from .device_stages import StageSupply
+from ..parent import SupervisorPipe, internal_error
+from .device_stages import DeviceStages
 from .protocol import (
     Accepted,
     Assignment,
@@ -37,7 +37,7 @@ _LONGEST_PREPARATION_S = 1800
 
 
 class _Commands:
-    def __init__(self, parent: Parent) -> None:
+    def __init__(self, parent: SupervisorPipe) -> None:
         self.waiting: queue.SimpleQueue[Prepare | Go] = queue.SimpleQueue()
         self.stop = threading.Event()
         threading.Thread(target=parent.listen, args=[Command, self._take], daemon=True).start()
@@ -50,7 +50,7 @@ class _Commands:
 
 
 def main() -> None:
-    parent = Parent()
+    parent = SupervisorPipe()
     assignment = parent.receive(Assignment)
     try:
         _work(assignment, _Commands(parent), parent.send)
@@ -58,8 +58,8 @@ def main() -> None:
         parent.send(Refused(str(error)))
     except HardwareError as error:
         parent.send(Failed(error.problem))
-    except Exception as error:  # noqa: BLE001 - a fault of ours or of a library, not of the GPU
-        parent.send(Failed(own_fault("the worker", error)))
+    except Exception as error:  # noqa: BLE001 - a bug in fleetburn or a library, not in the GPU
+        parent.send(Failed(internal_error("the worker", error)))
     # Not returning keeps the CUDA context, and the link's speed, until the last readings are in.
     threading.Event().wait()
 
@@ -69,14 +69,14 @@ def _work(assignment: Assignment, commands: _Commands, send: Callable[[Message],
         prove_device(assignment)
         send(Accepted())
         return
-    patiently = functools.partial(_patiently, send)
+    heartbeats = functools.partial(_heartbeats, send)
     if assignment.plan.stages[assignment.positions[0]].starts_program:
-        from .program_stages import ProgramSupply  # other burns start sooner without it
+        from .program_stages import ProgramStages  # other burns start sooner without it
 
-        _serve(ProgramSupply(assignment, patiently).stage, commands, send)
+        _serve(ProgramStages(assignment, heartbeats).stage, commands, send)
     else:
         with open_device(assignment) as device:
-            _serve(StageSupply(assignment, device, patiently).stage, commands, send)
+            _serve(DeviceStages(assignment, device, heartbeats).stage, commands, send)
 
 
 def _serve(
@@ -92,7 +92,7 @@ def _serve(
                     send(Ready(stage.workload))
                 case Go() as go:
                     seconds = min(_SEND_EVERY_S, go.duration_s / _FEWEST_MESSAGES)
-                    for work in _gathered(stage.run(go, commands.stop.is_set), seconds):
+                    for work in _merged(stage.run(go, commands.stop.is_set), seconds):
                         send(work)
                     send(Done())
         except CannotRunError as reason:
@@ -100,11 +100,11 @@ def _serve(
 
 
 @contextlib.contextmanager
-def _patiently(send: Callable[[Message], None]) -> Iterator[None]:
-    """Keeps the watchdog, which would blame the GPU, from work that is the CPU's."""
+def _heartbeats(send: Callable[[Message], None]) -> Iterator[None]:
+    """Send heartbeats during long work on the CPU, or the watchdog would blame the GPU."""
     over = threading.Event()
 
-    def speak() -> None:
+    def beat() -> None:
         for _ in range(round(_LONGEST_PREPARATION_S / _LONGEST_SILENCE_S)):
             if over.wait(_LONGEST_SILENCE_S):
                 return
@@ -112,20 +112,20 @@ def _patiently(send: Callable[[Message], None]) -> Iterator[None]:
         late = f"an application's input was not ready after {_LONGEST_PREPARATION_S} s"
         send(Failed(Problem("not_run", late)))
 
-    threading.Thread(target=speak, daemon=True).start()
+    threading.Thread(target=beat, daemon=True).start()
     try:
         yield
     finally:
         over.set()
 
 
-def _gathered(works: Iterable[Work], seconds: float) -> Iterator[Work]:
-    """Short batches would flood the supervisor. A wrong result never waits: a crash may follow."""
-    gathered, sent_at = Work(), time.monotonic()
+def _merged(works: Iterable[Work], seconds: float) -> Iterator[Work]:
+    """Merge short batches into fewer messages. A wrong result goes at once: a crash may follow."""
+    merged, sent_at = Work(), time.monotonic()
     for work in works:
-        gathered += work
+        merged += work
         overdue = time.monotonic() - sent_at > _LONGEST_SILENCE_S  # not all work is timed
-        if gathered.seconds >= seconds or gathered.mismatches or gathered.rates or overdue:
-            yield gathered
-            gathered, sent_at = Work(), time.monotonic()
-    yield gathered
+        if merged.seconds >= seconds or merged.mismatches or merged.rates or overdue:
+            yield merged
+            merged, sent_at = Work(), time.monotonic()
+    yield merged

@@ -18,11 +18,11 @@ from ..backends import simulated_gpu
 from .protocol import Assignment
 
 
-class ProgramSupply:
+class ProgramStages:
     def __init__(
-        self, assignment: Assignment, patiently: Callable[[], AbstractContextManager[None]]
+        self, assignment: Assignment, heartbeats: Callable[[], AbstractContextManager[None]]
     ) -> None:
-        self._assignment, self._patiently = assignment, patiently
+        self._assignment, self._heartbeats = assignment, heartbeats
         self._gpu = simulated_gpu(assignment)
         self._flips = False
         for number in (signal.SIGINT, signal.SIGTERM):  # programs would inherit SIG_IGN
@@ -44,7 +44,7 @@ class ProgramSupply:
             hang_timeout_s=plan.hang_timeout_s,
             tamper=self._tamper,
         )
-        with self._patiently():
+        with self._heartbeats():
             stage: Stage = spec.runner().program_stage(spec, context)
         if simulated is None:
             return stage

@@ -1,7 +1,7 @@
-"""What the supervisor and a worker say to each other: one line for each message.
+"""Defines the messages between the supervisor and a worker. Each is one line of JSON.
 
 The worker answers its Assignment with Accepted or Refused, Prepare with Ready or Skipped, and Go
-with Work as it goes and then Done, or Skipped if an application came to nothing. Stop ends the load
+with Work as it goes and then Done, or Skipped if an application could not run. Stop ends the load
 early, and the end of its input ends the worker at once.
 """
 
