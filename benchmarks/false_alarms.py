@@ -1,4 +1,4 @@
-"""How many healthy fleets of 10,000 GPUs have a false failure, with every host judged.
+"""Counts the healthy fleets of 10,000 GPUs that have a false failure, with every host judged.
 
     python benchmarks/false_alarms.py [FLEETS]
 
@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from fleetburn.model.limits import Limits
 from fleetburn.verdict.judge import judge
-from support.fleets import record, speeds
+from support.fleets import record, speed_factors
 
 HOSTS = 1250
 
@@ -20,7 +20,7 @@ HOSTS = 1250
 def main() -> None:
     fleets, clean = int(sys.argv[1]) if sys.argv[1:] else 20, 0
     for seed in range(fleets):
-        drawn = speeds(seed, HOSTS, independent=True)
+        drawn = speed_factors(seed, HOSTS, independent=True)
         records = [record(f"host{n}", host) for n, host in enumerate(drawn)]
         totals = judge(records, Limits()).totals
         print(f"fleet {seed}: {totals}", flush=True)

@@ -1,9 +1,9 @@
-"""What `fleetburn report DIR --output DIR` costs for a fleet of 8-GPU hosts. Linux only.
+"""Measures what `fleetburn report DIR --output DIR` costs for a fleet of 8-GPU hosts. Linux only.
 
     python benchmarks/judging.py [--hosts 100 300 1000] [--profiles quick soak] [--keep DIR]
                                  [--baseline]
 
-One simulated host burns each profile. Its record is multiplied into a fleet, in which the rates
+One simulated host burns each profile. Its record is copied to make a fleet, in which the rates
 spread by 2% and one host in 25 has a fault. Memory is the sum of every process's own peak.
 A baseline is the same fleet, made from a second burn.
 """
@@ -45,16 +45,16 @@ GPU_SPREAD, STAGE_SPREAD = 0.017, 0.01  # 2% together
 FAULTY_EVERY = 25
 
 
-def burned(profile: str, folder: Path, seed: int) -> Record:
+def simulated_record(profile: str, folder: Path, seed: int) -> Record:
     if not (folder / "report.json").exists():
         simulate = {"gpus": 8, "speed": CLOCK_SPEEDS[profile], "seed": seed}
         api.burn(profile=profile, simulate=simulate, output=folder)
     record = read_record(next(folder.glob("records/*.json")))
-    return replace(record, gpus=tuple(map(filled, record.gpus)), boot=None)
+    return replace(record, gpus=tuple(map(with_full_traces, record.gpus)), boot=None)
 
 
-def filled(gpu: GpuRecord) -> GpuRecord:
-    """A fast clock leaves gaps in the traces, which a real burn fills with numbers."""
+def with_full_traces(gpu: GpuRecord) -> GpuRecord:
+    """Fill the gaps that the simulator's fast clock leaves in traces, as a real burn has none."""
 
     def full(trace: Trace, steps: int) -> Trace:
         known = [value for value in trace.values if value is not None]
@@ -88,7 +88,7 @@ def with_stages(gpu: GpuRecord, change: Callable[[StageResult], StageResult]) ->
     return replace(gpu, stages=tuple(map(change, gpu.stages)))
 
 
-def misrounded(stage: StageResult) -> StageResult:
+def with_wrong_checksums(stage: StageResult) -> StageResult:
     return replace(stage, ballots=tuple(Ballot(each.question, "0") for each in stage.ballots))
 
 
@@ -98,7 +98,7 @@ def throttled(gpu: GpuRecord) -> GpuRecord:
 
 FAULTS: tuple[Callable[[GpuRecord], GpuRecord], ...] = (
     lambda gpu: with_stages(gpu, lambda stage: scaled(stage, 0.8)),
-    lambda gpu: with_stages(gpu, misrounded),
+    lambda gpu: with_stages(gpu, with_wrong_checksums),
     throttled,
     lambda gpu: replace(gpu, xids=(XidEvent(48, 30, 1),)),
 )
@@ -109,17 +109,17 @@ def host_name(number: int) -> str:
 
 
 def host(model: Record, number: int) -> Record:
-    name, chance = host_name(number), random.Random(number)
+    name, rng = host_name(number), random.Random(number)
 
     def varied(gpu: GpuRecord) -> GpuRecord:
-        own = chance.gauss(1, GPU_SPREAD)
-        identity = replace(gpu.identity, uuid=f"GPU-{chance.getrandbits(128):032x}")
-        gpu = with_stages(gpu, lambda stage: scaled(stage, chance.gauss(own, STAGE_SPREAD)))
+        own = rng.gauss(1, GPU_SPREAD)
+        identity = replace(gpu.identity, uuid=f"GPU-{rng.getrandbits(128):032x}")
+        gpu = with_stages(gpu, lambda stage: scaled(stage, rng.gauss(own, STAGE_SPREAD)))
         return replace(gpu, identity=identity)
 
     gpus = list(map(varied, model.gpus))
     if number % FAULTY_EVERY == 0:
-        kind, index = number // FAULTY_EVERY % (len(FAULTS) + 1), chance.randrange(len(gpus))
+        kind, index = number // FAULTY_EVERY % (len(FAULTS) + 1), rng.randrange(len(gpus))
         if kind == len(FAULTS):
             return record_of_problem(name, Problem("host_lost", "no answer"), model.plan)
         gpus[index] = FAULTS[kind](gpus[index])
@@ -134,10 +134,10 @@ def save_hosts(model: Record, folder: RunFolder, numbers: range) -> None:
 def fleets(
     profile: str, sizes: list[int], parent: Path, seed: int = 1
 ) -> Iterator[tuple[int, Path]]:
-    """The smaller fleets are parts of the largest."""
+    """Yield each size with a run folder. The smaller fleets reuse the records of the largest."""
     largest, cores = parent / f"{profile}-{max(sizes)}-records", os.cpu_count() or 1
     if not largest.exists():
-        model = burned(profile, parent / profile, seed)
+        model = simulated_record(profile, parent / profile, seed)
         folder = RunFolder.begin(largest, [], Limits())
         shares = [range(first, max(sizes), cores) for first in range(cores)]
         with ProcessPoolExecutor(cores) as pool:
@@ -150,23 +150,23 @@ def fleets(
         yield size, folder.path
 
 
-def note_peaks(pid: int, peaks: dict[int, int]) -> None:
+def update_peaks(pid: int, peaks: dict[int, int]) -> None:
     with contextlib.suppress(OSError, IndexError):  # it has just ended
         peaks[pid] = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in children.read_text().split():
-                note_peaks(int(child), peaks)
+                update_peaks(int(child), peaks)
 
 
 def measure(folder: Path, baseline: Path | None) -> tuple[float, float, float]:
-    """Seconds by the clock and of CPU, and MB."""
+    """Return the report's wall-clock seconds, CPU seconds and peak memory in MB."""
     command = [sys.executable, "-m", "fleetburn", "report", str(folder), "--output", str(folder)]
     command += ["--baseline", str(baseline)] if baseline else []
     peaks: dict[int, int] = {}
     began, before = time.monotonic(), os.times()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            note_peaks(process.pid, peaks)
+            update_peaks(process.pid, peaks)
             time.sleep(0.05)
     took, after = time.monotonic() - began, os.times()
     cpu_s = (
@@ -208,7 +208,7 @@ def main() -> None:
                     f"{peak:9.0f}{records:12.0f}{report:9.1f}{page:9.1f}  {verdicts(folder, size)}",
                     flush=True,
                 )
-    print("FAILED: the hosts with a fault, + those that the spread alone failed")
+    print("FAILED: hosts with a planted fault + healthy hosts that failed by chance")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The kernel log: reading its lines, merging its events, and `fleetburn log`."""
+"""Tests parsing the kernel log, merging its events, and `fleetburn log`."""
 
 import gzip
 import json
@@ -26,7 +26,7 @@ A, B, PORT = "0000:3b:00", "0000:9a:00", "0000:00:03.1"
 
 
 def coloured(text):
-    """As dmesg does it: the subsystem has a colour of its own."""
+    """Colour a line as dmesg does, which gives the subsystem its own colour."""
     subsystem, colon, rest = text.partition(": ")
     return f"\x1b[32m[ 5.1] \x1b[0m\x1b[33m{subsystem}{colon}\x1b[0m\x1b[31m{rest}\x1b[0m"
 
@@ -47,7 +47,7 @@ STYLES = {
 
 
 def bare(line):
-    """A line of kernel-log.json without its prefix."""
+    """Return a line of kernel-log.json without its prefix."""
     return line[min(line.find(w) for w in ("NVRM", "nvidia-", "pcieport") if w in line) :]
 
 
@@ -85,7 +85,7 @@ def explain(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["case"])
-def test_each_case_reads_alike_in_every_form(case, explain):
+def test_each_case_is_read_the_same_in_every_log_format(case, explain):
     severities = {event["severity"] for event in case["events"]}
     status = 1 if "fail" in severities else 3 if "incomplete" in severities else 0
     lines = [bare(line) for line in case["log"].split("\n")]
@@ -142,7 +142,7 @@ def test_syslog_counts_its_repeats():
     assert (event.code, event.count) == (31, 41)
 
 
-def test_only_the_echo_of_xid_79_is_skipped():
+def test_only_the_follow_up_of_xid_79_is_skipped():
     echo = "NVRM: GPU {}.0: GPU has fallen off the bus.".format
     assert read(xid(79), echo(B), echo(A), f"NVRM: GPU at {A}.0 has fallen off the bus.") == [
         ("xid", 79, A, None),
@@ -275,7 +275,7 @@ FRAGMENTS += [*firmware("fatal"), *CORRECTED, "#012", "\n", "\0", '{"MESSAGE":',
 
 @settings(max_examples=40)
 @given(st.lists(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=4), max_size=4), max_size=6))
-def test_no_damage_hides_the_next_event(pieces):
+def test_garbled_lines_do_not_hide_the_next_event(pieces):
     *others, last = parse(*map("".join, pieces), xid(48, "DBE"))
     assert last == KernelEvent("xid", 48, A, lines=(xid(48, "DBE"),))
     for event in others:
@@ -285,13 +285,13 @@ def test_no_damage_hides_the_next_event(pieces):
 
 @pytest.mark.parametrize("unit", ["NVRM: Xid (", " ", "0", "name=", "#012", "\x1b[", "[", "a[1"])
 def test_long_lines_are_read(unit):
-    """A search that is not linear would not end."""
+    """This would not finish if a search took more than linear time."""
     filler = unit * 100_000
     assert not read(f"k: {filler} aer_status: 0", f"NVRM:{filler}", f"[Hardware Error]:{filler}")
     assert read(xid(149, f"Fatal {filler}")) == [("xid", 149, A, True)]
 
 
-def test_the_parser_forgets():
+def test_the_parser_keeps_bounded_state():
     parser = LogParser()
     tracemalloc.start()
     try:
@@ -347,7 +347,7 @@ def test_xid_classes(codes, alone, in_a_burn):
     assert (set(codes) == PROGRAM_FAULTS) == (alone != in_a_burn)
 
 
-def test_a_switch_error_is_as_grave_as_its_line_says():
+def test_an_sxid_fails_only_if_its_line_says_fatal():
     line = f"nvidia-nvswitch0: SXid (PCI:{A}.0): 12028, {{}}, Link 32 egress error".format
     events = parse(line("Fatal"), line("Non-fatal"))
     assert [meaning_of(event).severity for event in events] == ["fail", "warn"]

@@ -1,4 +1,4 @@
-"""Real hosts that ran applications, made by varying the record of a real H100."""
+"""Builds records of hosts that ran applications, by varying the record of a real H100."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ _UNITS = {"gms": "ns/day", "lmr": "steps/s", "lmc": "steps/s", "gru": "Gedges/s"
 
 
 def ran(spec, rate=100.0, used=97.0, noisy=False, library="Program 1", **fields):
-    """A spec and its result. `used` is the GPU's utilisation."""
+    """Return a stage's spec and its result. `used` is the GPU's utilisation."""
     unit = spec.unit if isinstance(spec, ProgramSpec) else _UNITS.get(spec.code, "samples/s")
     workload = Workload(spec.stage_name(), library, unit, library, 0, 0, 0, noisy=noisy)
     stage = StageResult(
@@ -41,6 +41,6 @@ def refused(spec, reason, **fields):
 
 
 def host(name, *gpus, **fields):
-    """Each GPU is a list of what `ran` and `refused` give."""
+    """Return a record. Each GPU is given as a list of results of `ran` or `refused`."""
     cards = [replace(records.gpu(), stages=tuple(stage for _, stage in each)) for each in gpus]
     return records.host(name, cards, plan={"stages": tuple(spec for spec, _ in gpus[0])}, **fields)

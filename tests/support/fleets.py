@@ -1,4 +1,4 @@
-"""Healthy fleets whose speeds spread, as records of a real H100's whole profile."""
+"""Builds healthy fleets whose speeds vary, from the record of a real H100's whole profile."""
 
 import functools
 from dataclasses import replace
@@ -19,16 +19,16 @@ def _real():
     return read_record(DATA / "format-2/h100-pass/records/localhost.json")
 
 
-def speeds(seed, hosts, independent):
-    """By host, GPU and stage. `independent`: a GPU's luck in one stage says nothing of the next."""
+def speed_factors(seed, hosts, independent):
+    """Return speed factors by host, GPU and stage. `independent` draws each stage separately."""
     stages, random = len(_real().stages), np.random.default_rng(seed)
     drawn = random.normal(1, SPREAD, (hosts, GPUS_A_HOST, stages if independent else 1))
     return np.broadcast_to(drawn, (hosts, GPUS_A_HOST, stages))
 
 
-def record(name, host_speeds):
+def record(name, host_factors):
     real = _real()
-    gpus = tuple(_gpu(real.gpus[0], index, each) for index, each in enumerate(host_speeds))
+    gpus = tuple(_gpu(real.gpus[0], index, each) for index, each in enumerate(host_factors))
     stages = tuple(
         replace(spec, duration_s=spec.duration_s * GPUS_A_HOST) if spec.kind == "links" else spec
         for spec in real.stages
@@ -37,10 +37,10 @@ def record(name, host_speeds):
     return replace(real, host=name, gpus=gpus, facts=facts, fitted_stages=stages)
 
 
-def _gpu(real, index, gpu_speeds):
+def _gpu(real, index, gpu_factors):
     identity = replace(real.identity, index=index, pci_address=f"0000:{index:02x}:00.0")
     stages = tuple(
-        _stage(s, float(speed)) for s, speed in zip(real.stages, gpu_speeds, strict=True)
+        _stage(s, float(speed)) for s, speed in zip(real.stages, gpu_factors, strict=True)
     )
     return replace(real, identity=identity, stages=stages)
 

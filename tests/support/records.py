@@ -1,4 +1,4 @@
-"""Fleets for the rules to judge, made by varying the record of a real H100."""
+"""Builds records for the rules to judge, by varying the record of a real H100."""
 
 import functools
 from dataclasses import replace
@@ -20,7 +20,7 @@ def real_record():
 
 
 def gpu(share=1.0, worst=None, identity=None, stage=None, events=None, **fields):
-    """A healthy GPU at `share` of the known rate, but for the given changes."""
+    """Return a healthy GPU that runs at `share` of the known rate, with the given changes."""
     real = real_record().gpus[0]
     mean, first = RATE * share, real.stages[0]
     changes = {
@@ -65,7 +65,7 @@ def saved_run(path, *records):
 
 
 def findings(*records, **limits):
-    """{(host, gpu, code, severity)}, without mere information."""
+    """Return {(host, gpu, code, severity)} for every finding that is not `info`."""
     return {
         (name, finding.gpu, finding.code, finding.severity)
         for name, judged in judge(records, Limits(**limits)).hosts.items()

@@ -1,4 +1,4 @@
-"""The rules on applications' stages: against peers, declared figures and a baseline."""
+"""Tests the rules on applications, against peers, declared rates and a baseline."""
 
 import itertools
 from dataclasses import replace
@@ -74,7 +74,7 @@ def test_a_reason_that_gpus_and_stages_share_is_one_finding(others):
     assert not result.skipped
 
 
-def test_work_before_a_refusal_is_not_judged_but_for_its_wrong_results():
+def test_a_skipped_stage_is_judged_only_on_its_wrong_results():
     partly = ran(GMS, 1, skipped="its output was not understood")
     assert [(f.code, f.gpu) for f in beside_peers(partly).findings] == [("not_run", 0)]
     result = beside_peers(refused(GMS, "it ended", checked=4, **WRONG))
@@ -94,17 +94,18 @@ def test_work_before_a_refusal_is_not_judged_but_for_its_wrong_results():
         (OWN, 1, "`expect`"),
         (replace(OWN, expect="GPU"), 1, None),
         (OWN, 3, None),
-        (GST, 0, None),  # our own kernel, which may end before NVML notices
+        (GST, 0, None),  # fleetburn's own kernel, which may end before NVML notices
     ],
 )
 def test_a_real_gpu_must_show_that_it_was_used(spec, used, advice):
     found = serious(judged([ran(spec, used=used)]))
-    assert [(f.code, advice in f.advice) for f in found] == [("not_run", True)] * bool(advice)
+    expected = [("not_run", True)] if advice else []
+    assert [(f.code, advice in f.advice) for f in found] == expected
     assert findings(host("a", [ran(spec, used=used)], simulated=True)) == set()
 
 
 @pytest.mark.parametrize("rate", [1, 1000])
-def test_work_on_the_cpu_is_neither_judged_nor_a_standard_nor_a_vote(rate):
+def test_work_on_the_cpu_is_not_judged_and_is_no_peer_or_voter(rate):
     on_cpu = host("cpu", *[[ran(DCG, rate, used=0, **voted("a"))]] * 2)
     on_gpu = host("gpu", [ran(DCG, **voted("b"))], [ran(DCG)])
     assert findings(on_cpu, on_gpu) == {("cpu", None, *NOT_RUN)}
@@ -140,18 +141,20 @@ def test_a_noisy_rate_has_wider_limits(rate, limits, expected):
         (70, {"cpu_paced_slow_percent": "25 %"}, {SLOW}),
     ],
 )
-def test_a_rate_that_the_cpu_sets_has_the_widest(rate, limits, expected):
+def test_a_cpu_paced_rate_has_the_widest_limits(rate, limits, expected):
     peers = [[ran(LMR, noisy=True)]] * 3
     assert codes(judged([ran(LMR, rate, noisy=True)], *peers, **limits)) == expected
 
 
 def test_three_healthy_runs_on_an_h100_neither_regress_nor_lag_against_each_other():
-    """benchmarks/applications.py made them. Identities and paths are replaced, and GROMACS's
-    stages marked `noisy`."""
+    """Judge runs that benchmarks/applications.py made.
+
+    Their identities and paths were replaced, and the GROMACS stages were marked `noisy`.
+    """
     runs = sorted((DATA / "application-runs").iterdir())
     for run, baseline in itertools.permutations(runs, 2):
         found = api.report(run, baseline=baseline).hosts["h100"]
-        assert codes(found) <= {("not_compared", "warn")}  # of a baseline that is the later run
+        assert codes(found) <= {("not_compared", "warn")}  # when the baseline is the later run
         assert found.baseline.digests == 5
     records = [parse_record((run / "records/h100.json").read_bytes()) for run in runs]
     fleet = judge([replace(each, host=f"h{n}") for n, each in enumerate(records)], Limits())
@@ -176,7 +179,7 @@ def test_a_wait_for_a_cpu_excuses_what_it_can_explain(rate, wait, limits, expect
     assert codes(beside_peers(ran(GMS, rate, cpu_wait_percent=wait), **limits)) == expected
 
 
-def test_a_starved_stage_sets_no_standard_and_excuses_no_other():
+def test_a_starved_stage_does_not_lower_the_median_or_excuse_other_stages():
     starved = [ran(GMS, 70, cpu_wait_percent=30), ran(GST)]
     result = judged(
         [ran(GMS, 70), ran(GST)], starved, [starved[0], ran(GST, 80)], [ran(GMS), ran(GST)]
@@ -189,7 +192,7 @@ def test_a_starved_stage_sets_no_standard_and_excuses_no_other():
     assert "waited for a CPU for 30% of its time" in result.findings[-1].message
 
 
-def test_a_host_that_is_starved_throughout_does_not_pass_in_silence():
+def test_a_host_that_is_starved_throughout_warns():
     gpus = ([ran(GMS, rate, cpu_wait_percent=30)] for rate in (100, 100, 99))
     assert codes(judged(*gpus)) == {("busy", "warn")}
 
@@ -201,7 +204,7 @@ def test_a_gpu_that_is_slower_than_its_starved_peers_fails(wait):
     assert [(f.code, f.gpu) for f in result.findings if f.severity == "fail"] == [("slow", 0)]
 
 
-def test_a_host_whose_settings_no_other_shares_does_not_pass_in_silence():
+def test_a_host_with_unique_settings_warns():
     def pair(name, library):
         return host(name, *[[ran(GMS, library=library), ran(GST)]] * 2)
 
@@ -212,12 +215,12 @@ def test_a_host_whose_settings_no_other_shares_does_not_pass_in_silence():
     assert findings(*usual, odd, pair("d", "Program 2")) == findings(odd) == set()
 
 
-def test_a_program_that_only_one_gpu_cannot_run_casts_suspicion_on_it():
+def test_a_gpu_that_alone_cannot_run_a_program_is_suspected():
     (finding,) = serious(judged([refused(OWN, "it died")], [ran(OWN)]))
     assert (finding.gpu, "suspect this one" in finding.advice) == (0, True)
 
 
-def test_trainings_vote_among_those_of_one_version():
+def test_training_checksums_are_compared_within_one_version():
     same, odd = [ran(DCG, **voted("a"))], [ran(DCG, **voted("b"))]
     assert [(f.code, f.gpu) for f in judged(same, odd, same).findings] == [("wrong_result", 1)]
     assert judged(same, [ran(DCG, 50, library="Program 2", **voted("b"))], same).verdict == "pass"
@@ -242,13 +245,13 @@ def test_a_fault_that_ends_the_only_application_still_fails():
     ("rate", "words"),
     [(0.00123, "0.000615 images/s, 50.0% under the declared figure (0.00123)"), (1e12, "500G")],
 )
-def test_declared_figures_of_any_size(rate, words):
+def test_declared_rates_of_any_size(rate, words):
     (finding,) = judged([ran(OWN, rate / 2)], expected_rates={" Program-OWN": rate}).findings
     assert words in finding.message
     assert finding.limit == pytest.approx(0.85 * rate)
 
 
-def test_a_misnamed_figure_does_not_go_unnoticed():
+def test_a_misspelt_expected_rate_is_reported():
     stages = [ran(GMS), ran(DCG)]
     assert codes(judged(stages, expected_rates={"GMS-40000": 500})) == {("not_compared", "warn")}
     assert codes(judged(stages, expected_rates={"GMS-40k": 99, "GMS-1M": 9, "LMR": 5})) == set()
@@ -284,7 +287,7 @@ def test_against_a_baseline(compared, before, after, expected):
     assert codes(compared([before, ran(GST)], [after, ran(GST)])) == expected
 
 
-def test_a_starved_stage_is_no_regression_and_its_neighbour_is(compared):
+def test_a_starved_stage_is_not_a_regression_but_another_stage_is(compared):
     before, starved = [ran(GMS), ran(GST)], ran(GMS, 80, cpu_wait_percent=20)
     result = compared(before, [starved, ran(GST, 90)])
     found = [(f.code, f.message.split()[0]) for f in serious(result) if f.severity != "warn"]

@@ -1,4 +1,4 @@
-"""Each GPU against its own earlier burn: the rule, what is compared, and what is said."""
+"""Tests the comparison of each GPU with its own earlier burn."""
 
 import dataclasses
 import itertools
@@ -24,7 +24,7 @@ from support.records import gpu, health, host, in_slot, saved_run
 
 REGRESSED, UNCLEAR = ("regression", "fail", 0), ("unclear", "warn", 0)
 NOT_COMPARED, NO_BASELINE = ("not_compared", "warn", 0), ("no_baseline", "incomplete", 0)
-HOST_WITHOUT = ("no_baseline", "incomplete", None)
+HOST_NO_BASELINE = ("no_baseline", "incomplete", None)
 DAY_S = 86400
 
 
@@ -47,7 +47,7 @@ def probed(first_run):
 
 @pytest.fixture
 def runs(tmp_path):
-    """Saves two runs, each given as a record or a list, and returns their folders."""
+    """Give a function that saves two runs of one or more records and returns their folders."""
     numbers = itertools.count()
 
     def save(before, after):
@@ -72,7 +72,7 @@ def found(report, name="a"):
     return {(f.code, f.severity, f.gpu) for f in findings if f.severity != "info"}
 
 
-def said(report, code, name="a"):
+def messages(report, code, name="a"):
     return " | ".join(f.message for f in report.hosts[name].findings if f.code == code)
 
 
@@ -93,7 +93,7 @@ def with_measures(record, change, gpus=(0,)):
 
 
 def scaled(record, which, factor, spread=None, gpus=(0,)):
-    """`which` is a figure's name, or picks measures. `spread` is a share of the median."""
+    """Scale the measures that `which` names or selects. `spread` is a fraction of the median."""
 
     def change(m):
         if not (which(m) if callable(which) else m.name == which):
@@ -106,8 +106,8 @@ def scaled(record, which, factor, spread=None, gpus=(0,)):
 
 def with_workloads(record, name, gpus=(0,), **fields):
     def change(stage):
-        is_meant = stage.workload.name.startswith(name)
-        return replace(stage, workload=replace(stage.workload, **fields)) if is_meant else stage
+        is_selected = stage.workload.name.startswith(name)
+        return replace(stage, workload=replace(stage.workload, **fields)) if is_selected else stage
 
     return with_stages(record, change, gpus)
 
@@ -140,10 +140,10 @@ def pairs_at(*sizes):
     return lambda m: m.name == "pairs" and m.size in sizes
 
 
-def test_a_burn_with_dearer_launches_fails_and_its_folder_remembers_why(first_run, tmp_path):
+def test_slower_launches_fail_a_burn_and_its_folder_keeps_the_baseline(first_run, tmp_path):
     baseline, run = shutil.copytree(first_run, tmp_path / "before"), tmp_path / "run"
-    dearer = {"gpu": 1, "kind": "slow", "stage": "probe-launch", "factor": 1 / 1.3}
-    done = upgrade_burn(run, "--baseline", baseline, seed=2, faults=[dearer])
+    slower = {"gpu": 1, "kind": "slow", "stage": "probe-launch", "factor": 1 / 1.3}
+    done = upgrade_burn(run, "--baseline", baseline, seed=2, faults=[slower])
     ((name, judged),) = read_json(run / "report.json")["hosts"].items()
     assert (done.status, serious(judged)) == (1, {("regression", "fail", 1)})
     figures = judged["baseline"]["figures"]
@@ -213,7 +213,7 @@ def test_a_rate_regresses_beyond_both_its_limit_and_its_noise(compared, after, e
         (pairs_at(1000, 3000), 0.85, {REGRESSED}),
         (lambda m: m.name == "to-gpu-pageable" and m.size < 2**16, 0.5, {REGRESSED}),
         ("to-gpu-beside-kernel", 0, {REGRESSED}),
-        # Strays
+        # Outliers that nothing confirms
         ("launch", 5, {UNCLEAR}),
         ("graph-p99", 50, {UNCLEAR}),
         ("to-gpu-beside-kernel", 0.7, {UNCLEAR}),
@@ -221,11 +221,11 @@ def test_a_rate_regresses_beyond_both_its_limit_and_its_noise(compared, after, e
         (pairs_at(1000, 1_000_000), 0.85, {UNCLEAR}),
     ],
 )
-def test_a_probes_figure_needs_another_to_bear_it_out(compared, probed, which, factor, expected):
+def test_a_probe_regression_needs_a_second_measurement(compared, probed, which, factor, expected):
     assert found(compared(probed, scaled(probed, which, factor))) == expected
 
 
-def test_a_lone_figure_is_no_stray_if_most_like_gpus_share_it(compared, probed):
+def test_an_outlier_is_a_regression_if_most_peers_share_it(compared, probed):
     before = [renamed(probed, name) for name in "abc"]
     after = [scaled(record, "graph", 1.5, gpus=(0, 1)) for record in before]
     assert compared(before, [after[0], *before[1:]]).totals.failed == 0
@@ -234,38 +234,38 @@ def test_a_lone_figure_is_no_stray_if_most_like_gpus_share_it(compared, probed):
     assert REGRESSED in found(compared(before, [canary, *before[1:]]))
 
 
-def test_strays_all_over_a_fleet_fail_no_host(compared, probed):
-    chance, before = random.Random(1), [renamed(probed, f"n{n}") for n in range(40)]
+def test_outliers_all_over_a_fleet_fail_no_host(compared, probed):
+    rng, before = random.Random(1), [renamed(probed, f"n{n}") for n in range(40)]
     measures = [m for stage in probed.gpus[0].stages for m in stage.measures]
 
-    def with_a_stray(record, index):
-        stray = chance.choice(measures)
-        factor = {"latency": 1.5, "tail": 4}.get(stray.family, 0.55)
-        is_it = lambda m: (m.name, m.size) == (stray.name, stray.size)  # noqa: E731
-        return scaled(record, is_it, factor, gpus=(index,))
+    def with_an_outlier(record, index):
+        outlier = rng.choice(measures)
+        factor = {"latency": 1.5, "tail": 4}.get(outlier.family, 0.55)
+        is_outlier = lambda m: (m.name, m.size) == (outlier.name, outlier.size)  # noqa: E731
+        return scaled(record, is_outlier, factor, gpus=(index,))
 
-    totals = compared(before, [with_a_stray(with_a_stray(r, 0), 1) for r in before]).totals
+    totals = compared(before, [with_an_outlier(with_an_outlier(r, 0), 1) for r in before]).totals
     assert (totals.failed, totals.warned) == (0, 40)
 
 
-def test_a_figure_too_noisy_to_tell_is_never_silent(compared, probed):
+def test_a_noisy_measurement_is_always_reported(compared, probed):
     assert found(compared(probed, scaled(probed, launches, 1.3, spread=0.5))) == {UNCLEAR}
     report = compared(probed, scaled(probed, "graph", 1, spread=0.5))
     unclear = [c.name for c in report.hosts["a"].baseline.figures if c.result == "unclear"]
     assert (report.verdict, unclear) == ("pass", ["graph"])
     assert "probe-launch graph has a noise of" in summary(report)
-    blind = scaled(probed, lambda m: m.family == "latency", 1, spread=0.5, gpus=(0, 1))
-    assert found(compared(probed, blind)) == {("unclear", "warn", None)}
+    all_noisy = scaled(probed, lambda m: m.family == "latency", 1, spread=0.5, gpus=(0, 1))
+    assert found(compared(probed, all_noisy)) == {("unclear", "warn", None)}
 
 
 @pytest.mark.parametrize("family", ["kernel", "copy", "pageable", "overlap", "latency", "tail"])
 def test_each_family_has_a_limit_of_its_own(runs, probed, family):
     factor = 4 if family in ("latency", "tail") else 0.4
 
-    def is_meant(m):
+    def is_selected(m):
         return family == ("pageable" if "pageable" in m.name else m.family)
 
-    baseline, run = runs(probed, scaled(probed, is_meant, factor))
+    baseline, run = runs(probed, scaled(probed, is_selected, factor))
     names = [name for name in vars(Limits()) if name.startswith("regression_")]
     own = f"regression_{family}_percent"
     others = {name: 1000 for name in names if name != own}
@@ -276,18 +276,18 @@ def test_each_family_has_a_limit_of_its_own(runs, probed, family):
 def test_a_baseline_of_zero_is_safe(compared, probed):
     report = compared(scaled(probed, lambda m: True, 0), probed)
     assert found(report) == {NOT_COMPARED}
-    assert "the baseline measured nothing in probe-pairs" in said(report, "not_compared")
+    assert "the baseline measured nothing in probe-pairs" in messages(report, "not_compared")
     assert found(compared(at_rate(0), at_rate(1))) == {NO_BASELINE}
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_absurd_figures_spare_the_reports(runs, probed, seed):
-    chance = random.Random(seed)
+def test_absurd_values_do_not_break_the_reports(runs, probed, seed):
+    rng = random.Random(seed)
 
     def absurd(m):
-        field = chance.choice(["median", "spread", "repeats", "size"])
-        numbers = [0, -1, 10**29] + [5e-324, 2e-9] * (field in ("median", "spread"))
-        return replace(m, **{field: chance.choice(numbers)})
+        field = rng.choice(["median", "spread", "repeats", "size"])
+        numbers = [0, -1, 10**29] + ([5e-324, 2e-9] if field in ("median", "spread") else [])
+        return replace(m, **{field: rng.choice(numbers)})
 
     baseline, run = runs(*(with_measures(probed, absurd) for _ in range(2)))
     report = write_reports(RunFolder(run), {}, baseline=baseline)
@@ -345,7 +345,7 @@ def test_another_power_limit_leaves_only_the_loads_and_kernels_out(compared, pro
         (("x 1", "x 1"), "q", "99.0", False),
     ],
 )
-def test_digests_are_compared_only_where_they_must_be_equal(
+def test_checksums_are_compared_only_where_they_must_be_equal(
     compared, libraries, question, version, must_be_equal
 ):
     before, after = (
@@ -357,29 +357,29 @@ def test_digests_are_compared_only_where_they_must_be_equal(
     report = compared(before, replace(after, fleetburn=version or after.fleetburn))
     assert (("wrong_result", "fail", 0) in found(report)) == must_be_equal
     assert report.hosts["a"].baseline.digests == must_be_equal
-    assert bool(said(report, "libraries_changed")) == (libraries[1] == "x 2")
+    assert bool(messages(report, "libraries_changed")) == (libraries[1] == "x 2")
     unexplained = not must_be_equal and libraries[1] != "x 2"
-    assert ("digests not compared" in said(report, "not_compared")) == unexplained
+    assert ("digests not compared" in messages(report, "not_compared")) == unexplained
 
 
-def test_other_settings_are_not_compared_silently(compared, probed):
+def test_changed_settings_are_reported_as_not_compared(compared, probed):
     report = compared(probed, with_workloads(probed, "gemm-bf16", settings="tiny"))
     assert found(report) == {NOT_COMPARED}
-    assert "the settings differ in gemm-bf16 (tiny" in said(report, "not_compared")
+    assert "the settings differ in gemm-bf16 (tiny" in messages(report, "not_compared")
     only = at_rate(1)
     assert found(compared(only, with_workloads(only, "", settings="tiny"))) == {NO_BASELINE}
     soak = replace(only, fitted_stages=(replace(only.stages[0], duration_s=3600),))
-    assert "the duration differs in gemm-bf16" in said(compared(soak, only), "no_baseline")
+    assert "the duration differs in gemm-bf16" in messages(compared(soak, only), "no_baseline")
 
 
-def test_probes_that_had_other_cpus_are_no_pass(compared, probed):
+def test_probes_that_ran_on_other_cpus_cannot_pass(compared, probed):
     slower = scaled(probed, launches, 2)
     report = compared(probed, with_workloads(slower, "probe-launch", settings="one of 4 CPUs"))
     assert found(report) == {NO_BASELINE}
-    assert "probe-launch (one of 4 CPUs" in said(report, "no_baseline")
+    assert "probe-launch (one of 4 CPUs" in messages(report, "no_baseline")
 
 
-def test_swapped_runs_are_no_silent_pass(runs):
+def test_swapped_runs_warn(runs):
     before, after = runs(at_rate(1), at_rate(0.95))
     assert found(api.report(before, baseline=after)) == {("not_compared", "warn", None)}
 
@@ -388,16 +388,16 @@ def test_a_run_without_the_baselines_probes_warns(compared, probed):
     kept = [n for n, spec in enumerate(probed.stages) if spec.kind != "probe"]
     cards = tuple(replace(g, stages=tuple(g.stages[n] for n in kept)) for g in probed.gpus)
     plain = replace(probed, gpus=cards, fitted_stages=tuple(probed.stages[n] for n in kept))
-    assert "only the baseline has probe-pairs" in said(compared(probed, plain), "not_compared")
-    assert "only this run has probe-pairs" in said(compared(plain, probed), "not_compared")
+    assert "only the baseline has probe-pairs" in messages(compared(probed, plain), "not_compared")
+    assert "only this run has probe-pairs" in messages(compared(plain, probed), "not_compared")
 
 
 @pytest.mark.parametrize(
     ("before", "expected"),
     [
-        (host("b", [gpu()]), HOST_WITHOUT),
-        (host("a", [gpu()], simulated=True), HOST_WITHOUT),
-        (record_of_problem("a", Problem("unreachable", "no route")), HOST_WITHOUT),
+        (host("b", [gpu()]), HOST_NO_BASELINE),
+        (host("a", [gpu()], simulated=True), HOST_NO_BASELINE),
+        (record_of_problem("a", Problem("unreachable", "no route")), HOST_NO_BASELINE),
         (host("a", [gpu(stage={"wrong": 1})]), NO_BASELINE),
         (host("a", [gpu(stage={"finished": False})], state="interrupted"), NO_BASELINE),
         (host("a", [gpu(visits=5, visitors=("python",))]), NO_BASELINE),
@@ -405,20 +405,20 @@ def test_a_run_without_the_baselines_probes_warns(compared, probed):
         (host("a", [gpu(events=[dataclasses.astuple(ClockEvent(0x40, 99, 99))])]), NOT_COMPARED),
     ],
 )
-def test_a_baseline_that_proves_nothing_is_no_silent_pass(compared, before, expected):
+def test_an_unusable_baseline_is_reported(compared, before, expected):
     assert found(compared(before, host("a", [gpu()]))) == {expected}
 
 
-def test_nor_is_the_run_itself_or_a_baseline_that_was_damaged_or_deleted(tmp_path):
+def test_a_baseline_that_is_the_same_run_or_damaged_or_deleted_is_reported(tmp_path):
     record = host("a", [gpu()])
     first = saved_run(tmp_path / "first", record).path
-    assert found(api.report(first, baseline=first)) == {HOST_WITHOUT}
+    assert found(api.report(first, baseline=first)) == {HOST_NO_BASELINE}
     run = RunFolder.begin(tmp_path / "run", ["a"], Limits(), baseline=Baseline.at(first))
     run.save(record)
     (run.path / "baseline-records/a.json").write_text("{")
-    assert "not valid JSON" in said(judge_run(run), "no_baseline")
+    assert "not valid JSON" in messages(judge_run(run), "no_baseline")
     shutil.rmtree(run.path / "baseline-records")
-    assert found(judge_run(run)) == {HOST_WITHOUT}
+    assert found(judge_run(run)) == {HOST_NO_BASELINE}
 
 
 def test_a_gpu_that_was_shared_is_not_blamed(compared):
@@ -431,7 +431,7 @@ def test_gpus_are_followed_between_slots_and_hosts(compared):
     after = [with_uuids("a", "4", "3", "2"), with_uuids("b", "5", "6", "1")]
     report = compared(before, after)
     assert (found(report), found(report, "b")) == (set(), {("regression", "fail", 2)})
-    assert "it was GPU 0 of a in the baseline" in said(report, "gpu_changed", "b")
+    assert "it was GPU 0 of a in the baseline" in messages(report, "gpu_changed", "b")
     assert {(0, "host", "b", "a"), (1, "index", "2", "1")} <= differences(report)
 
 
@@ -452,7 +452,7 @@ def test_a_renamed_host_is_known_by_its_gpus(compared):
 def test_replaced_added_and_lost_gpus_are_named(compared, uuids, plan, expected, words):
     report = compared(with_uuids("a", "GPU-1", "GPU-2"), with_uuids("a", *uuids, plan=plan))
     assert found(report) == {expected}
-    assert words in said(report, expected[0])
+    assert words in messages(report, expected[0])
 
 
 @pytest.mark.parametrize("plan", [{}, {"expect_gpus": 2}])
@@ -472,16 +472,16 @@ def test_a_lost_gpu_is_one_finding_however_many_rules_miss_it(compared, plan):
         {"facts": {"gpu_count": 2}, "problems": (Problem("hidden", "no permission", 1),)},
     ],
 )
-def test_a_gpu_that_has_become_hidden_is_no_pass_unless_that_is_meant(compared, hiding):
+def test_a_newly_hidden_gpu_cannot_pass_unless_the_plan_leaves_it_out(compared, hiding):
     before = with_uuids("a", "GPU-1", "GPU-2")
     report = compared(before, with_uuids("a", "GPU-1", **hiding))
     assert found(report) == {("not_run", "incomplete", None)}
-    assert "GPU-2" in said(report, "not_run")
+    assert "GPU-2" in messages(report, "not_run")
     chosen = with_uuids("a", "GPU-1", plan={"gpus": (0,)}, **hiding)
-    assert not said(compared(before, chosen), "not_run").count("now hidden")
+    assert not messages(compared(before, chosen), "not_run").count("now hidden")
 
 
-def test_gpus_that_share_a_uuid_are_known_only_by_their_place(compared):
+def test_gpus_that_share_a_uuid_are_matched_by_index(compared):
     before = [with_uuids("a", "same"), with_uuids("b", "same", shares=[1.05])]
     report = compared(before, before)
     assert found(report) == found(report, "b") == {NOT_COMPARED}
@@ -506,7 +506,7 @@ def test_two_burns_of_real_h100s_a_percent_apart_do_not_regress(compared):
     first, second = (renamed(read_record(path), "a") for path in folder.iterdir())
     for report in (compared(first, second), compared(second, first)):
         assert len(report.hosts["a"].baseline.figures) == 18
-        assert not said(report, "regression")
+        assert not messages(report, "regression")
 
 
 def test_a_bad_baseline_is_refused_before_anything_moves(tmp_path):
@@ -528,7 +528,7 @@ def test_a_bad_baseline_is_refused_before_anything_moves(tmp_path):
     assert set(tmp_path.rglob("*")) == before
 
 
-def test_a_run_may_take_the_place_of_its_baseline(tmp_path):
+def test_a_run_may_reuse_its_baselines_folder(tmp_path):
     saved_run(tmp_path, at_rate(1))
     run = RunFolder.begin(tmp_path, ["a"], Limits(), baseline=Baseline.at(tmp_path))
     run.save(at_rate(0.95))

@@ -1,4 +1,4 @@
-"""The rules on counters, links and the kernel log, on both sides of each limit."""
+"""Tests the rules on counters, links and the kernel log, on both sides of each limit."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ ALL_LINKS = 2**18 - 1
 
 
 def found(*records, **limits):
-    """{(gpu, code, severity)} of host a."""
+    """Return {(gpu, code, severity)} for host a."""
     return {finding[1:] for finding in findings(*records, **limits) if finding[0] == "a"}
 
 
@@ -28,7 +28,7 @@ def steady(**readings):
     return gpu(before=now, under_load=now, after=now)
 
 
-def went(*values, worst_minute=0):
+def history_of(*values, worst_minute=0):
     return History(tuple(Change(n, value) for n, value in enumerate(values)), worst_minute)
 
 
@@ -74,19 +74,19 @@ def test_only_what_happened_in_the_run_counts(name, before, after, expected):
 @pytest.mark.parametrize(
     ("name", "history", "expected"),
     [
-        ("ecc_uncorrected", went(1, 0), ("ecc", "fail")),
-        ("remap_pending", went(1, 0), ("row_remap", "fail")),
-        ("pcie_width", went(16, 8, 16), ("pcie_link", "fail")),
-        ("pcie_generation", went(5, 3, 5), ("pcie_link", "fail")),
-        ("nvlinks_up", went(ALL_LINKS, ALL_LINKS - 4, ALL_LINKS), ("nvlink", "fail")),
-        ("power_limit_w", went(400, 700), ("power_limit", "warn")),
+        ("ecc_uncorrected", history_of(1, 0), ("ecc", "fail")),
+        ("remap_pending", history_of(1, 0), ("row_remap", "fail")),
+        ("pcie_width", history_of(16, 8, 16), ("pcie_link", "fail")),
+        ("pcie_generation", history_of(5, 3, 5), ("pcie_link", "fail")),
+        ("nvlinks_up", history_of(ALL_LINKS, ALL_LINKS - 4, ALL_LINKS), ("nvlink", "fail")),
+        ("power_limit_w", history_of(400, 700), ("power_limit", "warn")),
     ],
 )
 def test_a_fault_that_came_and_went_counts(name, history, expected):
     assert found(host("a", [gpu(history={name: history})])) == {(0, *expected)}
 
 
-def test_a_link_that_gave_way_in_the_last_stage_counts():
+def test_a_link_that_degraded_in_the_last_stage_counts():
     before = health(nvlinks_up=ALL_LINKS)
     for change, code in (({"nvlinks_up": 63}, "nvlink"), ({"pcie_width": 4}, "pcie_link")):
         late = gpu(before=before, under_load=before, after=replace(before, **change))
@@ -96,7 +96,7 @@ def test_a_link_that_gave_way_in_the_last_stage_counts():
 
 
 def test_a_burst_of_errors_in_a_long_burn_warns():
-    history = {"pcie_replays": went(400, worst_minute=400)}
+    history = {"pcie_replays": history_of(400, worst_minute=400)}
     day = gpu(stage={"loaded_s": 86400}, history=history)
     assert found(host("a", [day])) == {(0, "pcie_link", "warn")}
 
@@ -118,7 +118,7 @@ def test_a_link_with_no_better_peer(link, identity, declared, severity):
     assert found(record) == ({(0, "pcie_link", severity)} if severity else set())
 
 
-def test_an_nvlink_that_is_down_where_its_peers_is_up():
+def test_an_nvlink_that_is_down_while_its_peers_are_up():
     whole, short = steady(nvlinks_up=ALL_LINKS), steady(nvlinks_up=ALL_LINKS >> 1)
     assert found(host("a", [whole, short, whole])) == {(1, "nvlink", "fail")}
     assert found(host("a", [short] * 2), *(host(n, [whole] * 2) for n in "bc")) == {
@@ -153,7 +153,7 @@ def test_the_odd_one_out_unless_it_is_declared():
     assert found(older, fleet[0]) == set()  # neither is the odd one
 
 
-def test_a_declared_power_limit_is_no_warning_and_an_unreadable_one_no_pass():
+def test_a_declared_power_limit_passes_only_if_it_can_be_read():
     plan = {"expected": Expected(power_limit=500)}
     assert found(host("a", [steady(power_limit_w=500)], plan=plan)) == set()
     assert found(host("a", [steady(power_limit_w=None)], plan=plan)) == {
@@ -193,7 +193,7 @@ def test_an_event_counts_against_its_own_gpu_and_only_inside_the_run(event, expe
     assert found(logged(earlier=(event,))) == set()
 
 
-def test_an_xid_from_both_sources_is_one_finding_and_its_line_decides():
+def test_an_xid_from_nvml_and_the_log_is_one_finding_and_the_log_decides():
     both = logged(
         KernelEvent("xid", 145, "0000:00:00", True), gpus=[gpu(xids=(XidEvent(145, 1, 1),))]
     )
@@ -206,8 +206,8 @@ def test_another_programs_fault_is_not_the_gpus():
         logged(fault, gpus=[replace(gpu(), stages=())]), problems=(Problem("busy", "", 0),)
     )
     assert found(left_alone) == {(0, "busy", "incomplete")}
-    visited = gpu(visitors=("a.out",), visits=1)
-    assert found(logged(fault, gpus=[visited])) == {(0, "busy", "warn"), (0, "xid", "warn")}
+    shared = gpu(visitors=("a.out",), visits=1)
+    assert found(logged(fault, gpus=[shared])) == {(0, "busy", "warn"), (0, "xid", "warn")}
 
 
 def test_a_kernel_log_that_was_not_read_is_disclosed():

@@ -1,6 +1,6 @@
-"""The default limits, against runs that benchmarks/upgrade.py made on one H100 in a noisy server.
+"""Tests the default limits on runs that benchmarks/upgrade.py made on an H100 in a noisy server.
 
-`short-` runs have the probes alone, for as long as each of 8 GPUs gets.
+The `short-` runs have only the probes, for as long as one of 8 GPUs gets to run them.
 """
 
 import itertools
@@ -33,7 +33,7 @@ def test_five_healthy_runs_show_no_regression_against_each_other(kind, digests):
         ("overlap", {f"{way}-gpu-beside-{x}" for way in ("to", "from") for x in ("cpu", "kernel")}),
     ],
 )
-def test_a_slowed_driver_fails_against_each_of_them_for_the_right_figures(slowed, names):
+def test_a_slowed_driver_fails_against_each_healthy_run_on_the_right_probes(slowed, names):
     hosts = [judged(RUNS / slowed, baseline) for baseline in RUNS.glob("run-*")]
     assert [host.verdict for host in hosts] == ["fail"] * 5
     figures = (figure for host in hosts for figure in host.baseline.figures)

@@ -1,4 +1,4 @@
-"""Hosts that are burned again, and judged against the fleet of an earlier run."""
+"""Tests retests, in which hosts are burned again and judged against an earlier run's fleet."""
 
 import json
 import shutil
@@ -16,13 +16,15 @@ from support.commands import fleetburn, read_json, serious
 from support.records import gpu, host, saved_run
 
 
-def like(name, share=1.0, digest="aa", **fields):
+def two_gpus(name, share=1.0, digest="aa", **fields):
     return host(name, [gpu(share, stage={"ballots": (Ballot("q", digest),)})] * 2, **fields)
 
 
 @pytest.fixture
 def fleet(tmp_path):
-    return saved_run(tmp_path / "fleet", like("a"), like("b"), like("c"), like("bad", 0.5)).path
+    return saved_run(
+        tmp_path / "fleet", two_gpus("a"), two_gpus("b"), two_gpus("c"), two_gpus("bad", 0.5)
+    ).path
 
 
 def retest(path, fleet, *records):
@@ -42,13 +44,13 @@ def codes(report):
 @pytest.mark.parametrize(
     ("record", "code"),
     [
-        (like("bad", 0.88), "slow"),
-        (like("bad", digest="bb"), "wrong_result"),
+        (two_gpus("bad", 0.88), "slow"),
+        (two_gpus("bad", digest="bb"), "wrong_result"),
         (host("bad", [gpu()]), "gpu_missing"),
-        (like("bad", facts={"driver": "1.2"}), "odd_one_out"),
+        (two_gpus("bad", facts={"driver": "1.2"}), "odd_one_out"),
     ],
 )
-def test_what_passes_alone_is_found_against_the_saved_fleet(tmp_path, fleet, record, code):
+def test_a_fault_that_passes_alone_is_found_against_the_saved_fleet(tmp_path, fleet, record, code):
     alone = saved_run(tmp_path / "alone", record).path
     assert codes(api.report(alone)) == {"bad": set()}
     assert codes(api.report(alone, fleet=fleet)) == {"bad": {code}}
@@ -58,30 +60,30 @@ def test_what_passes_alone_is_found_against_the_saved_fleet(tmp_path, fleet, rec
 
 
 def test_a_host_that_fails_only_against_the_fleet_gets_its_bundle(tmp_path, fleet):
-    run = saved_run(tmp_path / "run", like("bad", 0.88))
+    run = saved_run(tmp_path / "run", two_gpus("bad", 0.88))
     fleetburn("bundle", run.path, "--fleet", fleet, "--bug-report-timeout", "0")
     assert list(run.path.glob("bundles/*")) == [run.bundle_path("bad")]
 
 
 def test_saved_hosts_are_only_peers_even_if_they_failed_or_are_damaged(tmp_path, fleet):
     (fleet / "records/c.json").write_text("{")
-    report = api.report(retest(tmp_path / "run", fleet, like("a")))
+    report = api.report(retest(tmp_path / "run", fleet, two_gpus("a")))
     assert (list(report.hosts), report.verdict, report.saved_peers) == (["a"], "pass", 2)
     assert "Also compared with 2 saved hosts of an earlier run" in summary(report)
 
 
-def test_a_retest_in_the_fleets_own_folder_and_one_after_that_keep_the_latest_of_each(fleet):
-    retest(fleet, fleet, like("a", 1.2), like("b", 1.2))
-    report = api.report(retest(fleet, fleet, like("bad")))
+def test_repeated_retests_in_the_fleets_folder_use_each_hosts_latest_record(fleet):
+    retest(fleet, fleet, two_gpus("a", 1.2), two_gpus("b", 1.2))
+    report = api.report(retest(fleet, fleet, two_gpus("bad")))
     assert (codes(report), report.saved_peers) == ({"bad": {"slow"}}, 3)
     assert len(list(fleet.glob("earlier/*/records/*"))) == 4 + 2
 
 
 def test_neither_its_own_earlier_burn_nor_a_simulated_host_is_a_peer(tmp_path):
-    earlier = [replace(like("node7"), host="node7.site"), like("rehearsal", simulated=True)]
+    earlier = [replace(two_gpus("node7"), host="node7.site"), two_gpus("rehearsal", simulated=True)]
     fleet = saved_run(tmp_path / "fleet", *earlier).path
     done = fleetburn(
-        "report", saved_run(tmp_path / "run", like("node7")).path, "--fleet", fleet, "--json"
+        "report", saved_run(tmp_path / "run", two_gpus("node7")).path, "--fleet", fleet, "--json"
     )
     assert json.loads(done.out)["saved_peers"] == 0
     assert "has no other host that can be a peer" in done.err
@@ -118,8 +120,8 @@ def test_a_host_retested_by_hand(tmp_path, burn_arguments):
 
 
 @pytest.mark.parametrize("why", ["another power limit", "unreadable"])
-def test_a_saved_fleet_that_is_of_no_use_is_not_passed_over_in_silence(tmp_path, fleet, why):
-    record = like("bad", 0.88)
+def test_an_unusable_saved_fleet_is_reported(tmp_path, fleet, why):
+    record = two_gpus("bad", 0.88)
     if why == "unreadable":
         for path in fleet.glob("records/*"):
             path.write_text(json.dumps(read_json(path), indent=1))

@@ -1,4 +1,4 @@
-"""Each rule, on both sides of its limit."""
+"""Tests each rule on both sides of its limit."""
 
 import random
 import statistics
@@ -18,7 +18,7 @@ UNKNOWN = {"pci_id": "ffff", "name": "A new card"}
 
 
 def alone(the_gpu, **limits):
-    """{(code, severity)} of a host with one GPU."""
+    """Return {(code, severity)} for a host with one GPU."""
     return {finding[2:] for finding in findings(host("a", [the_gpu]), **limits)}
 
 
@@ -35,7 +35,7 @@ def test_slow_against_the_host_and_against_the_fleet(share, severity):
     assert findings(host("a", [gpu(share)]), host("b", [gpu()])) == wanted
 
 
-def test_a_host_that_is_slow_throughout_cannot_vouch_for_itself():
+def test_a_host_whose_gpus_are_all_slow_fails_against_other_hosts():
     found = findings(
         host("a", [gpu(0.88)] * 8, plan={"expect_gpus": 8}),
         host("b", [gpu()] * 2, plan={"expect_gpus": 2}),
@@ -52,11 +52,11 @@ def test_a_sustained_dip_fails_although_the_mean_is_good():
 
 
 @pytest.mark.parametrize(("share", "severity"), [(0.851, None), (0.85, "fail")])
-def test_slow_against_the_known_figure(share, severity):
+def test_slow_against_the_known_rate(share, severity):
     assert alone(gpu(share)) == expected("slow", severity)
 
 
-def test_a_declared_figure_replaces_the_known_one():
+def test_a_declared_rate_replaces_the_known_one():
     assert alone(gpu(0.7), expected_rates={"gemm-bf16": 500}) == set()
     assert alone(gpu(identity=UNKNOWN), expected_rates={"gemm-bf16": 900}) == {("slow", "fail")}
 
@@ -76,7 +76,7 @@ def test_a_tolerance_widens_every_speed_limit():
     assert findings(host("a", [gpu(0.8), gpu(), gpu()]), slow_percent=30) == set()
 
 
-def test_only_like_gpus_are_peers():
+def test_only_identical_gpus_are_peers():
     slower, other_settings = gpu(0.87), replace(gpu().stages[0].workload, settings="other")
     for other in (
         host("b", [gpu(identity=UNKNOWN)]),
@@ -90,7 +90,7 @@ def test_only_like_gpus_are_peers():
         }
 
 
-def test_a_capped_gpu_is_not_held_to_the_known_figure():
+def test_a_power_capped_gpu_is_not_compared_with_the_known_rate():
     assert alone(gpu(0.75, before=health(power_limit_w=500))) == {("power_limit", "warn")}
 
 
@@ -160,7 +160,7 @@ def test_overheat(sensor, peak, severity):
     )
 
 
-def test_unreadable_clock_events_are_no_clean_pass():
+def test_unreadable_clock_events_warn():
     assert alone(gpu(telemetry=replace(gpu().telemetry, clock_events=None))) == {
         ("not_read", "warn")
     }
@@ -210,7 +210,7 @@ def test_fewer_gpus_than_declared():
     assert findings(hidden) == {("a", None, "not_run", "incomplete")}
 
 
-def test_fewer_gpus_than_most_like_hosts():
+def test_fewer_gpus_than_most_hosts_of_its_model():
     full = [host(name, [gpu()] * 4) for name in "ab"]
     assert findings(*full, host("c", [gpu()] * 3)) == {("c", None, "gpu_missing", "fail")}
     assert findings(full[0], host("c", [gpu()] * 3)) == {("c", None, "gpu_missing", "warn")}
@@ -222,7 +222,7 @@ def test_fewer_gpus_than_most_like_hosts():
         assert findings(*full, host("c", [gpu()] * 3, **excuse)) == set()
 
 
-def test_hiding_some_gpus_is_a_choice_unless_they_are_expected_or_none_is_left():
+def test_gpus_may_be_hidden_unless_they_are_expected_or_none_is_left():
     def hiding(gpus, **plan):
         hidden = (Problem("hidden", "", len(gpus)),)
         return findings(host("a", gpus, {"gpu_count": len(gpus) + 1}, plan, problems=hidden))
@@ -283,5 +283,5 @@ def test_a_failure_outranks_incomplete_and_hosts_are_ranked():
     )
 
 
-def test_an_empty_fleet_is_no_pass():
+def test_an_empty_fleet_is_incomplete():
     assert judge([], Limits()).verdict == "incomplete"

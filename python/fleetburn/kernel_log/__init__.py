@@ -1,1 +1,1 @@
-"""Reads what the kernel says of GPUs, from lines of text. It does no I/O."""
+"""Finds GPU events in the text of the kernel log. It does no I/O."""

@@ -1,7 +1,7 @@
 """Finds events in kernel-log lines, as dmesg, journalctl, syslog or /dev/kmsg writes them.
 
-No prefix is parsed. The first words that start a known message decide what a line is, so text
-further on, such as a process name, cannot.
+Timestamps and other prefixes are not parsed. The first known phrase in a line decides what the line
+is, so later text, such as a process name, cannot pose as an event.
 """
 
 import functools
@@ -17,7 +17,7 @@ _REMEMBERED = 256
 _NVLINK_XIDS = range(144, 151)  # their lines say whether they are fatal
 _OFF_THE_BUS = 79
 
-# Every repeat is bounded or anchored, which keeps each search linear.
+# Every repetition in these patterns is bounded or anchored, so each search takes linear time.
 _HEX = "[0-9a-fA-F]"
 _SLOT = rf"(?:{_HEX}{{4,8}}:)?{_HEX}{{2}}:{_HEX}{{2}}"
 _ADDRESS = re.compile(rf"(?<!{_HEX}){_SLOT}(?:\.[0-7])?")
@@ -36,8 +36,8 @@ _START = re.compile(
 
 _XID = re.compile(r"NVRM:\s+Xid\s+\(([^)]{0,60})\):\s+([0-9]{1,9})\b")
 _SXID = re.compile(r"SXid \(([^)]{0,60})\):\s+([0-9]{1,9}),\s+(Non-?)?[Ff]atal\b")
-_FATALITY = re.compile(r"\b(Non-?)?[Ff]atal\b")
-_OPENING = re.compile(rf"The NVIDIA GPU ({_FUNCTION})")
+_FATAL_WORD = re.compile(r"\b(Non-?)?[Ff]atal\b")
+_HEADER = re.compile(rf"The NVIDIA GPU ({_FUNCTION})")
 _NAMED_GPU = re.compile(rf"GPU (?:at )?(?:PCI:)?({_SLOT}(?:\.[0-7])?)")
 _UNSUPPORTED = re.compile(
     "in this system (?:is not supported by|requires use of the NVIDIA open)"
@@ -49,27 +49,27 @@ _RECEIVED = re.compile(
     rf"error (?:message )?received(?::| from) (?:({_FUNCTION})|id=({_HEX}{{4}}))"
 )
 _FIRMWARE = re.compile(rf"\s*(?:Error [0-9]+, type: (\w+)|device_id: ({_FUNCTION}))")
-_FIRMWARE_FATALITY = {"corrected": False, "recoverable": True, "fatal": True}
+_FIRMWARE_IS_FATAL = {"corrected": False, "recoverable": True, "fatal": True}
 
 
-class _Opening(NamedTuple):
-    """The line that names the GPU in a message that says only later what is wrong with it."""
+class _LogHeader(NamedTuple):
+    """Holds the first line of a multi-line message, which names the GPU but not its fault."""
 
     address: str | None
-    kind: EventKind  # what a line of its shape usually leads to
+    kind: EventKind  # the event that usually follows a header of this form
     raw: str
 
 
 class LogParser:
-    """Gives each event at the first line that tells it, and skips the lines that repeat it."""
+    """Reports each event at the first line that identifies it, and skips its follow-up lines."""
 
     def __init__(self) -> None:
-        self._expected: dict[tuple[object, ...], None] = {}  # lines that may follow, oldest first
-        self._openings: deque[_Opening] = deque(maxlen=_REMEMBERED)
-        self._firmware_fatal: bool | None = None  # of the firmware's report that is being printed
+        self._follow_ups: dict[tuple[object, ...], None] = {}  # expected lines, oldest first
+        self._headers: deque[_LogHeader] = deque(maxlen=_REMEMBERED)
+        self._firmware_fatal: bool | None = None  # of the firmware report being read
 
     def feed(self, line: str) -> list[KernelEvent]:
-        """The events that are complete with this line, or with this record of /dev/kmsg."""
+        """Return the events that this line, or this record of /dev/kmsg, completes."""
         if "\x1b" in line or "\0" in line:
             line = _COLOUR_OR_NUL.sub("", line)
         if not _START.search(line):
@@ -85,7 +85,7 @@ class LogParser:
     def _read_line(self, line: str, start: int) -> list[KernelEvent]:
         prefix, raw, count = line[:start], line[:_LINE_LENGTH], 1
         if ": " in prefix:
-            if _OTHER_PROGRAM.search(prefix):  # it only quotes the kernel
+            if _OTHER_PROGRAM.search(prefix):  # a program that only quotes the kernel
                 return []
             if repeated := _REPEATED.search(prefix):
                 count = int(repeated[1])
@@ -102,9 +102,9 @@ class LogParser:
     def _read(self, prefix: str, message: str, raw: str, count: int) -> KernelEvent | None:
         if xid := _XID.match(message):
             address, code = _address(xid[1]), int(xid[2])
-            fatal = _fatality(message[xid.end() :]) if code in _NVLINK_XIDS else None
+            fatal = _is_fatal(message[xid.end() :]) if code in _NVLINK_XIDS else None
             if code == _OFF_THE_BUS:
-                self._expect("lost", pci_slot(address))
+                self._expect_follow_up("lost", pci_slot(address))
             return KernelEvent("xid", code, address, fatal, count, lines=(raw,))
         if message.startswith("NVRM:"):
             return self._read_driver(message.removeprefix("NVRM:"), raw, count)
@@ -117,21 +117,21 @@ class LogParser:
         return KernelEvent("aer", None, *error, count, lines=(raw,)) if error else None
 
     def _read_driver(self, text: str, raw: str, count: int) -> KernelEvent | None:
-        if opened := _OPENING.search(text):
-            rest = text[opened.end() :].strip()
+        if first_line := _HEADER.search(text):
+            rest = text[first_line.end() :].strip()
             if not rest or rest.startswith("(PCI ID"):
-                self._openings.append(
-                    _Opening(_address(opened[1]), "driver" if rest else "lost", raw)
+                self._headers.append(
+                    _LogHeader(_address(first_line[1]), "driver" if rest else "lost", raw)
                 )
         kind = self._kind_of(text)
         if kind is None:
             return None
         named = _NAMED_GPU.search(text)
         address, lines = _address(named[1]) if named else None, [raw]
-        concludes = "off the bus and" in text or "in this system" in text
-        if concludes and (opening := self._take_opening(None if opened else kind)):
-            address, lines = opening.address, list(dict.fromkeys((opening.raw, raw)))
-        if kind == "lost" and self._was_expected("lost", pci_slot(address)):
+        is_last_line = "off the bus and" in text or "in this system" in text
+        if is_last_line and (header := self._take_header(None if first_line else kind)):
+            address, lines = header.address, list(dict.fromkeys((header.raw, raw)))
+        if kind == "lost" and self._is_follow_up("lost", pci_slot(address)):
             return None
         return KernelEvent(kind, None, address, None, count, lines=tuple(lines))
 
@@ -143,73 +143,73 @@ class LogParser:
         if "RmInitAdapter failed" in text:
             return "init_failed"
         if "is already bound to" in text:
-            self._expect("not probed")
+            self._expect_follow_up("not probed")
             return "driver"
-        if "probe routine was not called" in text:  # all that an older driver says of the above
-            return None if self._was_expected("not probed") else "driver"
+        if "probe routine was not called" in text:  # older drivers log only this line
+            return None if self._is_follow_up("not probed") else "driver"
         if "Failed to update Rx Detect Link mask" in text:
-            self._expect("link mask")
+            self._expect_follow_up("link mask")
             return "nvlink"
         if "postRxDetLinkMask failed" in text:
-            return None if self._was_expected("link mask") else "nvlink"
+            return None if self._is_follow_up("link mask") else "nvlink"
         return None
 
-    def _take_opening(self, kind: EventKind | None) -> _Opening | None:
-        """The latest one, and of the right shape if the messages of several GPUs are mixed."""
-        if not self._openings:
+    def _take_header(self, kind: EventKind | None) -> _LogHeader | None:
+        """Remove and return the latest header of this kind. Several GPUs' lines may interleave."""
+        if not self._headers:
             return None
-        fitting = (opening for opening in reversed(self._openings) if opening.kind == kind)
-        opening = next(fitting, self._openings[-1])
-        self._openings.remove(opening)
-        return opening
+        matching = (header for header in reversed(self._headers) if header.kind == kind)
+        header = next(matching, self._headers[-1])
+        self._headers.remove(header)
+        return header
 
     def _read_pcie(self, prefix: str, message: str) -> tuple[str | None, bool] | None:
-        """The address of a new error, and whether it is uncorrected."""
+        """If the line reports a new PCIe error, return its address and if it is uncorrected."""
         if message.startswith("[Hardware Error]:"):
             return self._read_firmware(message.removeprefix("[Hardware Error]:"))
         device = _DEVICE.search(prefix[-48:])
         address = _address(device[1]) if device else None
-        if message.startswith("AER:"):  # the root port announces what a device will detail
+        if message.startswith("AER:"):  # the root port's line, which precedes the device's own
             if not (received := _RECEIVED.search(message)):
                 return None
             source = received[1] or _requester(address, int(received[2], 16))
             return self._announce(_address(source), "Uncorrect" in message[: received.start()])
         if message.startswith("aer_status"):  # only a later line tells whether it was corrected
-            self._expect("status", address)
+            self._expect_follow_up("status", address)
             return None
         if message.startswith("PCIe Bus Error"):
             fatal = message.startswith("PCIe Bus Error: severity=Uncorrect")
-        elif self._was_expected("status", address):
+        elif self._is_follow_up("status", address):
             fatal = message.startswith("aer_uncor_severity")
         else:
             return None
-        return None if self._was_expected("aer", address, fatal) else (address, fatal)
+        return None if self._is_follow_up("aer", address, fatal) else (address, fatal)
 
     def _read_firmware(self, text: str) -> tuple[str | None, bool] | None:
-        """Of a firmware report's sections, only one about PCIe has a line with a device's ID."""
+        """Read a line of a firmware error report. Only its PCIe sections have a device_id line."""
         if not (field := _FIRMWARE.match(text)):
             return None
-        fatal, self._firmware_fatal = self._firmware_fatal, _FIRMWARE_FATALITY.get(field[1])
+        fatal, self._firmware_fatal = self._firmware_fatal, _FIRMWARE_IS_FATAL.get(field[1])
         if field[2] and fatal is not None:
             return self._announce(_address(field[2]), fatal)
         return None
 
     def _announce(self, address: str | None, fatal: bool) -> tuple[str | None, bool]:
-        self._expect("aer", address, fatal)
+        self._expect_follow_up("aer", address, fatal)
         return address, fatal
 
-    def _expect(self, *line: object) -> None:
-        self._expected[line] = None
-        if len(self._expected) > _REMEMBERED:
-            del self._expected[next(iter(self._expected))]
+    def _expect_follow_up(self, *line: object) -> None:
+        self._follow_ups[line] = None
+        if len(self._follow_ups) > _REMEMBERED:
+            del self._follow_ups[next(iter(self._follow_ups))]
 
-    def _was_expected(self, *line: object) -> bool:
-        """True only once: the same line on its own, later, is a new event."""
-        return self._expected.pop(line, False) is None
+    def _is_follow_up(self, *line: object) -> bool:
+        """Return True if this line was expected, but only once: a later one is a new event."""
+        return self._follow_ups.pop(line, False) is None
 
 
 def _journal_message(line: str) -> str:
-    """The kernel's text in an entry of `journalctl -o json`. Any other line stays as it is."""
+    """Return the kernel's text from an entry of `journalctl -o json`, or else the line itself."""
     try:
         entry = json.loads(line)
     except (ValueError, RecursionError):
@@ -219,9 +219,9 @@ def _journal_message(line: str) -> str:
     return message if entry.get("_TRANSPORT", "kernel") == "kernel" else ""
 
 
-def _fatality(text: str) -> bool | None:
+def _is_fatal(text: str) -> bool | None:
     # The last word counts: a process name comes first, and may hold a comma.
-    negations = _FATALITY.findall(_PROCESS_NAME.sub("", text))
+    negations = _FATAL_WORD.findall(_PROCESS_NAME.sub("", text))
     return not negations[-1] if negations else None
 
 
@@ -234,6 +234,6 @@ def _address(text: str) -> str | None:
 
 
 def _requester(port: str | None, number: int) -> str:
-    """Older kernels give a source as 16 bits, which lie in the domain of the port."""
+    """Convert an older kernel's 16-bit requester ID to a PCI address in the port's domain."""
     domain = port.partition(":")[0] if port else "0000"
     return f"{domain}:{number >> 8:02x}:{number >> 3 & 31:02x}.{number & 7}"

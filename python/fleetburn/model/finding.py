@@ -1,12 +1,13 @@
-"""What a rule says."""
+"""Defines a finding, and the advice and phrases that several rules share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 Severity = Literal["info", "warn", "incomplete", "fail"]
 Verdict = Literal["pass", "warn", "incomplete", "fail"]
 
-# Worst first. A failure outranks "incomplete": it is known, whatever else did not run.
+# Worst first. "fail" outranks "incomplete", since a fault stands whatever else did not run.
 SEVERITIES: tuple[Severity, ...] = ("fail", "incomplete", "warn", "info")
 VERDICTS: tuple[Verdict, ...] = ("fail", "incomplete", "warn", "pass")
 
@@ -18,6 +19,7 @@ REBOOT_AND_RETEST = "Reboot the host and retest. Return the GPU if this repeats.
 RETURN_IT = "Return it, with the host's bundle."
 WATCH = "Retest, and watch whether it repeats."
 RUN_AGAIN = "Run the burn again."
+REMOVE_THE_CAUSE = "Remove the cause and run again."
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,17 @@ class Finding:
     advice: str = ""
     measured: float | None = None
     limit: float | None = None
-    # The judge fills these in from `gpu`.
+    # The judge looks up uuid, serial, pci_address and module from `gpu`.
     uuid: str | None = None
     serial: str | None = None
     pci_address: str | None = None
     peer: int | None = None  # the GPU at the other end of a copy
-    module: int | None = None  # the GPU's slot on its baseboard; from `gpu` too
+    module: int | None = None  # the GPU's slot on its baseboard
 
 
-HostFinding = tuple[str, Finding]
+HostFinding = tuple[str, Finding]  # the host's name, and a finding about it
+
+
+def first_few(names: Sequence[str], most: int = 6) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown

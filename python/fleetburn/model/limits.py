@@ -1,30 +1,31 @@
-"""Every limit that the rules use. docs/findings.md explains them."""
+"""Defines every limit that the rules use. docs/findings.md explains them."""
 
 from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
 class Limits:
+    # A percentage that is None is derived from slow_percent.
     slow_percent: float = 10
-    slow_warn_percent: float | None = None  # None: follows slow_percent
-    known_rate_percent: float | None = None  # likewise
-    expected_rates: dict[str, float] = field(default_factory=dict)  # by name, in lower case
+    slow_warn_percent: float | None = None
+    known_rate_percent: float | None = None
+    expected_rates: dict[str, float] = field(default_factory=dict)  # by lower-case stage name
     work_per_clock_percent: float = 60
     throttle_percent: float = 1
     throttle_seconds: float = 2
     throttle_total_seconds: float = 60
     tolerate_software_throttling: bool = False
-    core_limit_c: float | None = None  # None: the card's own
+    core_limit_c: float | None = None  # None means the limit that the card reports
     memory_limit_c: float | None = None
     pcie_replays_per_minute: float = 31
     free_memory_percent: float = 80
-    link_slow_percent: float | None = None  # None: follows slow_percent
+    link_slow_percent: float | None = None
     link_use_percent: float = 35
     nvlink_errors_per_minute: float = 6000
     nvlink_recoveries_per_minute: float = 1
     retired_pages: int = 60
-    # How much worse than its baseline a figure may be, by its family. docs/performance.md has the
-    # noise that these follow from.
+    # How much worse than its baseline each kind of measurement may be. These follow from the run-
+    # to-run noise in docs/performance.md.
     regression_rate_percent: float = 3
     regression_kernel_percent: float = 7
     regression_copy_percent: float = 20
@@ -34,8 +35,8 @@ class Limits:
     regression_overlap_percent: float = 20
     regression_noisy_percent: float = 15
     regression_cpu_paced_percent: float = 50
-    noisy_slow_percent: float | None = None  # None: follows slow_percent
-    cpu_paced_slow_percent: float | None = None  # likewise
+    noisy_slow_percent: float | None = None
+    cpu_paced_slow_percent: float | None = None
     cpu_wait_percent: float = 5
 
     @property
@@ -44,7 +45,7 @@ class Limits:
 
     @property
     def fail_under_known(self) -> float:
-        """Wider than among peers, which share a room and a software stack."""
+        """Return a wider margin than for peers, which share a room and a software stack."""
         return self.known_rate_percent or max(15, self.slow_percent + 5)
 
     def regression_limit(self, family: str) -> float:

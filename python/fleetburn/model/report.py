@@ -1,4 +1,4 @@
-"""The judged fleet. These classes are report.json, field for field, and are public."""
+"""Defines the report on a run. These classes are public: report.json holds them field for field."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,20 +23,20 @@ class Rate:
     worst_sustained: float | None
     covered_bytes: int
     free_bytes: int
-    second_mean: float | None = None  # where it was measured again
+    second_mean: float | None = None  # only if the stage was measured a second time
     peer: int | None = None
-    utilisation_percent: float | None = None  # of an application: the mean
+    utilisation_percent: float | None = None  # the mean; only applications have one
     cpu_wait_percent: float | None = None
 
     @property
     def best(self) -> float:
-        """The mean that is judged: the better of two."""
+        """Return the mean that is judged, which is the higher one if there are two."""
         return max(self.mean, self.second_mean or 0)
 
 
 @dataclass(frozen=True)
 class Pulse:
-    """Instant power during a pulse stage."""
+    """Gives the range of a GPU's instantaneous power during a pulse stage."""
 
     gpu: int
     lowest_w: float
@@ -53,7 +53,7 @@ class Skip:
 
 @dataclass(frozen=True)
 class Probed:
-    """One figure of a driver probe."""
+    """Holds one measurement that a driver probe made."""
 
     gpu: int
     stage: str
@@ -68,17 +68,17 @@ class Probed:
 
 @dataclass(frozen=True)
 class Compared:
-    """A rate, or a probe's figure, beside the same GPU's in the baseline."""
+    """Compares a rate, or a probe's measurement, with the same GPU's in the baseline."""
 
     gpu: int
     stage: str
-    name: str | None  # None: the stage's own rate
+    name: str | None  # the probe's measurement, or None for the stage's rate
     size: int | None
     size_unit: str
     unit: str
     before: float
     after: float
-    worse_percent: float  # under 0 if it is better
+    worse_percent: float  # negative if it improved
     limit_percent: float
     noise_percent: float
     result: Literal["same", "better", "unclear", "regression"]
@@ -87,7 +87,7 @@ class Compared:
 
 @dataclass(frozen=True)
 class Difference:
-    """Something besides its figures that is not as it was in the baseline."""
+    """Names a setting or component that has changed since the baseline."""
 
     gpu: int | None
     what: str  # such as "driver" or "VBIOS"
@@ -99,7 +99,7 @@ class Difference:
 class AgainstBaseline:
     figures: Sequence[Compared]
     differences: tuple[Difference, ...]
-    digests: int  # that had to be equal, and were compared
+    digests: int  # how many result checksums were compared with the baseline's
     taken_at: float | None = None  # when the baseline's burn began, as Unix time
 
 
@@ -135,7 +135,7 @@ class HostReport:
     skipped: tuple[Skip, ...] = ()
     driver: str | None = None
     probes: Sequence[Probed] = ()
-    baseline: AgainstBaseline | None = None  # None: the run has no baseline
+    baseline: AgainstBaseline | None = None  # None if the run has no baseline
 
 
 @dataclass(frozen=True)
@@ -152,12 +152,12 @@ class Totals:
 class Report:
     format: int
     verdict: Verdict
-    simulated: bool  # any host was
+    simulated: bool  # True if any host was simulated
     totals: Totals
     limits: Limits
     hosts: dict[str, HostReport]  # worst first, then slowest first
-    saved_peers: int = 0  # the hosts of an earlier run that these were compared with too
-    only_in_baseline: int = 0  # its hosts that are not in this run
+    saved_peers: int = 0  # how many hosts of an earlier run served as peers in a retest
+    only_in_baseline: int = 0  # how many of the baseline's hosts are not in this run
 
     @property
     def exit_status(self) -> int:

@@ -1,1 +1,1 @@
-"""Pure rules over records. Nothing here reads a file, a clock or a GPU."""
+"""Turns records into findings and verdicts. Nothing here reads a file, a clock or a GPU."""

@@ -1,4 +1,4 @@
-"""How many digits a rate keeps. An application's may be 0.001, or a trillion."""
+"""Rounds and formats rates. An application's rate may be anything from 0.001 to a trillion."""
 
 import math
 
@@ -6,7 +6,7 @@ _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
 
 
 def rate_text(rate: float, like: float | None = None) -> str:
-    """0.00123, 1.23, 612.3 or 12.34M. A deviation is `like` its mean, and gets its decimals."""
+    """Return 0.00123, 1.23, 612.3 or 12.34M. If `like` is given, use its number of decimals."""
     if abs(rate) >= 1e15:
         return f"{rate:.3e}"
     for step, prefix in _PREFIXES:

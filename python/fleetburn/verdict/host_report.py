@@ -1,21 +1,21 @@
-"""Makes a host's part of the report from its record and its findings."""
+"""Builds a host's part of the report from its record and its findings."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from ..model.finding import SEVERITIES, VERDICTS, Finding, Verdict
 from ..model.record import GpuRecord, Record, StageResult, Stats
 from ..model.report import GpuReport, HostReport, Probed, Pulse, Rate, Skip
 from .packed import packed
-from .rules.applications import came_to_nothing
+from .rules.applications import is_unrun_application
 
-_LONGEST_MESSAGE = 10_000  # some quote the host, whose record keeps it all
+_LONGEST_MESSAGE = 10_000  # a message may quote a host's output; the record keeps all of it
 
 
 def with_findings(host: HostReport, findings: list[Finding]) -> HostReport:
     gpus = {gpu.index: gpu for gpu in host.gpus}
 
-    def identified(finding: Finding) -> Finding:
+    def with_identity(finding: Finding) -> Finding:
         if len(finding.message) > _LONGEST_MESSAGE:
             finding = replace(finding, message=f"{finding.message[:_LONGEST_MESSAGE]}...")
         gpu = gpus.get(-1 if finding.gpu is None else finding.gpu)
@@ -29,7 +29,7 @@ def with_findings(host: HostReport, findings: list[Finding]) -> HostReport:
             module=gpu.module,
         )
 
-    def judged(gpu: GpuReport) -> GpuReport:
+    def with_verdict(gpu: GpuReport) -> GpuReport:
         own = (finding.severity for finding in findings if finding.gpu == gpu.index)
         verdict = _worst([gpu.verdict, *own])
         return gpu if verdict == gpu.verdict else replace(gpu, verdict=verdict)
@@ -38,13 +38,12 @@ def with_findings(host: HostReport, findings: list[Finding]) -> HostReport:
     return replace(
         host,
         verdict=_worst(finding.severity for finding in findings),
-        findings=tuple(map(identified, findings)),
-        gpus=tuple(map(judged, host.gpus)),
+        findings=tuple(map(with_identity, findings)),
+        gpus=tuple(map(with_verdict, host.gpus)),
     )
 
 
-def host_figures(record: Record) -> HostReport:
-    """All of its report but the findings, and the verdicts that follow from them."""
+def report_without_findings(record: Record) -> HostReport:
     return HostReport(
         verdict="incomplete",
         simulated=record.simulated,
@@ -62,26 +61,26 @@ def host_figures(record: Record) -> HostReport:
                 Skip(gpu.identity.index, stage.workload.name, stage.skipped)
                 for gpu in record.gpus
                 for stage in gpu.stages
-                if stage.skipped and not came_to_nothing(stage)
+                if stage.skipped and not is_unrun_application(stage)
             )
         ),
         driver=record.facts.driver if record.facts else None,
-        probes=packed(probed for gpu in record.gpus for probed in _probed(gpu)),
+        probes=packed(_probes(record)),
     )
 
 
-def _probed(gpu: GpuRecord) -> Iterable[Probed]:
-    index = gpu.identity.index
-    for stage in gpu.stages:
-        name = stage.workload.name
-        for m in stage.measures:
-            yield Probed(
-                index, name, m.name, m.size, m.size_unit, m.unit, m.median, m.spread, m.repeats
-            )
+def _probes(record: Record) -> Iterator[Probed]:
+    for gpu in record.gpus:
+        for stage in gpu.stages:
+            at = gpu.identity.index, stage.workload.name
+            for m in stage.measures:
+                yield Probed(
+                    *at, m.name, m.size, m.size_unit, m.unit, m.median, m.spread, m.repeats
+                )
 
 
-class _Repeats:
-    """A stage that was repeated is given once: its slowest run, with the extremes of all."""
+class _RepeatedStage:
+    """Reports a repeated stage as one rate: its slowest run, with the extremes of all runs."""
 
     def __init__(self, stage: StageResult, stats: Stats) -> None:
         self._stage, self._stats, self._best = stage, stats, stage.best_rate or 0
@@ -121,21 +120,21 @@ class _Repeats:
 
 
 def _rates(gpu: GpuRecord) -> list[Rate]:
-    repeats: dict[Hashable, _Repeats] = {}
+    repeats: dict[Hashable, _RepeatedStage] = {}
     for stage in gpu.stages:
         if stage.rate:
             workload = stage.workload
-            work = workload.name, workload.settings, workload.peer
-            if work in repeats:
-                repeats[work].add(stage, stage.rate.stats)
+            key = workload.name, workload.settings, workload.peer
+            if key in repeats:
+                repeats[key].add(stage, stage.rate.stats)
             else:
-                repeats[work] = _Repeats(stage, stage.rate.stats)
+                repeats[key] = _RepeatedStage(stage, stage.rate.stats)
     return [each.rate(gpu.identity.index) for each in repeats.values()]
 
 
 def _gpu_report(gpu: GpuRecord, record: Record) -> GpuReport:
     identity, telemetry = gpu.identity, gpu.telemetry
-    done = [s for s in gpu.stages if s.finished and not (s.skipped and came_to_nothing(s))]
+    done = [s for s in gpu.stages if s.finished and not (s.skipped and is_unrun_application(s))]
     finished = len(done) == len(record.stages)
     complete = finished and gpu.after and (gpu.stages or record.state == "finished")
     return GpuReport(

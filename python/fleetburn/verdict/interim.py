@@ -1,4 +1,4 @@
-"""What already keeps a host from passing, while its burn may still be running."""
+"""Finds what already keeps a host from passing, while its burn may still be running."""
 
 from dataclasses import replace
 
@@ -8,11 +8,11 @@ from ..model.record import GpuRecord, Record
 from .judge import judge
 
 _ONLY_AT_THE_END = ("interrupted", "planted_fault", "not_read")
-_SETTLED_S = 30  # before this, the rate of a stage that still runs says too little
+_SETTLED_S = 30  # until then, a running stage's rate is not reliable
 
 
 def failures_so_far(record: Record, limits: Limits) -> tuple[Finding, ...]:
-    """Without peers on other hosts, so a host that is a little slow throughout shows only later."""
+    """Judge the host on its own. A host whose GPUs are all a little slow shows only at the end."""
     running = record.state == "running"
     if running:
         record = replace(record, gpus=tuple(map(_with_settled_rates, record.gpus)))
@@ -28,6 +28,6 @@ def _with_settled_rates(gpu: GpuRecord) -> GpuRecord:
     if not gpu.stages:
         return gpu
     *earlier, latest = gpu.stages
-    if latest.loaded_s < _SETTLED_S:  # or it may be about to be measured again
+    if latest.loaded_s < _SETTLED_S:  # it may also be about to be remeasured
         latest = replace(latest, finished=False, rate=None, worst_sustained_rate=None)
     return replace(gpu, stages=(*earlier, latest))

@@ -8,13 +8,12 @@ from ..model.finding import VERDICTS, Finding, HostFinding
 from ..model.limits import Limits
 from ..model.record import GpuRecord, Health, Record
 from ..model.report import HostReport, Report, Totals
-from .baseline.regressions import settle
-from .examined import Examined
-from .host_report import host_figures, with_findings
-from .outline import outline
+from .baseline.regressions import find_regressions
+from .examined import Examined, trim_record
+from .host_report import report_without_findings, with_findings
 from .rates import slow, unlike_settings
 from .rates.host_rates import host_speeds
-from .readings import moments
+from .readings import readings_of
 from .retest import saved_peers, without_saved_peer
 from .rules import (
     applications,
@@ -32,7 +31,7 @@ from .rules import (
     thermal,
     vote,
 )
-from .rules.other_processes import allow_for_visitors
+from .rules.other_processes import excuse_shared_gpus
 
 REPORT_FORMAT = 1
 
@@ -41,15 +40,15 @@ _HOST_RULES: tuple[_HostRule, ...] = (
     results.wrong_result,
     completion.problems,
     applications.not_run,
-    applications.misnamed_figures,
+    applications.unused_expected_rates,
     nvml_timeouts.unanswered,
     completion.planted_fault,
     coverage.memory_shortfall,
     presence.declared_count,
     declared.as_declared,
     health.power_limit,
-    events.in_the_run,
-    events.before_the_run,
+    events.during_run,
+    events.before_run,
     events.log_not_read,
     nvlink.cut_off,
 )
@@ -57,7 +56,7 @@ _GPU_RULES = (
     thermal.throttling,
     thermal.overheat,
     health.ecc,
-    health.spares,
+    health.retired_memory,
     health.states,
     pcie.errors,
     nvlink.errors,
@@ -65,32 +64,33 @@ _GPU_RULES = (
     coverage.stopped_reading,
     coverage.idle_multiprocessors,
 )
-# These get each record's outline, which has no stages, traces or events.
+# These compare hosts, and get trimmed records, which have no stages, traces or events.
 _FLEET_RULES = (
     presence.fleet_count,
     pcie.narrow_link,
     nvlink.links_down,
-    odd_one_out.odd_ones,
+    odd_one_out.odd_settings,
 )
 
 
 def judge(records: Sequence[Record], limits: Limits, saved: Sequence[Record] = ()) -> Report:
-    """`records` holds one for each host. Those in `saved` are other hosts, and only peers."""
+    """Judge one record per host. The hosts in `saved` serve only as peers, and get no verdict."""
     hosts, others = ([examine(record, limits) for record in each] for each in (records, saved))
     return judge_fleet(hosts, limits, saved_peers(hosts, others) if saved else None)
 
 
 def judge_check(record: Record, limits: Limits) -> Report:
-    """Of a plan with no stages. A pass says only that nothing speaks against a burn."""
-    record = replace(record, gpus=tuple(replace(g, under_load=_awake(g)) for g in record.gpus))
+    """Judge a health check, which runs no stages. A pass means only that a burn can start."""
+    gpus = tuple(replace(gpu, under_load=_links_when_awake(gpu)) for gpu in record.gpus)
+    record = replace(record, gpus=gpus)
     return judge_fleet([examine(record, limits, completion.unfinished_check)], limits)
 
 
-def _awake(gpu: GpuRecord) -> Health | None:
-    """The links once CUDA has woken the GPU. Only a load is sure to raise the generation."""
+def _links_when_awake(gpu: GpuRecord) -> Health | None:
+    """Stand in for readings under load. Only a load raises the PCIe generation, so assume it."""
     if not gpu.after:
         return None
-    width = max(map(int, moments(gpu, "pcie_width")), default=None)
+    width = max(map(int, readings_of(gpu, "pcie_width")), default=None)
     generation = gpu.identity.max_pcie_generation
     return replace(gpu.after, pcie_width=width, pcie_generation=generation)
 
@@ -98,11 +98,12 @@ def _awake(gpu: GpuRecord) -> Health | None:
 def examine(
     record: Record, limits: Limits, unfinished: _HostRule = completion.unfinished
 ) -> Examined:
+    """Apply the rules that need only this host's record."""
     record = applications.discounted(record)
     return Examined(
-        outline(record),
-        (*_own_findings(record, limits), *unfinished(record, limits)),
-        host_figures(record),
+        trim_record(record),
+        (*_single_host_findings(record, limits), *unfinished(record, limits)),
+        report_without_findings(record),
         host_speeds(record, limits),
         vote.votes_of(record),
     )
@@ -111,19 +112,21 @@ def examine(
 def judge_fleet(
     examined: Sequence[Examined], limits: Limits, peers: Sequence[Examined] | None = None
 ) -> Report:
-    """`limits` are those by which the hosts were examined. Only a retest has `peers`."""
+    """Apply the fleet-wide rules. Pass the same `limits` again, and `peers` only in a retest."""
     findings = {each.host: list(each.findings) for each in examined}
     for host, finding in _fleet_findings([*examined, *(peers or ())], limits):
         if host in findings:
             findings[host].append(finding)
-    for host, finding in () if peers is None else without_saved_peer(examined, peers):
-        findings[host].append(finding)
-    figures = {each.host: each.figures for each in examined}
-    for host, against, found in settle([(e.outline, e.baseline) for e in examined if e.baseline]):
-        figures[host] = replace(figures[host], baseline=against)
-        findings[host] = presence.joined_counts([*findings[host], *found])
+    if peers is not None:
+        for host, finding in without_saved_peer(examined, peers):
+            findings[host].append(finding)
+    reports = {each.host: each.report for each in examined}
+    comparisons = [(each.record, each.baseline) for each in examined if each.baseline]
+    for host, against, found in find_regressions(comparisons):
+        reports[host] = replace(reports[host], baseline=against)
+        findings[host] = presence.merge_missing_gpus([*findings[host], *found])
     hosts = {
-        e.host: with_findings(figures[e.host], allow_for_visitors(e.outline, findings[e.host]))
+        e.host: with_findings(reports[e.host], excuse_shared_gpus(e.record, findings[e.host]))
         for e in examined
     }
     counts = Counter(host.verdict for host in hosts.values())
@@ -145,7 +148,7 @@ def judge_fleet(
     )
 
 
-def _own_findings(record: Record, limits: Limits) -> Iterable[Finding]:
+def _single_host_findings(record: Record, limits: Limits) -> Iterable[Finding]:
     for host_rule in _HOST_RULES:
         yield from host_rule(record, limits)
     for gpu in record.gpus:
@@ -157,9 +160,9 @@ def _fleet_findings(fleet: Sequence[Examined], limits: Limits) -> Iterable[HostF
     yield from vote.outvoted({each.host: each.votes for each in fleet})
     speeds = {each.host: each.speeds for each in fleet}
     yield from slow.slow(speeds, limits)
-    yield from unlike_settings.lone_hosts(speeds)
+    yield from unlike_settings.hosts_with_unique_settings(speeds)
     for rule in _FLEET_RULES:
-        yield from rule([each.outline for each in fleet], limits)
+        yield from rule([each.record for each in fleet], limits)
 
 
 def _rank(host: HostReport) -> tuple[int, float]:

@@ -1,4 +1,4 @@
-"""Comparing one of many with the rest, at a cost that does not grow with their number."""
+"""Compares one GPU or host with the rest, at a cost that does not grow with the fleet."""
 
 import math
 from array import array
@@ -14,16 +14,16 @@ class Pool:
         return len(self._sorted)
 
     def median_without(self, own: Sequence[float]) -> float | None:
-        """The median of what is left when `own`, which are in the pool, are taken out."""
+        """Return the median of the pool without `own`, whose values must all be in the pool."""
         left = len(self._sorted) - len(own)
         if left <= 0:
             return None
         return (self._nth((left - 1) // 2, own) + self._nth(left // 2, own)) / 2
 
-    def highest_median(self, most_taken: int) -> float:
-        """No median is above this when at most that many values are taken out."""
+    def highest_median(self, most_removed: int) -> float:
+        """Return an upper bound on the median after removing up to `most_removed` values."""
         size = len(self._sorted)
-        return self._sorted[min((size + most_taken) // 2, size - 1)] if size else -math.inf
+        return self._sorted[min((size + most_removed) // 2, size - 1)] if size else -math.inf
 
     def _nth(self, position: int, own: Sequence[float]) -> float:
         for value in sorted(own):
@@ -31,6 +31,6 @@ class Pool:
         return self._sorted[position]
 
 
-def usual(counts: Counter[int]) -> int:
-    """The most common value; in a tie, the highest."""
+def most_common(counts: Counter[int]) -> int:
+    """Return the most common value, or the highest of them in a tie."""
     return max(counts, key=lambda value: (counts[value], value))

@@ -1,21 +1,21 @@
-"""What the rules ask of a GPU's counters and states over a run."""
+"""Summarises a GPU's health counters and link states over a run."""
 
 from ..model.record import GpuRecord
 
 
-def moments(gpu: GpuRecord, name: str) -> list[float]:
-    """The values that a reading had, the earliest first."""
+def readings_of(gpu: GpuRecord, name: str) -> list[float]:
+    """Return every value that one of `Health`'s fields had, starting with that before the load."""
     values = (getattr(health, name) for health in (gpu.before, gpu.under_load, gpu.after) if health)
     return [value for value in values if value is not None] + _changes(gpu, name)
 
 
-def growth(gpu: GpuRecord, counter: str) -> float:
-    values = moments(gpu, counter)
+def increase(gpu: GpuRecord, counter: str) -> float:
+    values = readings_of(gpu, counter)
     return max(values) - values[0] if values else 0
 
 
 def per_minute(gpu: GpuRecord, count: float) -> float:
-    """A short run counts as a minute, or a single error would be a rate."""
+    """Return a rate. A shorter run counts as a minute, so that one error is not a high rate."""
     return count / max(1, gpu.loaded_s / 60)
 
 
@@ -24,11 +24,11 @@ def worst_minute(gpu: GpuRecord, counter: str) -> float:
 
 
 def link_states(gpu: GpuRecord, name: str) -> list[int]:
-    """Under load: those that lasted, or else the one reading that there is. Then a worse last."""
+    """Return the states that a link had under load, and then its final state if that is worse."""
     if gpu.under_load is None:
         return []
     if name == "nvlinks_up" and gpu.under_load.unread.get(name) == "unsupported":
-        return [0]  # which is also how a GPU answers whose links never came up
+        return [0]  # a GPU whose links never came up also answers "unsupported"
     first, last = getattr(gpu.under_load, name), getattr(gpu.after, name, None)
     states = [int(state) for state in _changes(gpu, name) or [first] if state is not None]
     # An idle link drops to an older generation, and a GeForce card's may narrow too.

@@ -1,4 +1,4 @@
-"""Which hosts of a saved fleet are peers of those that were burned again."""
+"""Chooses the hosts of an earlier run that serve as peers for retested hosts."""
 
 import itertools
 from collections import Counter
@@ -11,16 +11,16 @@ _ADVICE = "Retest with the saved fleet's profile and power limit, and check that
 
 
 def saved_peers(retested: Sequence[Examined], saved: Sequence[Examined]) -> list[Examined]:
-    """A host's own earlier burn must not vouch for it, under any name."""
+    """Leave out a retested host's own earlier burn, matched by host name or by GPU UUID."""
     names = {each.host for each in retested}
-    kinds = {each.outline.simulated for each in retested}
-    holders = Counter(uuid for each in saved for uuid in _uuids(each))
-    # A UUID that several hosts have names no card.
-    own = {uuid for each in retested for uuid in _uuids(each) if holders[uuid] == 1}
+    simulated = {each.record.simulated for each in retested}
+    hosts_per_uuid = Counter(uuid for each in saved for uuid in _uuids(each))
+    # A UUID that appears in several hosts does not identify a card.
+    own = {uuid for each in retested for uuid in _uuids(each) if hosts_per_uuid[uuid] == 1}
     return [
         each
         for each in saved
-        if each.outline.gpus and each.outline.simulated in kinds
+        if each.record.gpus and each.record.simulated in simulated
         if each.host not in names and not _uuids(each) & own
     ]
 
@@ -28,7 +28,7 @@ def saved_peers(retested: Sequence[Examined], saved: Sequence[Examined]) -> list
 def without_saved_peer(
     retested: Sequence[Examined], peers: Sequence[Examined]
 ) -> Iterator[HostFinding]:
-    """A host that failed against its fleet must not pass in silence because that is of no use."""
+    """Warn about stages with no saved peer: a host that was slow could now pass unnoticed."""
     known = {
         peer.speeds.groups[place]
         for peer in peers
@@ -40,10 +40,10 @@ def without_saved_peer(
             if workload.unit and not workload.is_copy:
                 found = each.speeds.groups[place] in known
                 compared[workload.name] = found or compared.get(workload.name, False)
-        if alone := [name for name, found in compared.items() if not found]:
-            message = f"no readable record of the saved fleet has the same {', '.join(alone)}"
+        if unmatched := [name for name, found in compared.items() if not found]:
+            message = f"no readable record of the saved fleet has the same {', '.join(unmatched)}"
             yield each.host, Finding("not_compared", "warn", None, message, _ADVICE)
 
 
 def _uuids(host: Examined) -> set[str]:
-    return {gpu.identity.uuid for gpu in host.outline.gpus}
+    return {gpu.identity.uuid for gpu in host.record.gpus}

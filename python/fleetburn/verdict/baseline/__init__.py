@@ -1,1 +1,1 @@
-"""Holds each GPU against its own earlier burn. docs/baselines.md explains it."""
+"""Compares each GPU with its own earlier burn. docs/baselines.md explains how."""

@@ -1,4 +1,4 @@
-"""What changed since the baseline besides the figures, and so may be their cause."""
+"""Lists the settings and versions that changed since the baseline, and may explain a regression."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,24 +16,24 @@ _Facts = Mapping[str, str | None]
 
 
 def differences(record: Record, own: Record | None, pairs: Sequence[Pair]) -> Iterator[Difference]:
-    """What holds for a host is said of a GPU that has come from another."""
-    now = _of_host(record)
+    """Yield each change. For a GPU that moved here, the host's changes are listed as its own."""
+    now = _host_facts(record)
     if own and own.facts and record.facts:
         yield from _changed(None, {"host": own.host}, {"host": record.host})
-        yield from _changed(None, _of_host(own), now)
-    places = _program_places(record)
+        yield from _changed(None, _host_facts(own), now)
+    positions = _program_positions(record)
     earlier = {id(pair.record): pair.record for pair in pairs}
-    places_then = {key: _program_places(each) for key, each in earlier.items()}
+    positions_of = {key: _program_positions(each) for key, each in earlier.items()}
     versions = [
-        (_versions(p.then, places_then[id(p.record)]), _versions(p.now, places)) for p in pairs
+        (_versions(p.then, positions_of[id(p.record)]), _versions(p.now, positions)) for p in pairs
     ]
-    yield from dict.fromkeys(filter(None, itertools.starmap(_libraries, versions)))
-    yield from dict.fromkeys(filter(None, itertools.starmap(_programs, versions)))
+    yield from dict.fromkeys(filter(None, itertools.starmap(_library_change, versions)))
+    yield from dict.fromkeys(filter(None, itertools.starmap(_program_change, versions)))
     for pair in pairs:
         index = pair.now.identity.index
         if pair.record is not own:
-            yield from _changed(index, _of_host(pair.record), now)
-        yield from _changed(index, _of_gpu(pair.then), _of_gpu(pair.now))
+            yield from _changed(index, _host_facts(pair.record), now)
+        yield from _changed(index, _gpu_facts(pair.then), _gpu_facts(pair.now))
         before, after = _routes(pair.record, pair.then), _routes(record, pair.now)
         routes = dict.fromkeys((before.get(end), route) for end, route in after.items())
         for old, new in routes:
@@ -41,13 +41,13 @@ def differences(record: Record, own: Record | None, pairs: Sequence[Pair]) -> It
 
 
 def _changed(gpu: int | None, before: _Facts, after: _Facts) -> Iterator[Difference]:
-    """What one run did not read is not known to have changed."""
+    """Yield the values that differ. One that either run could not read is not a change."""
     for what, old in before.items():
         if old and after[what] and old != after[what]:
             yield Difference(gpu, what, old, after[what])
 
 
-def _of_host(record: Record) -> _Facts:
+def _host_facts(record: Record) -> _Facts:
     facts, plan = record.facts or HostFacts(0), record.plan
     return {
         "driver": facts.driver,
@@ -59,7 +59,7 @@ def _of_host(record: Record) -> _Facts:
     }
 
 
-def _of_gpu(gpu: GpuRecord) -> _Facts:
+def _gpu_facts(gpu: GpuRecord) -> _Facts:
     identity, link = gpu.identity, gpu.under_load
     watts, ecc = gpu.before.power_limit_w, gpu.before.ecc_mode
     has_link = link and link.pcie_generation and link.pcie_width
@@ -75,18 +75,18 @@ def _of_gpu(gpu: GpuRecord) -> _Facts:
 
 
 def _routes(record: Record, gpu: GpuRecord) -> dict[str | None, str]:
-    """By the UUID of the GPU at the other end, or None for the host."""
+    """Return each copy's route, by the UUID of the GPU at the other end, or None for the host."""
     uuids = {each.identity.index: each.identity.uuid for each in record.gpus}
     copies = (s.workload for s in gpu.stages if s.workload.is_copy and not s.skipped)
     return {None if w.peer is None else uuids.get(w.peer, ""): w.settings for w in copies}
 
 
 class _Versions(NamedTuple):
-    libraries: dict[str, str]  # each by itself, since older records name fewer of them
-    programs: dict[str, str]  # by stage; a program brings libraries of its own
+    libraries: dict[str, str]  # versions by library, since older records name fewer libraries
+    programs: dict[str, str]  # versions by stage, since an external program has its own libraries
 
 
-def _libraries(then: _Versions, now: _Versions) -> Difference | None:
+def _library_change(then: _Versions, now: _Versions) -> Difference | None:
     before, after = then.libraries, now.libraries
     changed = [name for name in before if after.get(name, before[name]) != before[name]]
 
@@ -96,7 +96,7 @@ def _libraries(then: _Versions, now: _Versions) -> Difference | None:
     return Difference(None, LIBRARIES, listed(before), listed(after)) if changed else None
 
 
-def _programs(then: _Versions, now: _Versions) -> Difference | None:
+def _program_change(then: _Versions, now: _Versions) -> Difference | None:
     both = ((old, now.programs.get(stage, old)) for stage, old in then.programs.items())
     changed = {old: new for old, new in both if old != new}
     if not changed:
@@ -104,15 +104,15 @@ def _programs(then: _Versions, now: _Versions) -> Difference | None:
     return Difference(None, _PROGRAMS, "; ".join(changed), "; ".join(changed.values()))
 
 
-def _program_places(record: Record) -> set[int]:
-    return {place for place, spec in enumerate(record.stages) if spec.starts_program}
+def _program_positions(record: Record) -> set[int]:
+    return {position for position, spec in enumerate(record.stages) if spec.starts_program}
 
 
-def _versions(gpu: GpuRecord, program_places: set[int]) -> _Versions:
+def _versions(gpu: GpuRecord, program_positions: set[int]) -> _Versions:
     texts, programs = {}, {}
-    for place, stage in enumerate(gpu.stages):
+    for position, stage in enumerate(gpu.stages):
         workload = stage.workload
-        if place not in program_places:
+        if position not in program_positions:
             texts[workload.library] = True
         elif workload.library and not stage.skipped:
             programs[workload.name] = workload.library

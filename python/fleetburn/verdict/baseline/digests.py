@@ -1,4 +1,4 @@
-"""One card with one library must answer one question with the same bits, under any driver."""
+"""Compares result checksums with the baseline's. A new driver must not change a single bit."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -12,9 +12,9 @@ _ADVICE = "Retest with the baseline's driver. If it still differs, reset the GPU
 
 
 def compare_digests(record: Record, pair: Pair) -> tuple[int, list[StageFinding]]:
-    """How many had to be equal, and those that were not."""
+    """Return how many checksums were compared, and a finding for each that differs."""
     if record.fleetburn != pair.record.fleetburn:
-        return 0, []  # its kernels may have changed
+        return 0, []  # fleetburn's own kernels may have changed
     before, after = _answers(pair.then), _answers(pair.now)
     common, found = [key for key in after if key in before], []
     for key in common:
@@ -30,27 +30,27 @@ def compare_digests(record: Record, pair: Pair) -> tuple[int, list[StageFinding]
 
 
 def unmatched_digests(record: Record, pairs: Sequence[Pair]) -> Iterator[Finding]:
-    """Of stages that have digests in both runs. Other settings or libraries have their finding."""
-    stages: dict[str, dict[str, None]] = defaultdict(dict)  # by the reason
+    """Say why checksums were not compared, unless settings or libraries changed."""
+    stages: dict[str, dict[str, None]] = defaultdict(dict)  # stage names, by reason
     for pair in pairs:
         before = _questions(pair.then)
-        for work, (library, questions) in _questions(pair.now).items():
-            if work not in before:
+        for stage_key, (library, questions) in _questions(pair.now).items():
+            if stage_key not in before:
                 continue
-            old_library, old_questions = before[work]
+            old_library, old_questions = before[stage_key]
             if record.fleetburn != pair.record.fleetburn:
-                stages["fleetburn's version differs"][work[0]] = None
+                stages["fleetburn's version differs"][stage_key[0]] = None
             elif not (library and old_library):
-                stages["a record names no library"][work[0]] = None
+                stages["a record names no library"][stage_key[0]] = None
             elif library == old_library and questions.isdisjoint(old_questions):
-                stages["the operands or the algorithm differ"][work[0]] = None
+                stages["the operands or the algorithm differ"][stage_key[0]] = None
     for reason, names in stages.items():
         message = f"digests not compared, since {reason}: {', '.join(names)}"
         yield Finding("not_compared", "info", None, message)
 
 
 def _questions(gpu: GpuRecord) -> dict[tuple[str, str], tuple[str, set[str]]]:
-    """With the library, by the stage's name and settings."""
+    """Return the library and the checksums' questions, by stage name and settings."""
     found: dict[tuple[str, str], tuple[str, set[str]]] = {}
     for stage in gpu.stages:
         if stage.ballots and not stage.wrong:
@@ -64,7 +64,7 @@ def _answers(gpu: GpuRecord) -> dict[Hashable, tuple[str, Workload]]:
     answers: dict[Hashable, tuple[str, Workload]] = {}
     for stage in gpu.stages:
         w = stage.workload
-        if w.library and not stage.wrong:  # two unknown libraries need not be the same
-            work = w.name, w.settings, w.library, w.multiprocessors
-            answers.update({(work, each.question): (each.digest, w) for each in stage.ballots})
+        if w.library and not stage.wrong:  # an unnamed library may have changed
+            stage_key = w.name, w.settings, w.library, w.multiprocessors
+            answers.update({(stage_key, each.question): (each.digest, w) for each in stage.ballots})
     return answers

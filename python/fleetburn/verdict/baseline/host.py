@@ -1,4 +1,4 @@
-"""All that one host's record and its baseline say, before the rest of the run is known."""
+"""Compares one host with its baseline, as far as that is possible without the other hosts."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,15 +8,16 @@ from ...model.finding import Finding
 from ...model.limits import Limits
 from ...model.record import Record
 from ...model.report import AgainstBaseline, Difference
-from ..by_stage import one_for_each_gpu
+from ..by_stage import merge_per_gpu
 from ..packed import packed
 from ..rules.applications import discounted
 from .differences import LIBRARIES, differences
 from .digests import compare_digests, unmatched_digests
 from .figures import ANOTHER_BASELINE, MUCH_LONGER, SAME_SETTINGS, Entry, compare_figures
-from .noise import too_noisy
-from .pairs import Earlier, Pair, comings_and_goings, pairs_of
+from .pairs import Earlier, Pair, inventory_changes, pair_gpus
+from .phrases import full_name, how_much
 
+REPEAT = "Run again, for longer or on a quieter host."
 _KEEP_LIBRARIES = "To judge a driver, run again with the baseline's libraries."
 _EARLIER = "Give an earlier run as the baseline."
 
@@ -24,19 +25,21 @@ _EARLIER = "Give an earlier run as the baseline."
 @dataclass(frozen=True)
 class HostComparison:
     against: AgainstBaseline
-    findings: tuple[Finding, ...]  # but for those on figures that are worse
-    worse: dict[int, Entry]  # than their limit, by their place in `against.figures`
-    ran: Counter[str]  # by stage: the GPUs, or pairs of them, that were compared
+    findings: tuple[Finding, ...]  # all but those on measurements that got worse
+    worse: dict[int, Entry]  # those over their limit, by index in `against.figures`
+    ran: Counter[str]  # by stage, how many GPUs or pairs of GPUs were compared
 
 
 def compare(record: Record, earlier: Earlier, limits: Limits) -> HostComparison:
     record, others = discounted(record), tuple(map(discounted, earlier.others))
     earlier = replace(earlier, own=earlier.own and discounted(earlier.own), others=others)
     own = earlier.own_of(record)
-    pairs = pairs_of(record, earlier)
-    notes = list(comings_and_goings(record, earlier, pairs)) if pairs or (own and own.gpus) else []
-    findings = [finding for finding, _ in notes]
-    changed = (*differences(record, own, pairs), *(each for _, each in notes if each))
+    pairs = pair_gpus(record, earlier)
+    inventory = (
+        list(inventory_changes(record, earlier, pairs)) if pairs or (own and own.gpus) else []
+    )
+    findings = [finding for finding, _ in inventory]
+    changed = (*differences(record, own, pairs), *(each for _, each in inventory if each))
     entries, digests, wrong = [], 0, []
     for pair in pairs:
         own_entries, gaps = compare_figures(record, pair, limits)
@@ -45,24 +48,26 @@ def compare(record: Record, earlier: Earlier, limits: Limits) -> HostComparison:
         findings += gaps
         digests += count
         wrong += unequal
-    findings += one_for_each_gpu(wrong)
+    findings += merge_per_gpu(wrong)
     if record.gpus and not pairs:
-        findings.append(Finding("no_baseline", "incomplete", None, *_why_none(record, earlier.own)))
+        findings.append(
+            Finding("no_baseline", "incomplete", None, *_why_no_baseline(record, earlier.own))
+        )
     elif entries:
         findings += _cautions(record, pairs, changed)
-        findings += too_noisy(entries)
+        findings += _too_noisy(entries)
         findings += unmatched_digests(record, pairs)
     began = own.started_at if own else pairs[0].record.started_at if pairs else None
     ran = {(e.compared.stage, e.compared.gpu, e.compared.peer) for e in entries}
     return HostComparison(
         AgainstBaseline(packed(entry.compared for entry in entries), changed, digests, began),
         tuple(findings),
-        {place: entry for place, entry in enumerate(entries) if entry.is_over_limit},
+        {index: entry for index, entry in enumerate(entries) if entry.is_over_limit},
         Counter(stage for stage, *_ in ran),
     )
 
 
-def _why_none(record: Record, own: Record | None) -> tuple[str, str]:
+def _why_no_baseline(record: Record, own: Record | None) -> tuple[str, str]:
     if own is None:
         return "the baseline has no record of this host or of its GPUs", ANOTHER_BASELINE
     if not own.gpus:
@@ -77,7 +82,7 @@ def _why_none(record: Record, own: Record | None) -> tuple[str, str]:
 def _cautions(
     record: Record, pairs: Sequence[Pair], changed: Sequence[Difference]
 ) -> Iterator[Finding]:
-    """What makes a comparison say less than it seems to."""
+    """Report whatever makes the comparison less reliable than it looks."""
     for each in changed:
         if each.what == LIBRARIES:
             message = (
@@ -101,3 +106,23 @@ def _cautions(
                 f"{old.profile} for {old.duration_s:.0f} s"
             )
             yield Finding("not_compared", "warn", None, message, SAME_SETTINGS)
+
+
+def _too_noisy(entries: Sequence[Entry]) -> Iterator[Finding]:
+    """Report noisy measurements. A few are normal, so warn only if most of a family are noisy."""
+    noisy = [e for e in entries if e.compared.result == "unclear" and not e.is_over_limit]
+    if not noisy:
+        return
+    families = Counter(entry.kind for entry in entries)
+    hiding = Counter(entry.kind for entry in noisy if entry.change.could_hide(2))
+    serious = [entry for entry in noisy if 2 * hiding[entry.kind] > families[entry.kind]]
+    worst = max(serious or noisy, key=lambda entry: entry.change.noise / entry.change.limit)
+    c = worst.compared
+    message = (
+        f"too noisy to tell: {len(noisy)} of its {len(entries)} figures. On GPU {c.gpu}, "
+        f"{full_name(worst.workload, c)} has a noise of {how_much(c.noise_percent, c.unit)}, "
+        f"and its limit is {how_much(c.limit_percent, c.unit)}"
+    )
+    yield Finding(
+        "unclear", "warn" if serious else "info", None, message, REPEAT if serious else ""
+    )

@@ -1,4 +1,4 @@
-"""Finds each GPU of a host in the baseline, and names those that came, went or moved."""
+"""Matches a host's GPUs with the baseline's, and reports those that were added, moved or lost."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,29 +15,29 @@ _UNHIDE = "Make it visible, or declare the number of GPUs that the burn should s
 
 @dataclass(frozen=True)
 class Earlier:
-    """What the baseline has for one host."""
+    """Holds the baseline's records that concern one host."""
 
-    own: Record | None  # the host's, perhaps under another name
-    others: Sequence[Record] = ()  # those that had one of its GPUs
-    shared: Sequence[str] = ()  # its UUIDs that several GPUs have, which name no card
-    moved: Mapping[str, str] = field(default_factory=dict)  # by UUID, the hosts that now have them
+    own: Record | None  # the host's own record, perhaps under another name
+    others: Sequence[Record] = ()  # the records of other hosts that had one of its GPUs
+    shared: Sequence[str] = ()  # UUIDs that several GPUs report, and so do not identify a card
+    moved: Mapping[str, str] = field(default_factory=dict)  # each departed GPU's new host, by UUID
 
     def own_of(self, record: Record) -> Record | None:
-        """A simulated host and a real one are never the same."""
+        """Return the host's own record, unless one run is simulated and the other real."""
         return self.own if self.own and self.own.simulated == record.simulated else None
 
 
 class Pair(NamedTuple):
     now: GpuRecord
     then: GpuRecord
-    record: Record  # of `then`
+    record: Record  # the baseline record that holds `then`
 
 
-Note = tuple[Finding, Difference | None]
+_Item = tuple[Finding, Difference | None]  # how one change in the inventory is reported
 
 
-def pairs_of(record: Record, earlier: Earlier) -> list[Pair]:
-    """A GPU whose UUID names no card is known only by its place in its host."""
+def pair_gpus(record: Record, earlier: Earlier) -> list[Pair]:
+    """Match GPUs by UUID. Where a UUID is not unique, match by index within the same host."""
 
     def name(gpu: GpuRecord) -> tuple[str, int | None]:
         identity = gpu.identity
@@ -53,7 +53,7 @@ def pairs_of(record: Record, earlier: Earlier) -> list[Pair]:
     return [Pair(gpu, *known[name(gpu)]) for gpu in record.gpus if name(gpu) in known]
 
 
-def comings_and_goings(record: Record, earlier: Earlier, pairs: Sequence[Pair]) -> Iterator[Note]:
+def inventory_changes(record: Record, earlier: Earlier, pairs: Sequence[Pair]) -> Iterator[_Item]:
     own = earlier.own_of(record)
     paired = {pair.now.identity.index: pair for pair in pairs}
     stayed = {pair.then.identity.index for pair in pairs if pair.record is own}
@@ -81,17 +81,17 @@ def _shared(gpu: Identity, compared: bool) -> Finding:
     return Finding("not_compared", "warn", gpu.index, message, "Check that the card is the same.")
 
 
-def _moved_in(host: str, pair: Pair, old: Identity | None) -> Note:
+def _moved_in(host: str, pair: Pair, old: Identity | None) -> _Item:
     now = pair.now.identity
     message = f"it was GPU {pair.then.identity.index} of {pair.record.host} in the baseline"
-    message += f", and replaces {_named(old)}" if old else ""
+    message += f", and replaces {_describe(old)}" if old else ""
     difference = Difference(now.index, "host", pair.record.host, host)
     return Finding("gpu_changed", "info", now.index, message), difference
 
 
-def _new(now: Identity, old: Identity | None, host_has_more: bool) -> Note:
+def _new(now: Identity, old: Identity | None, host_has_more: bool) -> _Item:
     how = "was added" if host_has_more else "is not in the baseline"
-    how = f"replaced {_named(old)}" if old else how
+    how = f"replaced {_describe(old)}" if old else how
     message = f"{now.uuid} {how}, and has nothing to be compared with"
     finding = Finding("gpu_changed", "warn", now.index, message, _NEW_BASELINE)
     return finding, Difference(now.index, "GPU", old.uuid if old else None, now.uuid)
@@ -99,20 +99,21 @@ def _new(now: Identity, old: Identity | None, host_has_more: bool) -> Note:
 
 def _gone(
     record: Record, had: int, gone: Sequence[Identity], moved: Mapping[str, str]
-) -> Iterator[Note]:
-    """These findings name no index, which another GPU may have by now."""
+) -> Iterator[_Item]:
+    """Report GPUs that left. The findings are the host's, since an index may have been reused."""
     has = _count(record)
     for gpu in gone:
         if gpu.uuid in moved:
-            message = f"its GPU {gpu.index}, {_named(gpu)}, is now in {moved[gpu.uuid]}"
+            message = f"its GPU {gpu.index}, {_describe(gpu)}, is now in {moved[gpu.uuid]}"
             finding = Finding("gpu_changed", "warn" if has < had else "info", None, message)
             yield finding, Difference(None, "GPU", gpu.uuid, None)
     unseen = [gpu for gpu in gone if gpu.uuid not in moved]
-    names = "; ".join(f"GPU {gpu.index}, {_named(gpu)}" for gpu in unseen)
+    names = "; ".join(f"GPU {gpu.index}, {_describe(gpu)}" for gpu in unseen)
     if has + len(gone) - len(unseen) < had:
-        # Where only some GPUs were tested, the others cannot be told from the lost.
+        # If only some GPUs were tested, a lost GPU looks the same as an untested one.
         what = "lost" if len(record.gpus) == has else "not seen"
-        message = f"it has {has} of the baseline's {had} GPUs" + f"; {what}: {names}" * bool(names)
+        message = f"it has {has} of the baseline's {had} GPUs"
+        message += f"; {what}: {names}" if names else ""
         declared = record.plan is not None and record.plan.expect_gpus == has
         finding = Finding("gpu_missing", "fail", None, message, RESEAT + _DECLARE, has, had)
         if declared:
@@ -120,15 +121,15 @@ def _gone(
         yield finding, Difference(None, "number of GPUs", str(had), str(has))
     elif unseen and len(record.gpus) == has:
         yield Finding("gpu_changed", "warn", None, f"no longer in this host: {names}"), None
-    elif unseen and _hidden_unasked(record):
+    elif unseen and _hidden_unexpectedly(record):
         message = f"tested in the baseline, and now hidden: {names}"
         yield Finding("not_run", "incomplete", None, message, _UNHIDE), None
     elif unseen:
         yield Finding("not_compared", "info", None, f"tested only in the baseline: {names}"), None
 
 
-def _hidden_unasked(record: Record) -> bool:
-    """A new driver may leave a GPU to nouveau, exclude it, or deny this user its device."""
+def _hidden_unexpectedly(record: Record) -> bool:
+    """Return True if GPUs are hidden though the plan chose none, as a bad driver can cause."""
     plan, facts = record.plan, record.facts
     hidden = (facts and facts.hidden_gpus) or any(p.kind == "hidden" for p in record.problems)
     return bool(hidden and plan and plan.gpus is None and plan.expect_gpus is None)
@@ -143,6 +144,6 @@ def _slot(gpu: Identity) -> str | int:
     return gpu.pci_address or gpu.index
 
 
-def _named(gpu: Identity) -> str:
+def _describe(gpu: Identity) -> str:
     known = ", ".join(filter(None, (gpu.pci_address, gpu.serial and f"serial {gpu.serial}")))
     return f"{gpu.uuid} ({known})" if known else gpu.uuid

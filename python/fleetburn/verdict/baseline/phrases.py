@@ -1,4 +1,4 @@
-"""How findings and summaries write a figure."""
+"""Formats measurements for findings and summaries."""
 
 from ...model.record import Workload
 from ...model.report import Compared, Probed
@@ -9,7 +9,7 @@ _BYTES = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
 
 
 def figure_name(figure: Compared | Probed) -> str:
-    """Empty for a stage's own rate."""
+    """Return a probe measurement's name and size, or an empty string for a stage's rate."""
     return (figure.name or "") + at_size(figure.size, figure.size_unit)
 
 
@@ -29,7 +29,7 @@ def sized(size: int, unit: str) -> str:
 
 
 def amount(value: float) -> str:
-    """Four digits, since a probe's figures span many powers of ten."""
+    """Format a value to four significant digits, since probes span many powers of ten."""
     if abs(value) >= 1e6:
         return rate_text(value)
     return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"

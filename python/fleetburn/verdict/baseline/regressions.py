@@ -1,4 +1,4 @@
-"""`regression` and `unclear`: at most one for each GPU, however many of its figures are worse."""
+"""Reports `regression` and `unclear`, at most one for each GPU however much of it got worse."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -6,52 +6,49 @@ from dataclasses import replace
 
 from ...model.finding import Finding
 from ...model.record import Record, Workload
-from ...model.report import AgainstBaseline, Compared
-from ..by_stage import StageFinding, one_for_each_gpu
+from ...model.report import AgainstBaseline
+from ..by_stage import StageFinding, merge_per_gpu
 from ..digits import rounded
 from ..packed import packed
 from ..rates.cpu_wait import as_busy
 from .figures import Entry
-from .host import HostComparison
-from .noise import REPEAT
+from .host import REPEAT, HostComparison
 from .phrases import amount, full_name, how_much
 from .rule import is_widespread
 
-_GO_BACK = (
+_ADVICE = (
     "Look at what changed since the baseline. Undo that and retest, to see if it is the cause."
 )
 
 
-def settle(
+def find_regressions(
     hosts: Sequence[tuple[Record, HostComparison]],
 ) -> Iterator[tuple[str, AgainstBaseline, list[Finding]]]:
-    """Given each host's outline. A figure that is worse on most like GPUs is no stray."""
+    """Finish each host's comparison. An outlier is a regression if most of its peers share it."""
     ran, worse = Counter[Hashable](), Counter[Hashable]()
     for record, host in hosts:
-        like = _like(record)
-        ran.update({(like, stage): count for stage, count in host.ran.items()})
-        clear = (e.compared for e in host.worse.values() if e.change.beyond(1) and not e.excuse)
-        worse.update((like, c.stage, c.name, c.size) for c in clear)
+        group = _peer_group(record)
+        ran.update({(group, stage): count for stage, count in host.ran.items()})
+        clear = (e.compared for e in host.worse.values() if e.change.exceeds(1) and not e.cpu_wait)
+        worse.update((group, c.stage, c.name, c.size) for c in clear)
     for record, host in hosts:
-        like, against = _like(record), host.against
-        strays = {place: entry.compared for place, entry in host.worse.items() if entry.is_stray}
+        group, against = _peer_group(record), host.against
+        outliers = {n: entry.compared for n, entry in host.worse.items() if entry.is_outlier}
         widespread = {
-            place: host.worse[place]._replace(compared=replace(c, result="regression"))
-            for place, c in strays.items()
-            if is_widespread(worse[like, c.stage, c.name, c.size], ran[like, c.stage])
+            index: host.worse[index]._replace(compared=replace(c, result="regression"))
+            for index, c in outliers.items()
+            if is_widespread(worse[group, c.stage, c.name, c.size], ran[group, c.stage])
         }
         if widespread:
-            against = replace(against, figures=_with(against.figures, widespread))
+            numbered = enumerate(against.figures)
+            figures = (widespread[n].compared if n in widespread else old for n, old in numbered)
+            against = replace(against, figures=packed(figures))
         yield record.host, against, [*host.findings, *_findings(host.worse | widespread)]
 
 
-def _like(record: Record) -> Hashable:
+def _peer_group(record: Record) -> Hashable:
     models = frozenset(gpu.identity.name for gpu in record.gpus)
     return record.simulated, record.facts and record.facts.driver, models
-
-
-def _with(figures: Sequence[Compared], entries: Mapping[int, Entry]) -> Sequence[Compared]:
-    return packed(entries[n].compared if n in entries else old for n, old in enumerate(figures))
 
 
 def _findings(entries: Mapping[int, Entry]) -> list[Finding]:
@@ -62,15 +59,15 @@ def _findings(entries: Mapping[int, Entry]) -> list[Finding]:
     for result in ("regression", "unclear"):
         stages: dict[tuple[int, Workload], list[Entry]] = defaultdict(list)
         for entry in worst_first:
-            if entry.compared.result == result and not entry.excuse:
+            if entry.compared.result == result and not entry.cpu_wait:
                 stages[entry.compared.gpu, entry.workload].append(entry)
-        for finding in one_for_each_gpu([_of_stage(each) for each in stages.values()]):
+        for finding in merge_per_gpu([_stage_finding(each) for each in stages.values()]):
             found.setdefault(finding.gpu, finding)
-    excused = [_of_stage([entry]) for entry in worst_first if entry.excuse]
-    return [*found.values(), *one_for_each_gpu(excused)]
+    excused = [_stage_finding([entry]) for entry in worst_first if entry.cpu_wait]
+    return [*found.values(), *merge_per_gpu(excused)]
 
 
-def _of_stage(entries: Sequence[Entry]) -> StageFinding:
+def _stage_finding(entries: Sequence[Entry]) -> StageFinding:
     worst, more = entries[0], len(entries) - 1
     workload, c = worst.workload, worst.compared
     message = (
@@ -78,13 +75,13 @@ def _of_stage(entries: Sequence[Entry]) -> StageFinding:
         f"{how_much(c.worse_percent, c.unit)} worse than its baseline; the limit is "
         f"{how_much(c.limit_percent, c.unit)} and the noise {how_much(c.noise_percent, c.unit)}"
     )
-    message += ", but no other figure bears it out" * worst.is_stray
+    message += ", but no other figure bears it out" if worst.is_outlier else ""
     if more:
         message += f". {more} more of that stage's figures {'is' if more == 1 else 'are'} worse"
-    # The figure that is worse by just the limit.
+    # The value that would be worse by exactly the limit.
     limit = rounded(c.before + (c.after - c.before) * c.limit_percent / c.worse_percent)
     if c.result == "regression":
-        finding = Finding("regression", "fail", c.gpu, message, _GO_BACK, c.after, limit)
+        finding = Finding("regression", "fail", c.gpu, message, _ADVICE, c.after, limit)
     else:
         finding = Finding("unclear", "warn", c.gpu, message, REPEAT, c.after, limit)
-    return StageFinding(workload, as_busy(finding, worst.excuse) if worst.excuse else finding)
+    return StageFinding(workload, as_busy(finding, worst.cpu_wait) if worst.cpu_wait else finding)

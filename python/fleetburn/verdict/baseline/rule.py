@@ -1,4 +1,4 @@
-"""When a figure is a regression. `Limits` has a limit for each family of figures."""
+"""Decides when a measurement has regressed. `Limits` has a limit for each kind of measurement."""
 
 import math
 import re
@@ -6,98 +6,98 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ...model.limits import Limits
-from ...model.record import Family, Measure
+from ...model.record import Family, Measure, Stats
 
-# The rates of links are of the family "copy".
+# The rates of the `links` stages are of the kind "copy".
 Kind = Family | Literal["rate", "noisy", "cpu_paced", "pageable"]
 
-_ERRORS = 3  # the noise of a difference, in standard errors or in spreads
-_MEDIAN_ERROR = math.sqrt(math.pi / 2)  # a median's standard error, over a mean's
-_STEADY_WINDOWS = 3  # a rate of fewer tells little of its own noise
-_VARIANT_SHARE = 0.5  # of its limit: a cost may show less at the next size, or on other cores
+_NOISE_MULTIPLE = 3  # noise is this many standard errors, or spreads
+_MEDIAN_ERROR = math.sqrt(math.pi / 2)  # the standard error of a median, relative to a mean's
+_STEADY_WINDOWS = 3  # with fewer sample windows, a rate's noise is unknown
+_SUPPORT_FRACTION = 0.5  # of the limit; a loss may be smaller at the next size or on other cores
 
 
-class Figure(NamedTuple):
+class Measurement(NamedTuple):
     kind: Kind
     unit: str
     size_unit: str
     value: float
     error: float  # its standard error
-    alone: float  # the multiple of its limit from which it needs no other figure to bear it out
+    certain_at: float  # a loss of this many times the limit needs no confirmation
     spread: float = 0  # of a probe's repeats
 
 
-class Change(NamedTuple):
-    """In percent of the baseline's figure; of a percentage, in points."""
+class Delta(NamedTuple):
+    """Holds a change in percent of the baseline's value, or in points if that is a percentage."""
 
     worse: float
     limit: float
     noise: float
-    error: float  # the noise, if repeats did not drift together
+    error: float  # what the noise would be if the repeats were independent
 
-    def beyond(self, limits: float) -> bool:
-        return self.worse > max(self.limit * limits, self.noise)
+    def exceeds(self, times: float) -> bool:
+        return self.worse > max(self.limit * times, self.noise)
 
     @property
-    def agrees(self) -> bool:
-        """Enough to bear out a variant of itself, though not to stand on its own."""
-        return self.worse > max(self.limit * _VARIANT_SHARE, self.error)
+    def supports(self) -> bool:
+        """Return True if this loss is large enough to confirm that of a variant."""
+        return self.worse > max(self.limit * _SUPPORT_FRACTION, self.error)
 
-    def could_hide(self, limits: float) -> bool:
-        """Whether it is so noisy that it may be worse by that many limits, and not show it."""
-        return self.noise > self.limit and self.worse + self.noise > self.limit * limits
-
-
-def of_rate(kind: Kind, unit: str, mean: float, deviation: float, windows: int) -> Figure:
-    error = deviation / math.sqrt(max(windows, 1))
-    return Figure(kind, unit, "", mean, error, 1 if windows >= _STEADY_WINDOWS else 2)
+    def could_hide(self, times: float) -> bool:
+        """Return True if the noise could hide a loss of that many times the limit."""
+        return self.noise > self.limit and self.worse + self.noise > self.limit * times
 
 
-def of_probe(measure: Measure, only_of_its_family: bool) -> Figure:
-    """Some losses show in no other figure: of one kind of overlap, or in a probe's only time."""
+def of_rate(kind: Kind, unit: str, rate: Stats) -> Measurement:
+    error = rate.deviation / math.sqrt(max(rate.count, 1))
+    return Measurement(kind, unit, "", rate.mean, error, 1 if rate.count >= _STEADY_WINDOWS else 2)
+
+
+def of_probe(measure: Measure, only_of_its_family: bool) -> Measurement:
+    """Convert a probe's result. An overlap, or a family's only result, has none to confirm it."""
     error = _MEDIAN_ERROR * measure.spread / math.sqrt(max(measure.repeats, 1))
-    alone = 3 if measure.family == "overlap" or only_of_its_family else math.inf
+    certain_at = 3 if measure.family == "overlap" or only_of_its_family else math.inf
     kind: Kind = "pageable" if "pageable" in measure.name else measure.family  # the CPU copies it
-    return Figure(
-        kind, measure.unit, measure.size_unit, measure.median, error, alone, measure.spread
+    return Measurement(
+        kind, measure.unit, measure.size_unit, measure.median, error, certain_at, measure.spread
     )
 
 
 def without_variant(name: str) -> str:
-    """A call's name, whichever cores were busy."""
+    """Return a measurement's name without the suffix that says which CPU cores were busy."""
     return re.sub("-cores-busy|-core-0-busy", "", name)
 
 
-def change(before: Figure, after: Figure, limits: Limits) -> Change | None:
-    """None if the baseline's figure is no measure for another."""
-    whole = 100 if before.kind == "overlap" else before.value
-    if whole < 1e-9:
+def change(before: Measurement, after: Measurement, limits: Limits) -> Delta | None:
+    """Return the change, or None if the baseline's value is too near zero to divide by."""
+    scale = 100 if before.kind == "overlap" else before.value
+    if scale < 1e-9:
         return None
-    fall = 100 * (before.value - after.value) / whole
+    fall = 100 * (before.value - after.value) / scale
     worse = -fall if before.kind in ("latency", "tail") else fall
-    error = 100 * _ERRORS * math.hypot(before.error, after.error) / whole
-    # On a disturbed host a median wanders over its whole spread, however many repeats it has. The
-    # later run's spread is left out, since a bad driver may be what widened it.
-    noise = max(error, 100 * _ERRORS * before.spread / whole)
+    error = 100 * _NOISE_MULTIPLE * math.hypot(before.error, after.error) / scale
+    # On a busy host a median wanders over its whole spread, however many repeats it has. The later
+    # run's spread is ignored, because a bad driver may be what widened it.
+    noise = max(error, 100 * _NOISE_MULTIPLE * before.spread / scale)
     limit = limits.regression_limit(before.kind)
-    return Change(round(worse, 2) + 0, limit, round(noise, 2), error)
+    return Delta(round(worse, 2) + 0, limit, round(noise, 2), error)  # adding 0 turns -0.0 into 0.0
 
 
-def is_borne_out(
-    own: Change, alone: float, variants: Sequence[Change], kin: Sequence[Change]
+def is_confirmed(
+    own: Delta, certain_at: float, variants: Sequence[Delta], same_family: Sequence[Delta]
 ) -> bool:
-    """Among a million figures some stray past any limit, but a real cause shows in several.
+    """Return True if a loss is real. Chance hits one measurement, but a real cause hits several.
 
-    Its `variants` are the next sizes, or the same call with other cores busy. A figure without a
-    size also has `kin`: the GPU's others of its family.
+    `variants` are the neighbouring sizes, or the same call with other cores busy. For a measurement
+    without a size, `same_family` holds the GPU's others of its family.
     """
     return (
-        own.beyond(alone)
-        or any(other.agrees for other in variants)
-        or any(other.beyond(1) for other in kin)
+        own.exceeds(certain_at)
+        or any(other.supports for other in variants)
+        or any(other.exceeds(1) for other in same_family)
     )
 
 
 def is_widespread(worse: int, compared: int) -> bool:
-    """Whether so many GPUs are worse in one figure that it is no stray, even if it is alone."""
+    """Return True if one measurement is worse on so many GPUs that it cannot be chance."""
     return worse >= 2 and 2 * worse > compared

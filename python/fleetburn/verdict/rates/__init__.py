@@ -1,1 +1,1 @@
-"""The rules that compare a GPU's rates with its peers' and with reference figures."""
+"""Compares each GPU's rates with those of its peers, and with known or declared rates."""

@@ -1,4 +1,4 @@
-"""`busy`, for an application that waited for a CPU: its rate says little of its GPU."""
+"""Reports `busy` for an application that waited for a CPU, since its GPU may not be slow."""
 
 from dataclasses import replace
 
@@ -6,16 +6,16 @@ from ...model.finding import Finding
 from ...model.limits import Limits
 
 ADVICE = "Keep other work off the host's CPUs, or burn fewer GPUs at once, and run again."
-# A thread that waits holds up those that work with it, so more time is lost than it waited.
+# A waiting thread stalls the threads that depend on it, so more time is lost than it waited.
 _TIME_LOST_PER_WAIT = 3
 
 
-def starved(wait_percent: float | None, limits: Limits) -> bool:
+def is_starved(wait_percent: float | None, limits: Limits) -> bool:
     return wait_percent is not None and wait_percent > limits.cpu_wait_percent
 
 
 def explains(wait_percent: float, rate: float, needed: float) -> bool:
-    """Whether the stage might have reached the needed rate, had it never waited."""
+    """Return True if the stage might have reached the needed rate without waiting for a CPU."""
     return rate >= needed * (1 - _TIME_LOST_PER_WAIT * wait_percent / 100)
 
 

@@ -1,72 +1,72 @@
-"""The fleet's rates, pooled by what they have in common."""
+"""Pools the fleet's rates by peer group, to compare each host with all the others."""
 
+import itertools
 from array import array
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, MutableSequence, Sequence
+from collections.abc import Iterator, Mapping, MutableSequence, Sequence
 
 from ...model.limits import Limits
 from ..peers import Pool
-from .host_rates import HostSpeeds, safe_shares
+from .host_rates import HostSpeeds, PeerGroup, safe_fractions
 
-_LARGE_FLEET = 64  # GPUs, whose median is far steadier than one host's
-_LUCKY_LEAD = 1.04
+_LARGE_FLEET = 64  # GPUs; the median of so many is far steadier than one host's
+_CHANCE_LEAD = 1.04  # a host's median may exceed the fleet's by this factor by chance
 
 
 class FleetRates:
-    """Of one measure: the mean, or the worst sustained rate."""
+    """Holds one measure of the fleet's rates: 0 is the mean, and 1 the worst sustained rate."""
 
     def __init__(self, hosts: Sequence[HostSpeeds], measure: int, limits: Limits) -> None:
         self._measure = measure
-        pooled: dict[tuple[Hashable, int], MutableSequence[float]]
-        pooled = defaultdict(lambda: array("d"))
+        pooled: dict[PeerGroup, MutableSequence[float]] = defaultdict(lambda: array("d"))
         for host in hosts:
             pools = [pooled[group] for group in host.groups]
-            for place, sound, rate in zip(
-                host.places, host.sound, host.rates[measure], strict=True
-            ):
-                if sound and rate > 0:
-                    pools[place].append(rate)
+            for group_id, rate in _valid_rates(host, measure):
+                if rate > 0:
+                    pools[group_id].append(rate)
         self._pools = {group: Pool(rates) for group, rates in pooled.items()}
         most_own = max((host.largest_group() for host in hosts), default=0)
-        shares = safe_shares(limits)
+        fractions = safe_fractions(limits)
         self._safe = {
-            group: pool.highest_median(most_own) * shares[group[1]]
+            group: pool.highest_median(most_own) * fractions[group[1]]
             for group, pool in self._pools.items()
         }
 
     def suspects(self, host: HostSpeeds) -> list[int]:
-        """The host's entries that may be short of the fleet. The others are not."""
+        """Return the host's entries that may be too slow. All others are certainly fast enough."""
         safe = [self._safe[group] for group in host.groups]
         entries = enumerate(zip(host.places, host.rates[self._measure], strict=True))
-        return [entry for entry, (place, rate) in entries if rate < safe[place]]
+        return [entry for entry, (group_id, rate) in entries if rate < safe[group_id]]
 
     def seen_from(self, host: HostSpeeds) -> "RestOfFleet":
-        return RestOfFleet(host, host.rates[self._measure], self._pools)
+        return RestOfFleet(host, self._measure, self._pools)
 
 
 class RestOfFleet:
-    """Without one host, so that a host that is slow throughout cannot vouch for itself."""
+    """Leaves one host out of the medians, so that its slow GPUs cannot lower their own bar."""
 
-    def __init__(
-        self, host: HostSpeeds, rates: Sequence[float], pools: dict[tuple[Hashable, int], Pool]
-    ) -> None:
+    def __init__(self, host: HostSpeeds, measure: int, pools: Mapping[PeerGroup, Pool]) -> None:
         self._host, self._pools = host, pools
         self._own: dict[int, list[float]] = defaultdict(list)
         self._medians: dict[int, float | None] = {}
-        for place, sound, rate in zip(host.places, host.sound, rates, strict=True):
-            if sound and rate > 0:
-                self._own[place].append(rate)
+        for group_id, rate in _valid_rates(host, measure):
+            if rate > 0:
+                self._own[group_id].append(rate)
 
     def medians(self, entry: int, local: float) -> Iterator[tuple[str, float]]:
-        """What an entry is compared with, in words, and that median. `local` is its host's."""
-        place = self._host.places[entry]
-        pool = self._pools[self._host.groups[place]]
-        if place not in self._medians:
-            self._medians[place] = pool.median_without(self._own[place])
-        fleet = self._medians[place]
-        # Among a thousand hosts, some have seven GPUs that are all a little fast.
-        is_luck = fleet and 1 < local / fleet < _LUCKY_LEAD and len(pool) >= _LARGE_FLEET
-        if local and not is_luck:
+        """Yield the name and median of each set of peers. `local` is the median within the host."""
+        group_id = self._host.places[entry]
+        pool = self._pools[self._host.groups[group_id]]
+        if group_id not in self._medians:
+            self._medians[group_id] = pool.median_without(self._own[group_id])
+        fleet = self._medians[group_id]
+        # In a thousand hosts, some have seven GPUs that all happen to be a little fast.
+        by_chance = fleet and 1 < local / fleet < _CHANCE_LEAD and len(pool) >= _LARGE_FLEET
+        if local and not by_chance:
             yield "the other GPUs of this host", local
         if fleet:
             yield "the rest of the fleet", fleet
+
+
+def _valid_rates(host: HostSpeeds, measure: int) -> Iterator[tuple[int, float]]:
+    return itertools.compress(zip(host.places, host.rates[measure], strict=True), host.sound)

@@ -1,9 +1,9 @@
-"""What healthy cards are known to do. docs/findings.md gives the source of each figure."""
+"""Lists the measured rates of healthy cards. docs/findings.md gives the source of each."""
 
 from ...model.record import Identity, Workload
 
-# Sustained rates at default power, on normal operands, by PCI device ID and the rate's name.
-# A data sheet is no pass mark, so only measurements belong here.
+# Sustained rates at default power, on normal operands, by PCI device ID and stage name. Only
+# measurements belong here, because healthy cards do not reach the rates of their data sheets.
 _KNOWN: dict[str, dict[str, float]] = {
     "2330": {  # H100 SXM
         "gemm-fp64": 55.5,
@@ -25,7 +25,7 @@ _KNOWN: dict[str, dict[str, float]] = {
     "2335": {"gemm-bf16": 652},  # H200 SXM
     "20b2": {"gemm-bf16": 252},  # A100 SXM 80GB
     "20f1": {"gemm-bf16": 209},  # A100 PCIe 40GB
-    "20b5": {"gemm-bf16": 209},  # A100 PCIe 80GB, which has more power: at least as fast
+    "20b5": {"gemm-bf16": 209},  # A100 PCIe 80GB; it has more power, so is at least as fast
 }
 
 

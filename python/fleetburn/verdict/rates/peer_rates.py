@@ -1,32 +1,32 @@
-"""Which rates are each other's peers."""
+"""Decides which rates are comparable with each other."""
 
 from collections.abc import Hashable, Iterator
 
 from ...model.record import GpuRecord, Record, StageResult
 
 
-def is_sound(gpu: GpuRecord, stage: StageResult) -> bool:
-    """Work that is wrong, shared or cut short sets no standard for others."""
+def is_valid(gpu: GpuRecord, stage: StageResult) -> bool:
+    """Return False if the stage was wrong, was cut short, or shared its GPU with other work."""
     return stage.finished and not stage.wrong and not gpu.visits
 
 
-def card_of(record: Record, gpu: GpuRecord) -> Hashable:
+def card_key(record: Record, gpu: GpuRecord) -> Hashable:
     return record.simulated, gpu.identity.name, gpu.identity.pci_id, gpu.before.power_limit_w
 
 
 def grouped_stages(
     record: Record, gpu: GpuRecord
 ) -> Iterator[tuple[StageResult, tuple[int, ...], Hashable, Hashable]]:
-    """Each with its ends, and what it shares with its peers: on its host, and in the fleet."""
+    """Yield each stage, its GPUs, and the keys of its peer group in the host and in the fleet."""
     identity, facts = gpu.identity, record.facts
     index, server = identity.index, facts and facts.server_model
-    card = card_of(record, gpu)
+    card = card_key(record, gpu)
     slots = {other.identity.index: _slot(other) for other in record.gpus}
     occurrences: dict[Hashable, int] = {}
     for stage in gpu.stages:
         workload = stage.workload
         name, peer, settings = workload.name, workload.peer, workload.settings
-        # By occurrence, since hosts with more GPUs have more stages.
+        # Stages are matched by name and repeat, not by position: hosts with more GPUs have more.
         occurrences[name, peer] = occurrence = occurrences.get((name, peer), 0) + 1
         ends = (index,) if peer is None else (index, peer)
         alike = (card, name, occurrence, settings)
@@ -36,12 +36,12 @@ def grouped_stages(
             yield stage, ends, (alike, slots[index]), (alike, slots[index], server)
         else:
             route = None if workload.over_nvlink else (slots[index], slots.get(peer))
-            # The fleet's leaves the route out, or a pair that lost its NVLink would have no peer.
+            # The fleet's key omits the route, or a pair that lost its NVLink would have no peer.
             pair = (card, name, occurrence, server, facts and facts.gpu_count, index, peer)
             yield stage, ends, (alike, route), pair
 
 
 def _slot(gpu: GpuRecord) -> Hashable:
-    """`pcie_link` judges the differences between these."""
+    """Copies are compared only over equal PCIe links. `pcie_link` reports a degraded link."""
     link = gpu.under_load or gpu.before
     return gpu.identity.name, link.pcie_width, link.pcie_generation

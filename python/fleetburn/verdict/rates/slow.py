@@ -1,4 +1,4 @@
-"""`slow`: each rate against the host's other GPUs, the other hosts and the model's known figure."""
+"""Reports `slow`: compares each rate with the host's other GPUs, other hosts and known rates."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from ...model.finding import RESEAT, Finding, HostFinding, Severity
 from ...model.limits import Limits
-from ..by_stage import StageFinding, label, one_for_each_gpu
+from ..by_stage import StageFinding, label, merge_per_gpu
 from ..digits import rate_text, rounded
 from . import cpu_wait
 from .fleet_rates import FleetRates, RestOfFleet
-from .host_rates import Doubt, HostSpeeds
+from .host_rates import HostSpeeds, LocalResult
 
 _ADVICE = "Look at its clocks, power and cooling, and retest. Return it if it stays slow."
 _LINK_ADVICE = f"Look at its link, and at what else uses the host's memory. {RESEAT}"
-_NO_DOUBT = Doubt()
+_NOTHING_FOUND = LocalResult()
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class _Comparison:
     rate: float
     sustained: bool
     against: str
-    standard: float
+    reference: float
     warn_percent: float
     fail_percent: float
 
     @property
     def percent_under(self) -> float:
-        return round(100 * (1 - self.rate / self.standard), 9)
+        return round(100 * (1 - self.rate / self.reference), 9)
 
     @property
     def fails(self) -> bool:
@@ -41,24 +41,20 @@ def slow(hosts: Mapping[str, HostSpeeds], limits: Limits) -> Iterator[HostFindin
     for name, host in hosts.items():
         entries = sorted({*host.doubts}.union(*(fleet.suspects(host) for fleet in fleets)))
         rest = [fleet.seen_from(host) for fleet in fleets] if entries else []
-        found = [
-            StageFinding(host.workloads[entry], finding)
-            for entry in entries
-            if (
-                finding := _judge(
-                    host, entry, rest, by_tolerance_class[host.workloads[entry].tolerance_class]
-                )
-            )
-        ]
-        yield from ((name, finding) for finding in one_for_each_gpu(found))
+        found = []
+        for entry in entries:
+            workload = host.workloads[entry]
+            if finding := _judge(host, entry, rest, by_tolerance_class[workload.tolerance_class]):
+                found.append(StageFinding(workload, finding))
+        yield from ((name, finding) for finding in merge_per_gpu(found))
 
 
 def _judge(
     host: HostSpeeds, entry: int, rest: Sequence[RestOfFleet], limits: Limits
 ) -> Finding | None:
-    doubt = host.doubts.get(entry, _NO_DOUBT)
-    if doubt.no_work:
-        return doubt.no_work
+    local = host.doubts.get(entry, _NOTHING_FOUND)
+    if local.no_work:
+        return local.no_work
     comparisons = []
     for measure, fleet in enumerate(rest):
         rate, sustained = host.rates[measure][entry], bool(measure)
@@ -66,38 +62,38 @@ def _judge(
             continue
         comparisons += [
             _Comparison(rate, sustained, *median, limits.warn_under_peers, limits.slow_percent)
-            for median in fleet.medians(entry, doubt.medians[measure])
+            for median in fleet.medians(entry, local.medians[measure])
         ]
-        if doubt.figure:
+        if local.reference:
             percent = limits.fail_under_known
-            comparisons.append(_Comparison(rate, sustained, *doubt.figure, percent, percent))
+            comparisons.append(_Comparison(rate, sustained, *local.reference, percent, percent))
     if not comparisons:
-        return doubt.warning or doubt.not_compared
-    return _slowest(host, entry, comparisons) or doubt.warning
+        return local.warning or local.not_compared
+    return _slow_finding(host, entry, comparisons) or local.warning
 
 
-def _slowest(host: HostSpeeds, entry: int, comparisons: list[_Comparison]) -> Finding | None:
-    """One finding, from the first comparison that fails, or else the first that warns."""
-    short = [c for c in comparisons if c.fails] or [
+def _slow_finding(host: HostSpeeds, entry: int, comparisons: list[_Comparison]) -> Finding | None:
+    """Return a finding for the first comparison that fails, or else the first that warns."""
+    exceeded = [c for c in comparisons if c.fails] or [
         c for c in comparisons if c.percent_under >= c.warn_percent
     ]
-    if not short:
+    if not exceeded:
         return None
-    worst, gpu, workload = short[0], host.gpus[entry], host.workloads[entry]
+    worst, gpu, workload = exceeded[0], host.gpus[entry], host.workloads[entry]
     allowed = worst.fail_percent if worst.fails else worst.warn_percent
     severity: Severity = "fail" if worst.fails else "warn"
-    twice = " in the better of two measurements" * host.twice[entry]
+    remeasured = " in the better of two measurements" if host.remeasured[entry] else ""
     message = (
         f"{label(gpu, workload)} {'fell for most of 10 s to' if worst.sustained else 'ran at'} "
-        f"{rate_text(worst.rate)} {workload.unit}{twice}, "
-        f"{worst.percent_under:.1f}% under {worst.against} ({rate_text(worst.standard)}); "
+        f"{rate_text(worst.rate)} {workload.unit}{remeasured}, "
+        f"{worst.percent_under:.1f}% under {worst.against} ({rate_text(worst.reference)}); "
         f"{allowed:g}% {severity}s"
     )
     advice = _LINK_ADVICE if workload.is_copy else _ADVICE
-    limit = rounded(worst.standard * (1 - allowed / 100))
+    limit = rounded(worst.reference * (1 - allowed / 100))
     finding = Finding("slow", severity, gpu, message, advice, worst.rate, limit)
     wait = host.waits.get(entry)
-    # All of a long stage's wait may lie in its worst ten seconds.
+    # A long stage's whole wait for a CPU may fall within its worst ten seconds.
     if wait and (worst.sustained or cpu_wait.explains(wait, worst.rate, limit)):
         return cpu_wait.as_busy(finding, wait)
     return finding

@@ -1,4 +1,4 @@
-"""What a rate can be held against when it has no peer."""
+"""Finds what a rate can be compared with besides its peers."""
 
 from ...model.limits import Limits
 from ...model.record import GpuRecord, StageResult

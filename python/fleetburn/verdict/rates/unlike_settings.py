@@ -1,6 +1,6 @@
-"""`not_compared`, for a host that ran an application differently from all others.
+"""Reports `not_compared` for a host that ran an application with settings of its own.
 
-Its own GPUs vouch for each other, so it could be slow or wrong throughout and pass in silence.
+Its GPUs are compared only with each other, so it would pass even if all were slow or wrong.
 """
 
 from collections import Counter, defaultdict
@@ -14,24 +14,24 @@ _ADVICE = (
 )
 
 
-def lone_hosts(hosts: Mapping[str, HostSpeeds]) -> Iterator[HostFinding]:
+def hosts_with_unique_settings(hosts: Mapping[str, HostSpeeds]) -> Iterator[HostFinding]:
     counts: dict[Hashable, Counter[str]] = defaultdict(Counter)
     for host in hosts.values():
         for card, name, settings in host.applications:
             counts[card, name][settings] += 1
-    usual = {stage: count.most_common() for stage, count in counts.items()}
+    ranked = {stage: count.most_common() for stage, count in counts.items()}
     for host_name, host in hosts.items():
-        own, alone = set(host.applications), []
+        own, unique = set(host.applications), []
         for card, name, settings in host.applications:
             # Settings that some other host ran with, the commonest first.
-            others = (each for each, n in usual[card, name] if n > ((card, name, each) in own))
+            others = (each for each, n in ranked[card, name] if n > ((card, name, each) in own))
             if counts[card, name][settings] == 1 and (other := next(others, None)):
-                alone.append((name, settings, other))
-        if alone:
-            (name, settings, other), *rest = alone
+                unique.append((name, settings, other))
+        if unique:
+            (name, settings, other), *rest = unique
             message = (
                 f"{name} is compared with no other host's: it ran with {settings}, "
                 f"and others with {other}"
             )
-            message += f". Also: {', '.join(each[0] for each in rest)}" * bool(rest)
+            message += f". Also: {', '.join(each[0] for each in rest)}" if rest else ""
             yield host_name, Finding("not_compared", "warn", None, message, _ADVICE)

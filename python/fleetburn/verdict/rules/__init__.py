@@ -1,1 +1,1 @@
-"""The rules on results, health and configuration. Each file holds one family of findings."""
+"""Holds the rules on results, health and configuration, one family of findings in each file."""

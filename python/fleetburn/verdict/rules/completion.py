@@ -1,4 +1,4 @@
-"""Whether the plan was carried out. A pass needs verified work on every expected GPU."""
+"""Checks that the plan was carried out. A pass needs verified work on every expected GPU."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,6 +6,7 @@ from ...model.finding import (
     CHECK_COOLING,
     FIX_SOFTWARE,
     REBOOT_AND_RETEST,
+    REMOVE_THE_CAUSE,
     RESEAT,
     RESET_AND_RETEST,
     RUN_AGAIN,
@@ -16,21 +17,19 @@ from ...model.limits import Limits
 from ...model.progress import GpuProgress
 from ...model.record import GpuRecord, Problem, ProblemKind, RawSample, Record
 from ...parsing.values import MAX_GPUS
-from .applications import came_to_nothing
+from .applications import is_unrun_application
 
 _ROUNDING = 1 - 1e-6
+_RESEAT_OR_SIMULATE = (
+    "If it should have GPUs, reseat them. To rehearse without any, use a simulated host."
+)
+_REBOOT_AND_RESEAT = "Reboot the host, reseat the card and its power cables, and retest."
+_MAKE_ROOM = "Make room on that disk, or choose another, and run again."
+# The code, severity and advice of the finding for each kind of problem.
 _PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
-    "no_gpu": (
-        "gpu_missing",
-        "fail",
-        "If it should have GPUs, reseat them. To rehearse without any, use a simulated host.",
-    ),
+    "no_gpu": ("gpu_missing", "fail", _RESEAT_OR_SIMULATE),
     "not_in_driver": ("gpu_missing", "fail", f"Read dmesg. {RESEAT}"),
-    "lost": (
-        "gpu_missing",
-        "fail",
-        "Reboot the host, reseat the card and its power cables, and retest.",
-    ),
+    "lost": ("gpu_missing", "fail", _REBOOT_AND_RESEAT),
     "hidden": ("not_run", "incomplete", "Make it visible, or leave it out of the run."),
     "busy": ("busy", "incomplete", "End that work or wait for it, and run again."),
     "mig": ("mig", "incomplete", "Turn MIG off and run again."),
@@ -40,15 +39,11 @@ _PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
     "crash": ("crash", "fail", RESET_AND_RETEST),
     "reset_required": ("reset_required", "fail", RESET_AND_RETEST),
     "too_hot": ("overheat", "fail", CHECK_COOLING),
-    "not_run": ("not_run", "incomplete", "Remove the cause and run again."),
+    "not_run": ("not_run", "incomplete", REMOVE_THE_CAUSE),
     "unreachable": ("unreachable", "incomplete", "Check its address, SSH access and power."),
     "host_lost": ("host_lost", "fail", "Read its console and BMC log, and check its power."),
     "rebooted": ("rebooted", "fail", "Read its BMC log, and check its power supplies and feed."),
-    "disk": (
-        "disk_full",
-        "incomplete",
-        "Make room on that disk, or choose another, and run again.",
-    ),
+    "disk": ("disk_full", "incomplete", _MAKE_ROOM),
     "bad_record": ("bad_record", "incomplete", RUN_AGAIN),
 }
 
@@ -56,18 +51,18 @@ _PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
 def problems(record: Record, _: Limits) -> Iterator[Finding]:
     plan = record.plan
     lost = {problem.gpu for problem in record.problems if problem.kind == "lost"}
-    # Hiding a GPU is a way to choose the others, unless it was asked for or none is left.
-    hiding_is_a_choice = (
+    # Hiding GPUs is a way to select the others, unless the plan names GPUs or too few are left.
+    hidden_on_purpose = (
         plan is not None and plan.gpus is None and (plan.expect_gpus or 1) <= len(record.gpus)
     )
     for problem in record.problems:
         if problem.kind == "unanswered":
-            continue  # silence.py decides whose fault that is
+            continue  # nvml_timeouts.py decides which GPU is at fault
         if problem.kind in ("crash", "hang") and problem.gpu in lost:
-            continue  # only how the worker met the loss
+            continue  # only a symptom of the lost GPU
         if problem.peer is not None:
-            yield _met_while_copying(problem, problem.peer in lost)
-        elif problem.kind == "hidden" and hiding_is_a_choice:
+            yield _problem_in_copy(problem, problem.peer in lost)
+        elif problem.kind == "hidden" and hidden_on_purpose:
             yield Finding("hidden", "info", problem.gpu, f"not tested: {problem.detail}")
         else:
             code, severity, advice = _PROBLEMS[problem.kind]
@@ -93,7 +88,7 @@ def power_and_heat(gpus: Sequence[RawSample | GpuProgress]) -> str:
     return f"its GPUs drew {drew} and the hottest had {had}"
 
 
-def _met_while_copying(problem: Problem, peer_is_lost: bool) -> Finding:
+def _problem_in_copy(problem: Problem, peer_is_lost: bool) -> Finding:
     code, severity, advice = _PROBLEMS["not_run" if peer_is_lost else problem.kind]
     message = f"while it copied to GPU {problem.peer}: {problem.detail}"
     return Finding(code, severity, problem.gpu, message, advice, peer=problem.peer)
@@ -102,7 +97,7 @@ def _met_while_copying(problem: Problem, peer_is_lost: bool) -> Finding:
 def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
     plan, facts = record.plan, record.facts
     if any(problem.kind in ("rebooted", "host_lost", "disk") for problem in record.problems):
-        return  # which says why
+        return  # that problem's finding says why the burn ended
     if plan and record.state != "finished":
         done_s = min(plan.duration_s, max((gpu.loaded_s for gpu in record.gpus), default=0))
         how = "was stopped" if record.state == "interrupted" else "broke off, or is still running,"
@@ -117,7 +112,7 @@ def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
         return
 
     explained = {problem.gpu for problem in record.problems if problem.kind != "lingering"}
-    done = {gpu.identity.index for gpu in record.gpus if _carried_out(record, gpu)}
+    done = {gpu.identity.index for gpu in record.gpus if _finished_plan(record, gpu)}
     expected = plan.gpus or range(min(facts.gpu_count, MAX_GPUS + 1))
     for index in expected:
         if facts.gpu_count and index not in done and index not in explained:
@@ -130,25 +125,24 @@ def unfinished_check(record: Record, _: Limits) -> Iterator[Finding]:
 
 
 def planted_fault(record: Record, _: Limits) -> Iterator[Finding]:
-    """A run that was asked to corrupt a result is a test of the check, and cannot pass."""
+    """Report a bit flip that was requested to test the checking. Such a run cannot pass."""
     index = record.plan.flip_bit if record.plan else None
     if index is None or record.facts is None:
         return
     if any(s.wrong for gpu in record.gpus if gpu.identity.index == index for s in gpu.stages):
-        yield Finding(
-            "planted_fault", "info", index, "one bit of its results was flipped on purpose"
-        )
+        message = "one bit of its results was flipped on purpose"
+        yield Finding("planted_fault", "info", index, message)
     else:
         message = "a bit was to be flipped in its results, and no wrong result was seen"
         yield Finding("planted_fault", "incomplete", index, message, RUN_AGAIN)
 
 
-def _carried_out(record: Record, gpu: GpuRecord) -> bool:
-    """But for the applications that came to nothing, which have their own finding."""
+def _finished_plan(record: Record, gpu: GpuRecord) -> bool:
+    """Return True if every stage ran in full. Skipped applications have their own finding."""
     return (
         gpu.after is not None
         and len(gpu.stages) == len(record.stages)
-        and not all(stage.skipped and not came_to_nothing(stage) for stage in gpu.stages)
+        and not all(stage.skipped and not is_unrun_application(stage) for stage in gpu.stages)
         and all(
             stage.skipped
             or (

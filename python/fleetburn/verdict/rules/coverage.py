@@ -1,13 +1,13 @@
-"""What a burn could not see: readings that are missing, memory that was not free, idle SMs."""
+"""Reports what a burn could not test: missing readings, memory that was in use, and idle SMs."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from ...model.finding import RESET_AND_RETEST, Finding
 from ...model.limits import Limits
-from ...model.record import GpuRecord, Record, StageResult, Unread
+from ...model.record import GpuRecord, Record, Unread
 
-_MISSED_SAMPLES = 0.1  # a call fails now and then on a healthy card
+_MISSED_SAMPLES = 0.1  # the allowed fraction; a call fails now and then on a healthy card
 _ALWAYS_TAKEN_BYTES = 2 * 2**30  # by the driver, a context and perhaps a desktop
 _REASONS: dict[Unread, str] = {
     "unsupported": "this card does not give them",
@@ -38,7 +38,7 @@ _NAMES = {
 
 
 def not_read(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
-    """Without the essential readings, throttling or heat could hide."""
+    """Report missing readings. Without an essential one, throttling or heat could go unseen."""
     telemetry, before = gpu.telemetry, gpu.before
     essential = {
         "event_bits": telemetry.clock_events,
@@ -57,29 +57,30 @@ def not_read(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
     if not (gpu.loaded_s or gpu.after):
         return
     missing = [name for name, value in (essential | usual).items() if value is None]
-    # No card has every feature, but an old driver or a failing call hides one that it may have.
+    # An unsupported reading is normal. One lost to an old driver or a failed call is reported.
     missing += [
         name
         for name, reason in before.unread.items()
-        if reason in ("old_driver", "failed") and name in _NAMES and not _ever_read(gpu, name)
+        if reason in ("old_driver", "failed") and name in _NAMES and not _was_read_later(gpu, name)
     ]
     by_reason: dict[Unread, list[str]] = defaultdict(list)
     for name in dict.fromkeys(missing):
         by_reason[before.unread.get(name, "unsupported")].append(name)
     for reason, names in by_reason.items():
-        hides = any(name in essential or (reason == "failed" and name in usual) for name in names)
-        message = (
-            f"not judged, since {_REASONS[reason]}: {', '.join(map(_NAMES.__getitem__, names))}"
+        may_hide_fault = any(
+            name in essential or (reason == "failed" and name in usual) for name in names
         )
-        yield Finding("not_read", "warn" if hides else "info", gpu.identity.index, message)
+        listed = ", ".join(_NAMES[name] for name in names)
+        message = f"not judged, since {_REASONS[reason]}: {listed}"
+        yield Finding("not_read", "warn" if may_hide_fault else "info", gpu.identity.index, message)
 
 
-def _ever_read(gpu: GpuRecord, name: str) -> bool:
+def _was_read_later(gpu: GpuRecord, name: str) -> bool:
     return gpu.after is not None and name not in gpu.after.unread
 
 
 def stopped_reading(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
-    """A reading that the card gave when idle, and no longer gave under load."""
+    """Report readings that the card gave at first, and then stopped giving."""
     index, telemetry = gpu.identity.index, gpu.telemetry
     counts = {
         "core_c": telemetry.core_c and telemetry.core_c.stats.count,
@@ -102,10 +103,12 @@ def stopped_reading(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
 
 
 def memory_shortfall(record: Record, limits: Limits) -> Iterator[Finding]:
-    """NVML does not always name the process that holds a GPU's memory."""
+    """Report a GPU with little free memory. NVML does not always name the process that holds it."""
     for gpu in () if record.simulated else record.gpus:
         total = gpu.identity.memory_bytes or 0
-        free = min((s.workload.free_bytes for s in gpu.stages if _takes_memory(s)), default=total)
+        # Only stages that fill memory count: peer copies take room on each other's GPUs.
+        filling = (stage.workload for stage in gpu.stages if stage.workload.covered_bytes > 0)
+        free = min((workload.free_bytes for workload in filling), default=total)
         needed = min(total * limits.free_memory_percent / 100, total - _ALWAYS_TAKEN_BYTES)
         if free < needed:
             message = f"only {free / 2**30:.1f} of its {total / 2**30:.1f} GiB were free to test"
@@ -121,8 +124,3 @@ def idle_multiprocessors(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
             advice = "Turn off MPS or whatever else reserves SMs, and run again."
             yield Finding("not_run", "incomplete", gpu.identity.index, message, advice, seen, count)
             return
-
-
-def _takes_memory(stage: StageResult) -> bool:
-    # Not the others: workers that copy to their peers take room on each other's GPUs.
-    return stage.workload.covered_bytes > 0

@@ -1,4 +1,4 @@
-"""`not_as_declared`: a GPU against what the operator declared. Links have their own rules."""
+"""Compares each GPU with what the operator declared. Links are in pcie.py and nvlink.py."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,10 @@ from ...model.limits import Limits
 from ...model.plan import Expected
 from ...model.record import GpuRecord, Record
 from ...plan.expectations import model_words
-from ..readings import link_states, moments
+from ..readings import link_states, readings_of
 
 _ADVICE = "Change the card or its settings, or correct what was declared."
-_WATTS_APART = 0.5
+_TOLERANCE_W = 0.5
 
 
 def as_declared(record: Record, _: Limits) -> Iterator[Finding]:
@@ -35,30 +35,31 @@ def _differences(gpu: GpuRecord, expected: Expected) -> Iterator[tuple[str, str,
         yield "model", name, expected.model
     if expected.vbios and vbios and vbios.lower() != expected.vbios.lower():
         yield "VBIOS", vbios, expected.vbios
-    # A card that has no ECC has it off.
-    modes = moments(gpu, "ecc_mode") or [0] * (gpu.before.unread.get("ecc_mode") == "unsupported")
-    if expected.ecc is not None and any(bool(mode) != expected.ecc for mode in modes):
+    if expected.ecc is not None and any(bool(mode) != expected.ecc for mode in _ecc_modes(gpu)):
         yield ("ECC", "off", "on") if expected.ecc else ("ECC", "on", "off")
     if watts := expected.power_limit:
-        for found in moments(gpu, "power_limit_w"):
-            if abs(found - watts) > _WATTS_APART:
+        for found in readings_of(gpu, "power_limit_w"):
+            if abs(found - watts) > _TOLERANCE_W:
                 yield "power limit", f"{found:g} W", f"{watts:g} W"
                 break
 
 
+def _ecc_modes(gpu: GpuRecord) -> list[float]:
+    """Return the ECC modes that were read. A card without ECC counts as having it off."""
+    no_ecc = gpu.before.unread.get("ecc_mode") == "unsupported"
+    return readings_of(gpu, "ecc_mode") or ([0] if no_ecc else [])
+
+
 def _unread(gpu: GpuRecord, expected: Expected) -> list[str]:
     def link_is_unread(name: str) -> bool:
-        # Programs may load a GPU for long without our ever seeing it at work.
-        was_due = gpu.under_load is not None or any(
-            s.cpu_wait_percent is not None for s in gpu.stages
-        )
-        return was_due and not link_states(gpu, name)
+        # An external program may load the GPU without any reading catching it under load.
+        was_loaded = gpu.under_load or any(s.cpu_wait_percent is not None for s in gpu.stages)
+        return bool(was_loaded) and not link_states(gpu, name)
 
-    no_ecc = gpu.before.unread.get("ecc_mode") == "unsupported"
     gaps = {
         "VBIOS": expected.vbios and gpu.identity.vbios is None,
-        "ECC mode": expected.ecc is not None and not moments(gpu, "ecc_mode") and not no_ecc,
-        "power limit": expected.power_limit and not moments(gpu, "power_limit_w"),
+        "ECC mode": expected.ecc is not None and not _ecc_modes(gpu),
+        "power limit": expected.power_limit and not readings_of(gpu, "power_limit_w"),
         "PCIe width": expected.pcie_width and link_is_unread("pcie_width"),
         "PCIe generation": expected.pcie_generation and link_is_unread("pcie_generation"),
         "NVLinks": expected.nvlinks and link_is_unread("nvlinks_up"),

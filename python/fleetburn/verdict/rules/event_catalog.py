@@ -1,4 +1,4 @@
-"""What an Xid or another event of the kernel log means, how grave it is and what to do."""
+"""Gives the meaning, severity and advice for each Xid and other event in the kernel log."""
 
 import re
 from dataclasses import dataclass
@@ -14,9 +14,7 @@ class Meaning:
     advice: str
 
 
-_BLAME_THE_PROGRAM = (
-    "Check the program that ran. Burn the GPU in if other programs fault on it too."
-)
+_CHECK_PROGRAM = "Check the program that ran. Burn the GPU in if other programs fault on it too."
 _CHECK_THE_SWITCH = "Reset all GPUs and NVSwitches and retest. Return the board if this repeats."
 _CHECK_THE_SLOT = "Find the device with lspci. If this is frequent, reseat it and its riser."
 
@@ -60,15 +58,7 @@ _SUSPECT = {
     157: "a faulty unit of the GPU could not be retired",
     161: "a faulty memory channel could not be retired",
 }
-_NVLINK_UNITS = {
-    144: "SAW",
-    145: "RLW",
-    146: "TLW",
-    147: "TREX",
-    148: "NVLPW",
-    149: "NETIR",
-    150: "MSE",
-}
+_NVLINK_UNITS = dict(enumerate(("SAW", "RLW", "TLW", "TREX", "NVLPW", "NETIR", "MSE"), start=144))
 _RECOVERY_ACTION = 154
 
 PROGRAM_FAULTS = frozenset(_PROGRAM)
@@ -76,7 +66,7 @@ PROGRAM_FAULTS = frozenset(_PROGRAM)
 _XIDS = {
     **{code: Meaning("fail", text, RESEAT) for code, text in _HARDWARE.items()},
     **{code: Meaning("fail", text, RESET_AND_RETEST) for code, text in _NEEDS_A_RESET.items()},
-    **{code: Meaning("warn", text, _BLAME_THE_PROGRAM) for code, text in _PROGRAM.items()},
+    **{code: Meaning("warn", text, _CHECK_PROGRAM) for code, text in _PROGRAM.items()},
     **{code: Meaning("warn", text, WATCH) for code, text in _SUSPECT.items()},
     45: Meaning("info", "a program's work was cleared away after another event", ""),
 }
@@ -115,34 +105,33 @@ def name_of(event: KernelEvent) -> str:
 
 
 def meaning_of(event: KernelEvent, by_the_burn: bool = False) -> Meaning:
-    """`by_the_burn`: the program that ran was the burn, which is known to be sound."""
+    """Explain an event. With `by_the_burn`, only trusted code ran, so faults are the GPU's."""
     if event.kind == "xid":
         return _xid(event, by_the_burn)
     if event.kind == "sxid":
-        return _by_fatality(event, "an NVSwitch", _CHECK_THE_SWITCH)
+        return _fatal_or_not(event, "an NVSwitch", _CHECK_THE_SWITCH)
     if event.kind == "aer":
         if event.fatal:
             return Meaning("fail", "an uncorrected error on a PCIe link", RESEAT)
         return Meaning("warn", "a corrected error on a PCIe link", _CHECK_THE_SLOT)
     if event.kind == "driver":
-        said = (text for words, text in _DRIVER_PROBLEMS.items() if words in _last_line(event))
-        return Meaning("incomplete", next(said, "the driver cannot use a GPU"), FIX_SOFTWARE)
+        known = (text for words, text in _DRIVER_PROBLEMS.items() if words in _last_line(event))
+        return Meaning("incomplete", next(known, "the driver cannot use a GPU"), FIX_SOFTWARE)
     return _PLAIN_KINDS[event.kind]
 
 
 def recovery_action(event: KernelEvent) -> str | None:
-    """In the driver's words, where the event names one. "None" is that it needs none."""
-    # The first parenthesis holds the GPU's address.
-    actions = re.findall(r"\(([^():]+)\)", _last_line(event))
-    return (
-        actions[-1] if actions and (event.kind, event.code) == ("xid", _RECOVERY_ACTION) else None
-    )
+    """Return the recovery action that Xid 154 names. The driver writes "None" if it needs none."""
+    if (event.kind, event.code) != ("xid", _RECOVERY_ACTION):
+        return None
+    actions = re.findall(r"\(([^():]+)\)", _last_line(event))  # the colon excludes the PCI address
+    return actions[-1] if actions else None
 
 
 def _xid(event: KernelEvent, by_the_burn: bool) -> Meaning:
     code = event.code or 0
     if code in _NVLINK_UNITS:
-        return _by_fatality(event, f"NVLink's {_NVLINK_UNITS[code]} unit", RESET_AND_RETEST)
+        return _fatal_or_not(event, f"NVLink's {_NVLINK_UNITS[code]} unit", RESET_AND_RETEST)
     if code == _RECOVERY_ACTION:
         change = f"is now: {action}" if (action := recovery_action(event)) else "changed"
         return Meaning("info", f"the recovery action that the driver asks for {change}", "")
@@ -151,7 +140,7 @@ def _xid(event: KernelEvent, by_the_burn: bool) -> Meaning:
     return _XIDS.get(code, _OTHER_XID)
 
 
-def _by_fatality(event: KernelEvent, where: str, advice_if_fatal: str) -> Meaning:
+def _fatal_or_not(event: KernelEvent, where: str, advice_if_fatal: str) -> Meaning:
     if event.fatal:
         return Meaning("fail", f"a fatal error in {where}", advice_if_fatal)
     if event.fatal is None:

@@ -1,14 +1,14 @@
-"""Xids from NVML and from the kernel log, and the log's other events, each laid on its GPU."""
+"""Reports Xids from NVML and events from the kernel log, each against the GPU that it concerns."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...model.finding import RESET_AND_RETEST, Finding, Severity
+from ...model.finding import RESET_AND_RETEST, Finding, Severity, first_few
 from ...model.limits import Limits
 from ...model.record import EventKind, GpuRecord, KernelEvent, Record, XidEvent, pci_slot
-from ..readings import moments, per_minute
-from .applications import came_to_nothing
+from ..readings import per_minute, readings_of
+from .applications import is_unrun_application
 from .event_catalog import PROGRAM_FAULTS, meaning_of, name_of, recovery_action
 from .pcie import error_allowance
 
@@ -21,11 +21,10 @@ _CODES: dict[EventKind, str] = {
     "nvlink": "nvlink",
     "driver": "driver",
 }
-_EARLIER_NAMED = 6
-_REPORTED_WITHIN_S = 2  # a fault ends its program's stage, and its Xid may be read after that
+_REPORTED_WITHIN_S = 2  # an Xid may be read this long after its fault ended a program's stage
 
 
-def in_the_run(record: Record, limits: Limits) -> Iterator[Finding]:
+def during_run(record: Record, limits: Limits) -> Iterator[Finding]:
     logged = record.kernel_log.events if record.kernel_log else ()
     in_log = set()
     for event in logged:
@@ -36,15 +35,15 @@ def in_the_run(record: Record, limits: Limits) -> Iterator[Finding]:
             in_log.add((gpus[0].identity.index, event.kind, event.code))
             yield _on_gpu(event, gpus[0], record)
         else:
-            yield _elsewhere(event)
-    # The log's line tells more than NVML's code, such as whether the error was fatal.
+            yield _on_other_device(event)
+    # The log is preferred to NVML, because it says more, such as whether an error was fatal.
     for gpu in record.gpus:
         for xid in gpu.xids or ():
             if (gpu.identity.index, "xid", xid.code) not in in_log:
                 yield _on_gpu(as_event(xid), gpu, record)
 
 
-def before_the_run(record: Record, _: Limits) -> Iterator[Finding]:
+def before_run(record: Record, _: Limits) -> Iterator[Finding]:
     earlier = record.kernel_log.earlier if record.kernel_log else ()
     names = [
         name_of(event) + _where(event)
@@ -52,23 +51,21 @@ def before_the_run(record: Record, _: Limits) -> Iterator[Finding]:
         if event.kind != "aer" or gpus_behind(event, record)
     ]
     if names:
-        more = len(names) - _EARLIER_NAMED
-        listed = ", ".join(names[:_EARLIER_NAMED]) + f" and {more} more" * (more > 0)
-        message = f"before this run, and not judged: {listed}"
+        message = f"before this run, and not judged: {first_few(names)}"
         yield Finding("earlier_events", "info", None, message, "Run `dmesg | fleetburn log -`.")
 
 
 def log_not_read(record: Record, _: Limits) -> Iterator[Finding]:
     log = record.kernel_log
     if log and log.unreadable and record.gpus:
-        blind = any(gpu.xids is None and gpu.after for gpu in record.gpus)
-        unseen = "Xids, SXids" if blind else "SXids"
+        no_xids = any(gpu.xids is None and gpu.after for gpu in record.gpus)
+        unseen = "Xids, SXids" if no_xids else "SXids"
         message = (
             f"the kernel log cannot be read ({log.unreadable}), "
             f"so {unseen} and its PCIe errors were not seen"
         )
         advice = "Run as root, or set kernel.dmesg_restrict to 0. A container needs /dev/kmsg."
-        yield Finding("not_read", "warn" if blind else "info", None, message, advice)
+        yield Finding("not_read", "warn" if no_xids else "info", None, message, advice)
     if log and log.has_gaps:
         message = "the kernel log was flooded, and some of its lines were not read"
         yield Finding("not_read", "warn", None, message, "See what fills dmesg, and run again.")
@@ -79,11 +76,11 @@ def as_event(xid: XidEvent) -> KernelEvent:
 
 
 def gpus_behind(event: KernelEvent, record: Record) -> list[GpuRecord]:
-    """The run's GPU at the event's address, or those behind the PCIe port that is there."""
+    """Return the GPU at the event's address, or the GPUs behind the PCIe port at that address."""
     if not event.address:
         return []
 
-    def is_port(address: str) -> bool:  # one device's functions may be ports to different slots
+    def is_port(address: str) -> bool:  # a device's functions may lead to different slots
         return event.kind == "aer" and event.address in (address, pci_slot(address))
 
     return [
@@ -95,7 +92,7 @@ def gpus_behind(event: KernelEvent, record: Record) -> list[GpuRecord]:
 
 
 def _in_operators_program(event: KernelEvent, gpu: GpuRecord, record: Record) -> bool:
-    """Unlike the burn's own work, that may well have a bug."""
+    """Return True if the event came while the operator's own program ran, which may be buggy."""
     first = event.first_at_s or 0
     began, until = None, math.inf
     for stage, spec in zip(gpu.stages, record.stages, strict=False):
@@ -110,29 +107,31 @@ def _in_operators_program(event: KernelEvent, gpu: GpuRecord, record: Record) ->
 
 
 def _on_gpu(event: KernelEvent, gpu: GpuRecord, record: Record) -> Finding:
-    ours = any(
-        not s.skipped or (came_to_nothing(s) and s.began_at_s is not None) for s in gpu.stages
+    burn_ran = any(
+        not s.skipped or (is_unrun_application(s) and s.began_at_s is not None) for s in gpu.stages
     )
-    trusted = ours and not gpu.visitors and not _in_operators_program(event, gpu, record)
+    trusted = burn_ran and not gpu.visitors and not _in_operators_program(event, gpu, record)
     meaning = meaning_of(event, by_the_burn=trusted)
-    if event.kind == "xid" and event.code in PROGRAM_FAULTS and not ours:
-        meaning = replace(meaning, severity="info", advice="")  # of whatever kept it busy
+    if event.kind == "xid" and event.code in PROGRAM_FAULTS and not burn_ran:
+        meaning = replace(meaning, severity="info", advice="")  # another program caused it
     message = f"{name_of(event)}{_when(event)}: {meaning.text}"
     index = gpu.identity.index
-    if recovery_action(event) not in (None, "None") and not any(moments(gpu, "recovery_action")):
+    if recovery_action(event) not in (None, "None") and not any(
+        readings_of(gpu, "recovery_action")
+    ):
         return Finding("reset_required", "fail", index, message, RESET_AND_RETEST)
     return Finding(_CODES[event.kind], meaning.severity, index, message, meaning.advice)
 
 
-def _elsewhere(event: KernelEvent) -> Finding:
-    """A switch serves all GPUs. Any other device is not under test, and may be someone else's."""
+def _on_other_device(event: KernelEvent) -> Finding:
+    """Report an event on a device that is not under test. Only an NVSwitch can fail the host."""
     meaning = meaning_of(event)
     severity: Severity = meaning.severity
     message = f"{name_of(event)}{_where(event)}{_when(event)}: {meaning.text}"
     if event.kind != "sxid":
-        grave = severity == "fail" or event.kind == "nvlink"
-        severity = "warn" if grave else "info"
-        message += "; that GPU is not in this run" * bool(event.address)
+        serious = severity == "fail" or event.kind == "nvlink"
+        severity = "warn" if serious else "info"
+        message += "; that GPU is not in this run" if event.address else ""
     advice = "" if severity == "info" else meaning.advice
     return Finding(_CODES[event.kind], severity, None, message, advice)
 

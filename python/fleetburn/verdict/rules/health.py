@@ -1,4 +1,4 @@
-"""What NVML's counters and states say of a GPU's memory, its firmware and its power limit."""
+"""Checks NVML's counters and states for a GPU's memory, firmware and power limit."""
 
 from collections.abc import Iterator
 
@@ -12,9 +12,9 @@ from ...model.finding import (
 )
 from ...model.limits import Limits
 from ...model.record import GpuRecord, Record
-from ..readings import growth, moments
+from ..readings import increase, readings_of
 
-# Each fails when it is set at any time.
+# A GPU fails if one of these fields of `Health` is ever set. Each has a code, message and advice.
 _STATES = (
     ("remap_failed", "row_remap", "a memory row could not be remapped", RETURN_IT),
     ("remap_pending", "row_remap", "a memory row waits to be remapped", RESET_AND_RETEST),
@@ -46,10 +46,10 @@ _RECOVERY_ACTIONS = {
 def ecc(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
     index = gpu.identity.index
     # The lifetime count survives a reset in the middle of the run.
-    if new := growth(gpu, "ecc_uncorrected") or growth(gpu, "ecc_lifetime_uncorrected"):
+    if new := increase(gpu, "ecc_uncorrected") or increase(gpu, "ecc_lifetime_uncorrected"):
         message = f"new uncorrected memory errors: {new}"
         yield Finding("ecc", "fail", index, message, RESET_AND_RETEST, new, 0)
-    if new := growth(gpu, "ecc_corrected"):
+    if new := increase(gpu, "ecc_corrected"):
         yield Finding("ecc", "warn", index, f"new corrected memory errors: {new}", WATCH, new, 0)
     before = gpu.before
     older = {
@@ -61,18 +61,16 @@ def ecc(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
         yield Finding("ecc", "info", index, f"memory errors before this run: {counts}")
 
 
-def spares(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
-    index, pages = gpu.identity.index, max(moments(gpu, "retired_pages"), default=0)
-    if pages >= limits.retired_pages:
-        message = f"{pages} memory pages are retired; {limits.retired_pages} fails"
-        yield Finding(
-            "retired_pages", "fail", index, message, RETURN_IT, pages, limits.retired_pages
-        )
+def retired_memory(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
+    index, pages = gpu.identity.index, max(readings_of(gpu, "retired_pages"), default=0)
+    if pages >= (limit := limits.retired_pages):
+        message = f"{pages} memory pages are retired; {limit} fails"
+        yield Finding("retired_pages", "fail", index, message, RETURN_IT, pages, limit)
     for name, code, what in (
         ("retired_pages", "retired_pages", "memory pages retired"),
         ("remapped_rows", "row_remap", "memory rows remapped"),
     ):
-        if new := growth(gpu, name):
+        if new := increase(gpu, name):
             yield Finding(code, "warn", index, f"{what} in this run: {new}", WATCH, new, 0)
         elif older := getattr(gpu.before, name):
             yield Finding(code, "info", index, f"{what} before this run: {older}")
@@ -81,12 +79,12 @@ def spares(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
 def states(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
     index = gpu.identity.index
     for name, code, message, advice in _STATES:
-        if any(moments(gpu, name)):
+        if any(readings_of(gpu, name)):
             yield Finding(code, "fail", index, message, advice)
-    if gpu.before.fabric_ready and not all(moments(gpu, "fabric_ready")):
+    if gpu.before.fabric_ready and not all(readings_of(gpu, "fabric_ready")):
         message = "Fabric Manager no longer had it registered at the end of the run"
         yield Finding("driver", "incomplete", index, message, FIX_SOFTWARE)
-    if action := int(max(moments(gpu, "recovery_action"), default=0)):
+    if action := int(max(readings_of(gpu, "recovery_action"), default=0)):
         what, advice = _RECOVERY_ACTIONS.get(action, ("a recovery", RESET_AND_RETEST))
         message = f"the driver asks for {what} (recovery action {action})"
         yield Finding("reset_required", "fail", index, message, advice)
@@ -96,7 +94,7 @@ def power_limit(record: Record, _: Limits) -> Iterator[Finding]:
     if record.expected.power_limit is not None:
         return
     for gpu in record.gpus:
-        lowest = min(moments(gpu, "power_limit_w"), default=None)
+        lowest = min(readings_of(gpu, "power_limit_w"), default=None)
         index, default = gpu.identity.index, gpu.identity.default_power_limit_w
         if lowest is not None and default and lowest < default:
             message = f"its power limit is {lowest:g} W, under the default of {default:g} W"

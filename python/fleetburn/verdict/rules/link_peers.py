@@ -1,35 +1,35 @@
-"""Holds a figure of each GPU's link against like cards in like servers."""
+"""Compares each GPU's link with those of identical cards in servers of the same model."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...model.record import GpuRecord, Record
-from ..peers import usual
+from ..peers import most_common
 
-BY_DESIGN = "Check that the server is built that way, and declare it if it is."
+DECLARE_IF_BY_DESIGN = "Check that the server is built that way, and declare it if it is."
 
-_HOSTS_FOR_A_DESIGN = 3  # a slot that is alike in this many hosts was built that way
+_HOSTS_FOR_A_DESIGN = 3  # if a slot has the same value in this many hosts, that is by design
 
 
 class Link(NamedTuple):
     record: Record
     gpu: GpuRecord
     value: int
-    usual: int
-    designed: bool  # this slot is no better in any host
+    usual: int  # the most common value among identical cards
+    designed: bool  # several hosts have this value in this slot, and none has a better one
 
 
 def compared_links(
     records: Sequence[Record],
-    figure: Callable[[GpuRecord], int | None],
-    like: Callable[[Record], Hashable] = lambda _: None,
+    read: Callable[[GpuRecord], int | None],
+    host_key: Callable[[Record], Hashable] = lambda _: None,
 ) -> Iterator[Link]:
     links = [
-        (record, gpu, value, (record.server, like(record), gpu.identity.name))
+        (record, gpu, value, (record.server, host_key(record), gpu.identity.name))
         for record in records
         for gpu in record.gpus
-        if (value := figure(gpu)) is not None
+        if (value := read(gpu)) is not None
     ]
     by_model: dict[Hashable, Counter[int]] = defaultdict(Counter)
     by_slot: dict[Hashable, Counter[int]] = defaultdict(Counter)
@@ -39,4 +39,4 @@ def compared_links(
     for record, gpu, value, model in links:
         slot = by_slot[model, gpu.identity.pci_address]
         designed = slot[value] >= _HOSTS_FOR_A_DESIGN and value == max(slot)
-        yield Link(record, gpu, value, usual(by_model[model]), designed)
+        yield Link(record, gpu, value, most_common(by_model[model]), designed)

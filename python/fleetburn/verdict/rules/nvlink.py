@@ -1,4 +1,4 @@
-"""`nvlink`: links that are down, their errors, and a GPU that is cut off from the others."""
+"""Reports `nvlink`: links that are down, link errors, and a GPU that cannot reach the others."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from ...model.finding import RESEAT, WATCH, Finding, HostFinding, Severity
 from ...model.limits import Limits
 from ...model.record import GpuRecord, Record
-from ..readings import growth, link_states, per_minute, worst_minute
-from .link_peers import BY_DESIGN, Link, compared_links
+from ..readings import increase, link_states, per_minute, worst_minute
+from .link_peers import DECLARE_IF_BY_DESIGN, Link, compared_links
 
 _ADVICE = f"Check Fabric Manager. {RESEAT}"
 
 
 def links_down(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
-    # A virtual machine with a part of a server's GPUs gets a part of their links.
+    # Hosts are grouped by GPU count: a VM with some of a server's GPUs has only some NVLinks.
     for link in compared_links(records, _fewest_up, lambda r: r.facts and r.facts.gpu_count):
         if finding := _shortfall(link):
             yield link.record.host, finding
@@ -29,23 +29,23 @@ def _shortfall(link: Link) -> Finding | None:
     best = max([gpu.before.nvlinks_up or 0, *masks], key=int.bit_count)
     severity: Severity = "fail"
     if link.value < best.bit_count():
-        gone = best & ~min(masks, key=int.bit_count)
-        numbers = ", ".join(str(n) for n in range(gone.bit_length()) if gone >> n & 1)
-        standard, against = best.bit_count(), f"{{}} were at another time; down: {numbers}"
+        down = best & ~min(masks, key=int.bit_count)
+        numbers = ", ".join(str(n) for n in range(down.bit_length()) if down >> n & 1)
+        needed, against = best.bit_count(), f"{{}} were at another time; down: {numbers}"
     elif declared is not None:
-        standard, against = declared, "{} were declared"
+        needed, against = declared, "{} were declared"
     elif link.value < link.usual:
-        standard, against = link.usual, "{} of like cards'"
+        needed, against = link.usual, "{} of like cards'"
         severity = "warn" if link.designed else "fail"
     elif link.record.facts and link.record.facts.nvswitches:
-        standard, against, severity = 1, "the host has NVSwitches", "warn"
+        needed, against, severity = 1, "the host has NVSwitches", "warn"
     else:
         return None
-    if link.value >= standard:
+    if link.value >= needed:
         return None
-    message = f"{link.value} of its NVLinks were up, and {against.format(standard)}"
-    advice = BY_DESIGN if severity == "warn" else _ADVICE
-    return Finding("nvlink", severity, gpu.identity.index, message, advice, link.value, standard)
+    message = f"{link.value} of its NVLinks were up, and {against.format(needed)}"
+    advice = DECLARE_IF_BY_DESIGN if severity == "warn" else _ADVICE
+    return Finding("nvlink", severity, gpu.identity.index, message, advice, link.value, needed)
 
 
 def errors(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
@@ -55,7 +55,7 @@ def errors(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
         ("nvlink_recoveries", "retrainings", limits.nvlink_recoveries_per_minute, "warn"),
     )
     for counter, what, allowed, otherwise in kinds:
-        if new := growth(gpu, counter):
+        if new := increase(gpu, counter):
             rate, burst = round(per_minute(gpu, new), 2), worst_minute(gpu, counter)
             severity = "fail" if rate > allowed else "warn" if burst > allowed else otherwise
             message = (
@@ -67,7 +67,7 @@ def errors(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
 
 
 def cut_off(record: Record, _: Limits) -> Iterator[Finding]:
-    """Where bridges join only some pairs, most copies go without, and that is no finding."""
+    """Fail a GPU that copied without NVLink, unless most do, as where bridges join only pairs."""
     models = {gpu.identity.index: gpu.identity.name for gpu in record.gpus}
     by_gpu: dict[int, Counter[bool]] = defaultdict(Counter)
     by_model: dict[str, Counter[bool]] = defaultdict(Counter)

@@ -1,4 +1,4 @@
-"""Who is to blame when NVML stops answering. One sick GPU can block it for all."""
+"""Decides which GPU is at fault when NVML stops answering. One bad GPU can block it for all."""
 
 from collections.abc import Iterator
 
@@ -8,21 +8,23 @@ from ...model.record import Record
 
 
 def unanswered(record: Record, _: Limits) -> Iterator[Finding]:
-    silent = [problem for problem in record.problems if problem.kind == "unanswered"]
-    sick = {p.gpu for p in record.problems if p.kind in ("lost", "hang", "crash", "reset_required")}
-    others = [problem for problem in silent if problem.gpu not in sick]
-    # It is a GPU's own fault if NVML went on answering for a neighbour.
-    answering = {gpu.identity.index for gpu in record.gpus} - {p.gpu for p in silent} - sick
+    timeouts = [problem for problem in record.problems if problem.kind == "unanswered"]
+    failed = {
+        p.gpu for p in record.problems if p.kind in ("lost", "hang", "crash", "reset_required")
+    }
+    unexplained = [problem for problem in timeouts if problem.gpu not in failed]
+    # A timeout is the GPU's own fault if NVML kept answering for another GPU.
+    answering = {gpu.identity.index for gpu in record.gpus} - {p.gpu for p in timeouts} - failed
     loaded = {gpu.identity.index for gpu in record.gpus if gpu.loaded_s}
-    if any(problem.gpu in loaded for problem in others):
-        answering &= loaded  # the others had left the run before
-    if answering or (len(silent) == 1 and not sick):
-        for problem in others:
+    if any(problem.gpu in loaded for problem in unexplained):
+        answering &= loaded  # a GPU that was never loaded had already left the run
+    if answering or (len(timeouts) == 1 and not failed):
+        for problem in unexplained:
             yield Finding("hang", "fail", problem.gpu, problem.detail, REBOOT_AND_RETEST)
         return
-    if others and not sick:
+    if unexplained and not failed:
         message = "NVML stopped answering for every GPU"
         yield Finding("hang", "fail", None, message, REBOOT_AND_RETEST)
-    for problem in others:
+    for problem in unexplained:
         message = f"{problem.detail}, perhaps for another GPU's fault"
         yield Finding("not_read", "incomplete", problem.gpu, message, "Reboot the host and retest.")

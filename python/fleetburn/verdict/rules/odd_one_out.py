@@ -1,4 +1,4 @@
-"""`odd_one_out`: where nothing is declared, a setting that is unlike the rest of the fleet's."""
+"""Reports `odd_one_out`: a setting that was not declared, and differs from most of the fleet's."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -9,7 +9,7 @@ from ...model.limits import Limits
 from ...model.record import GpuRecord, Record
 
 _ADVICE = "Make it like the others, or declare what this host should have."
-_RARE_MODEL = 1 / 8  # fleets mix models on purpose, so only a rare one is worth a warning
+_RARE_MODEL = 1 / 8  # fleets mix models on purpose, so only a rarer one earns a warning
 
 
 class _Setting(NamedTuple):
@@ -17,15 +17,15 @@ class _Setting(NamedTuple):
     gpu: int | None
     what: str
     value: str
-    among: Hashable
-    judged: bool = True  # otherwise it only counts towards the fleet's
+    peer_group: Hashable
+    judged: bool = True  # if False, it only counts towards the majority
 
 
-def odd_ones(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
+def odd_settings(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
     groups: dict[Hashable, list[_Setting]] = defaultdict(list)
     for record in records:
         for setting in _settings(record):
-            groups[record.simulated, setting.what, setting.among].append(setting)
+            groups[record.simulated, setting.what, setting.peer_group].append(setting)
     for settings in groups.values():
         counts = Counter(setting.value for setting in settings)
         (common, most), *others = counts.most_common(2)
@@ -46,7 +46,8 @@ def _finding(
         f"its {setting.what} is {setting.value}, and that of {counts[other]} of the {total} "
         f"like {peers} is {other}"
     )
-    return Finding("odd_one_out", severity, setting.gpu, message, _ADVICE * (severity == "warn"))
+    advice = _ADVICE if severity == "warn" else ""
+    return Finding("odd_one_out", severity, setting.gpu, message, advice)
 
 
 def _settings(record: Record) -> Iterator[_Setting]:
@@ -60,8 +61,8 @@ def _settings(record: Record) -> Iterator[_Setting]:
 def _gpu_settings(record: Record, gpu: GpuRecord) -> Iterator[_Setting]:
     identity, expected = gpu.identity, record.expected
 
-    def setting(what: str, value: str, among: Hashable, judged: bool) -> _Setting:
-        return _Setting(record.host, identity.index, what, value, among, judged)
+    def setting(what: str, value: str, peer_group: Hashable, judged: bool) -> _Setting:
+        return _Setting(record.host, identity.index, what, value, peer_group, judged)
 
     card = identity.name, identity.pci_id
     yield setting("model", identity.name, record.server, not expected.model)
@@ -70,5 +71,5 @@ def _gpu_settings(record: Record, gpu: GpuRecord) -> Iterator[_Setting]:
     if (mode := gpu.before.ecc_mode) is not None:
         yield setting("ECC", "on" if mode else "off", card, expected.ecc is None)
     if watts := gpu.before.power_limit_w:
-        lowered = watts < (identity.default_power_limit_w or 0)  # which is `power_limit`
+        lowered = watts < (identity.default_power_limit_w or 0)  # reported as `power_limit`
         yield setting("power limit", f"{watts:g} W", card, not (lowered or expected.power_limit))

@@ -1,4 +1,4 @@
-"""`busy`, for a process that came after the check: it takes a share of the GPU's time."""
+"""Reports `busy` for a GPU that another process used during the burn, in place of `slow`."""
 
 from dataclasses import replace
 
@@ -6,14 +6,14 @@ from ...model.finding import Finding
 from ...model.record import Record
 
 _ADVICE = "Keep other work off the host, and run again."
-_OF_SPEED = ("slow", "regression")
+_SPEED_CODES = ("slow", "regression")
 
 
-def allow_for_visitors(record: Record, findings: list[Finding]) -> list[Finding]:
-    visited = {gpu.identity.index: gpu for gpu in record.gpus if gpu.visits}
-    slowed = {f.gpu for f in findings if f.code in _OF_SPEED} & {*visited}
-    kept = [f for f in findings if not (f.code in _OF_SPEED and f.gpu in visited)]
-    for index, gpu in visited.items():
+def excuse_shared_gpus(record: Record, findings: list[Finding]) -> list[Finding]:
+    shared = {gpu.identity.index: gpu for gpu in record.gpus if gpu.visits}
+    slowed = {f.gpu for f in findings if f.code in _SPEED_CODES} & {*shared}
+    kept = [f for f in findings if not (f.code in _SPEED_CODES and f.gpu in shared)]
+    for index, gpu in shared.items():
         message = f"it was also used, during the burn, by {', '.join(gpu.visitors)}"
         finding = Finding("busy", "incomplete", index, message, _ADVICE)
         if index in slowed:

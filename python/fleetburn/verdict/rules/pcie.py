@@ -1,4 +1,4 @@
-"""`pcie_link`: the link's width and generation under load, and its error rate."""
+"""Reports `pcie_link`: checks a link's width and generation under load, and its error rate."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from ...model.finding import RESEAT, WATCH, Finding, HostFinding, Severity
 from ...model.limits import Limits
 from ...model.record import GpuRecord, Record
-from ..readings import growth, link_states, per_minute, worst_minute
-from .link_peers import BY_DESIGN, Link, compared_links
+from ..readings import increase, link_states, per_minute, worst_minute
+from .link_peers import DECLARE_IF_BY_DESIGN, Link, compared_links
 
-_SHOWN = {"pcie_width": "x{}", "pcie_generation": "generation {}"}
+_FORMATS = {"pcie_width": "x{}", "pcie_generation": "generation {}"}
 _LIMIT_GENERATION = 5  # the error limit is for generation 5 x16, and scales with the link
-_BESIDE_A_CPU = ("GH200", "GB200", "GB300", "GB10")  # their traffic takes another link, not PCIe
+_SUPERCHIPS = ("GH200", "GB200", "GB300", "GB10")  # they reach the CPU over NVLink-C2C, not PCIe
 
 
 def narrow_link(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
-    for reading in _SHOWN:
+    for reading in _FORMATS:
         for link in compared_links(records, functools.partial(_lowest, reading)):
             if finding := _shortfall(link, reading):
                 yield link.record.host, finding
@@ -26,34 +26,34 @@ def _lowest(reading: str, gpu: GpuRecord) -> int | None:
 
 
 def _shortfall(link: Link, reading: str) -> Finding | None:
-    identity, show = link.gpu.identity, _SHOWN[reading].format
+    identity, show = link.gpu.identity, _FORMATS[reading].format
     declared, most = getattr(link.record.expected, reading), getattr(identity, f"max_{reading}")
     best = max(link_states(link.gpu, reading))
     severity: Severity = "warn" if link.designed else "fail"
     if declared is not None:
-        standard, against, severity = declared, "{} was declared", "fail"
+        needed, against, severity = declared, "{} was declared", "fail"
     elif link.value < best:
-        standard, against, severity = best, "at {} for a part of the run", "fail"
+        needed, against, severity = best, "at {} for a part of the run", "fail"
     elif link.value < link.usual:
-        standard, against = link.usual, "like cards' at {}"
-    elif most and not any(name in identity.name for name in _BESIDE_A_CPU):
-        # NVML's highest generation is one that the slot has too. Its width may be the card's alone.
-        standard, against = most, "it is capable of {}"
+        needed, against = link.usual, "like cards' at {}"
+    elif most and not any(name in identity.name for name in _SUPERCHIPS):
+        # NVML's maximum generation allows for the slot. Its maximum width may be the card's only.
+        needed, against = most, "it is capable of {}"
         severity = "warn" if reading == "pcie_width" else severity
     else:
         return None
-    if link.value >= standard:
+    if link.value >= needed:
         return None
-    message = f"its link ran at {show(link.value)}, and {against.format(show(standard))}"
-    message += "; this slot does in every host" * (link.designed and severity == "warn")
-    advice = BY_DESIGN if severity == "warn" else RESEAT
-    return Finding("pcie_link", severity, identity.index, message, advice, link.value, standard)
+    message = f"its link ran at {show(link.value)}, and {against.format(show(needed))}"
+    message += "; this slot does in every host" if link.designed and severity == "warn" else ""
+    advice = DECLARE_IF_BY_DESIGN if severity == "warn" else RESEAT
+    return Finding("pcie_link", severity, identity.index, message, advice, link.value, needed)
 
 
 def error_allowance(gpu: GpuRecord, limits: Limits) -> float:
-    """For each minute."""
+    """Return how many corrected errors a minute this GPU's link may have."""
     identity, link = gpu.identity, gpu.under_load or gpu.before
-    # An idle link is slow, and would be allowed next to nothing.
+    # An idle link drops to a slow generation, which would allow almost no errors.
     generation = link.pcie_generation if gpu.under_load else identity.max_pcie_generation
     speed = 2.0 ** (min(generation or _LIMIT_GENERATION, 9) - _LIMIT_GENERATION)
     return limits.pcie_replays_per_minute * speed * (link.pcie_width or 16) / 16
@@ -63,7 +63,7 @@ def errors(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
     index, allowed = gpu.identity.index, error_allowance(gpu, limits)
     uncorrected: dict[str, Severity] = {"pcie_fatal": "fail", "pcie_nonfatal": "warn"}
     for counter, severity in uncorrected.items():
-        if new := growth(gpu, counter):
+        if new := increase(gpu, counter):
             message = f"new {counter.removeprefix('pcie_')} errors on its link: {new}"
             yield Finding("pcie_link", severity, index, message, RESEAT, new, 0)
     corrected: tuple[tuple[str, str, Severity], ...] = (
@@ -73,7 +73,7 @@ def errors(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
         ("pcie_bad_packets", "bad packets", "warn"),
     )
     for counter, what, severity in corrected:
-        if (rate := round(per_minute(gpu, growth(gpu, counter)), 2)) > allowed:
+        if (rate := round(per_minute(gpu, increase(gpu, counter)), 2)) > allowed:
             message = f"its link had {rate:.0f} {what} a minute; over {allowed:.3g} {severity}s"
             yield Finding("pcie_link", severity, index, message, RESEAT, rate, allowed)
         elif severity == "fail" and (burst := worst_minute(gpu, counter)) > allowed:

@@ -1,13 +1,13 @@
-"""`gpu_missing`: fewer GPUs than declared, or than like hosts have."""
+"""Reports `gpu_missing` for a host with fewer GPUs than were declared, or than its peers have."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from ...model.finding import RESEAT, Finding, HostFinding
+from ...model.finding import RESEAT, Finding, HostFinding, Severity
 from ...model.limits import Limits
 from ...model.record import Record
-from ..peers import usual
+from ..peers import most_common
 
 _DECLARE = " If this host is meant to differ, declare its number of GPUs."
 
@@ -32,13 +32,13 @@ def declared_count(record: Record, _: Limits) -> Iterator[Finding]:
         yield Finding("hidden", "info", None, message)
 
 
-def joined_counts(findings: Sequence[Finding]) -> list[Finding]:
-    """A host may be short against its baseline and its peers alike. The last names the GPUs."""
-    short = [f for f in findings if f.code == "gpu_missing" and f.measured is not None]
-    if len(short) < 2:
+def merge_missing_gpus(findings: Sequence[Finding]) -> list[Finding]:
+    """Merge the findings that count missing GPUs into the last, which names the GPUs."""
+    missing = [f for f in findings if f.code == "gpu_missing" and f.measured is not None]
+    if len(missing) < 2:
         return list(findings)
-    joined = replace(short[-1], message="; ".join(finding.message for finding in short))
-    return [joined if f is short[-1] else f for f in findings if f not in short[:-1]]
+    joined = replace(missing[-1], message="; ".join(finding.message for finding in missing))
+    return [joined if f is missing[-1] else f for f in findings if f not in missing[:-1]]
 
 
 def fleet_count(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
@@ -50,8 +50,8 @@ def fleet_count(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
             groups[record.server, models].append((record, count))
     for hosts in groups.values():
         counts = Counter(count for _, count in hosts)
-        expected = usual(counts)
-        most = 2 * counts[expected] > len(hosts)
+        expected = most_common(counts)
+        severity: Severity = "fail" if 2 * counts[expected] > len(hosts) else "warn"
         for record, count in hosts:
             if count < expected and record.plan and record.plan.expect_gpus is None:
                 message = (
@@ -59,15 +59,5 @@ def fleet_count(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
                     f"server and GPU model have {expected}"
                 )
                 advice = RESEAT + _DECLARE
-                yield (
-                    record.host,
-                    Finding(
-                        "gpu_missing",
-                        "fail" if most else "warn",
-                        None,
-                        message,
-                        advice,
-                        count,
-                        expected,
-                    ),
-                )
+                finding = Finding("gpu_missing", severity, None, message, advice, count, expected)
+                yield record.host, finding

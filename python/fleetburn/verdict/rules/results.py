@@ -1,27 +1,27 @@
-"""`wrong_result`: any mismatch fails."""
+"""Reports `wrong_result`. Any mismatch fails the GPU."""
 
 from collections.abc import Iterator
 
 from ...model.finding import RESET_AND_RETEST, Finding
 from ...model.limits import Limits
 from ...model.record import Mismatch, Record, WrongElement
-from ..by_stage import StageFinding, one_for_each_gpu, subject
+from ..by_stage import StageFinding, merge_per_gpu, stage_label
 
 
 def wrong_result(record: Record, _: Limits) -> Iterator[Finding]:
     found = []
     for gpu in record.gpus:
+        index = gpu.identity.index
         for stage in gpu.stages:
             if wrong := stage.wrong or len(stage.mismatches):
-                message = f"{subject(gpu, stage)}: {wrong} of {stage.checked} results wrong"
+                message = f"{stage_label(gpu, stage)}: {wrong} of {stage.checked} results wrong"
                 if stage.mismatches:
                     message += f"; {describe(stage.mismatches[0])}"
-                index = gpu.identity.index
                 finding = Finding(
                     "wrong_result", "fail", index, message, RESET_AND_RETEST, wrong, 0
                 )
                 found.append(StageFinding(stage.workload, finding))
-    return one_for_each_gpu(found)
+    return merge_per_gpu(found)
 
 
 def describe(mismatch: Mismatch) -> str:
@@ -35,29 +35,29 @@ def describe(mismatch: Mismatch) -> str:
     nans = f" ({mismatch.nans} NaN)" if mismatch.nans else ""
     bits = f"bit{'' if len(mismatch.bits) == 1 else 's'} {_ranges(mismatch.bits)}"
     what = f"in result {mismatch.result}, {count}{nans} in {bits}"
-    if named := mismatch.multiprocessors:
-        return f"{what}, on SM{'s' * (len(named) > 1)} {_ranges(named)} ({_words(first)})"
+    if sms := mismatch.multiprocessors:
+        return f"{what}, on SM{'s' if len(sms) > 1 else ''} {_ranges(sms)} ({_values(first)})"
     if first.row is not None:
         until = "" if one else f", the last at row {last.row}, column {last.column}"
         return (
             f"{what}, {'' if one else 'the first '}at row {first.row}, column {first.column} "
-            f"(ring offset {first.ring_offset:#x}: {_words(first)}){until}"
+            f"(ring offset {first.ring_offset:#x}: {_values(first)}){until}"
         )
     where = f"at offset {first.ring_offset:#x}"
     if not one:
         where = f"from offset {mismatch.first_offset or 0:#x} to {mismatch.last_offset or 0:#x}"
     return (
         f"{what} of the {mismatch.operands} pattern, {where} "
-        f"(address {first.address or 0:#x}: {_words(first)})"
+        f"(address {first.address or 0:#x}: {_values(first)})"
     )
 
 
-def _words(element: WrongElement) -> str:
+def _values(element: WrongElement) -> str:
     return f"{element.found} for {element.expected}"
 
 
 def _ranges(numbers: tuple[int, ...]) -> str:
-    """(0, 1, 2, 7) is "0-2, 7"."""
+    """Format (0, 1, 2, 7) as "0-2, 7"."""
     present = set(numbers)
     starts = [n for n in numbers if n - 1 not in present]
     ends = [n for n in numbers if n + 1 not in present]

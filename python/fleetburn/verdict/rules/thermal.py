@@ -1,14 +1,14 @@
-"""`thermal_throttle`, `hardware_slowdown` and `overheat`."""
+"""Reports `thermal_throttle`, `hardware_slowdown` and `overheat`."""
 
 from collections.abc import Iterator
 
-from ...model.finding import CHECK_COOLING, Finding
+from ...model.finding import CHECK_COOLING, Finding, Severity
 from ...model.limits import Limits
 from ...model.record import ClockEvent, GpuRecord
 
 _HARDWARE_SLOWDOWN, _SOFTWARE_THERMAL = 0x8, 0x20
 _CHECK_POWER = "Check the power supplies and the card's power cables, then its cooling."
-# Power capping, idling and unknown bits are no finding.
+# Keyed by bit of NVML's clock event mask. Power capping, idling and unknown bits are normal.
 _EVENTS = {
     _SOFTWARE_THERMAL: ("thermal_throttle", "software thermal slowdown", CHECK_COOLING),
     0x40: ("thermal_throttle", "hardware thermal slowdown", CHECK_COOLING),
@@ -29,6 +29,7 @@ def slowdown_name(event: ClockEvent) -> str | None:
 
 
 def throttling(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
+    index = gpu.identity.index
     allowed_s = min(
         max(gpu.loaded_s * limits.throttle_percent / 100, limits.throttle_seconds),
         limits.throttle_total_seconds,
@@ -39,17 +40,13 @@ def throttling(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
             continue
         code, name, advice = _EVENTS[event.bit]
         tolerated = event.bit == _SOFTWARE_THERMAL and limits.tolerate_software_throttling
-        yield Finding(
-            code,
-            "fail" if seconds > allowed_s and not tolerated else "warn",
-            gpu.identity.index,
+        severity: Severity = "fail" if seconds > allowed_s and not tolerated else "warn"
+        limit = "tolerated" if tolerated else f"over {round(allowed_s, 1):g} s fails"
+        message = (
             f"{name} ({event.bit:#x}) held the clocks down for {round(seconds, 2):g} s of "
-            f"{gpu.loaded_s:.0f} s under load; "
-            + ("tolerated" if tolerated else f"over {round(allowed_s, 1):g} s fails"),
-            advice,
-            seconds,
-            round(allowed_s, 3),
+            f"{gpu.loaded_s:.0f} s under load; {limit}"
         )
+        yield Finding(code, severity, index, message, advice, seconds, round(allowed_s, 3))
 
 
 def overheat(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:

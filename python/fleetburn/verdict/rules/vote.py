@@ -1,4 +1,7 @@
-"""Like GPUs must round alike. This catches an error too small and too even for the CPU to see."""
+"""Compares result checksums between identical GPUs, which must agree bit for bit.
+
+This catches an error that is too small for the CPU's check, and that the GPU repeats every time.
+"""
 
 import operator
 from collections import Counter, defaultdict
@@ -7,27 +10,27 @@ from dataclasses import replace
 
 from ...model.finding import RESET_AND_RETEST, Finding, HostFinding
 from ...model.record import Record, Workload
-from ..by_stage import StageFinding, one_for_each_gpu
+from ..by_stage import StageFinding, merge_per_gpu
 
 _BREAK_THE_TIE = "Burn them again in one run with another GPU of this model, to see which is wrong."
 _ANSWER = operator.attrgetter("question", "digest")
 
-# The card and its work, and all of a stage's ballots. Healthy GPUs fill in the same few papers.
-_Paper = tuple[Hashable, tuple[tuple[str, str], ...]]
-_Voter = tuple[int, int, Workload]  # a stage's position in its record, and its GPU
-Votes = Mapping[_Paper, list[_Voter]]
+# A card and workload, with a stage's checksums. Healthy GPUs all give the same few of these.
+_Answers = tuple[Hashable, tuple[tuple[str, str], ...]]
+_Voter = tuple[int, int, Workload]  # the stage's position in the record, its GPU and its workload
+Votes = Mapping[_Answers, list[_Voter]]
 
 
 def votes_of(record: Record) -> Votes:
-    votes: dict[_Paper, list[_Voter]] = defaultdict(list)
+    votes: dict[_Answers, list[_Voter]] = defaultdict(list)
     voters: dict[Hashable, list[_Voter]] = {}
     stages = ((gpu.identity, stage) for gpu in record.gpus for stage in gpu.stages)
     for position, (gpu, stage) in enumerate(stages):
-        # A stage with a wrong result fails already, and has no say.
+        # A stage with a wrong result has already failed, and does not vote.
         if stage.ballots and not stage.wrong:
             workload, card = stage.workload, (record.simulated, gpu.name, gpu.pci_id)
             work = (workload.name, workload.settings, workload.library, workload.multiprocessors)
-            same = card, work, id(stage.ballots)  # a record's file shares those that are equal
+            same = card, work, id(stage.ballots)  # equal ballots are read as one object
             if same not in voters:
                 voters[same] = votes[(card, work), tuple(map(_ANSWER, stage.ballots))]
             voters[same].append((position, gpu.index, workload))
@@ -35,42 +38,42 @@ def votes_of(record: Record) -> Votes:
 
 
 def outvoted(hosts: Mapping[str, Votes]) -> Iterator[HostFinding]:
-    papers = Counter[_Paper]()
+    answer_counts = Counter[_Answers]()
     for votes in hosts.values():
-        for paper, voters in votes.items():
-            papers[paper] += len(voters)
-    losses = _losses(papers)
-    for host, votes in hosts.items() if losses else ():
-        lost = {voter: paper for paper in votes if paper in losses for voter in votes[paper]}
+        for key, voters in votes.items():
+            answer_counts[key] += len(voters)
+    findings = _minority_findings(answer_counts)
+    for host, votes in hosts.items() if findings else ():
+        outvoted_stages = {voter: key for key in votes if key in findings for voter in votes[key]}
         found = [
-            StageFinding(workload, replace(loss, gpu=gpu, message=workload.name + loss.message))
-            for (_, gpu, workload), paper in sorted(lost.items())
-            for loss in losses[paper].values()
+            StageFinding(workload, replace(each, gpu=gpu, message=workload.name + each.message))
+            for (_, gpu, workload), key in sorted(outvoted_stages.items())
+            for each in findings[key].values()
         ]
-        yield from ((host, finding) for finding in one_for_each_gpu(found))
+        yield from ((host, finding) for finding in merge_per_gpu(found))
 
 
-def _losses(papers: Counter[_Paper]) -> dict[_Paper, dict[str, Finding]]:
-    """For each paper that has any, its first finding of each code."""
-    elections: dict[Hashable, Counter[str]] = defaultdict(Counter)
-    for (work, answers), voters in papers.items():
+def _minority_findings(answer_counts: Counter[_Answers]) -> dict[_Answers, dict[str, Finding]]:
+    """Return the first finding of each code, for each set of answers that is not the majority's."""
+    counts: dict[Hashable, Counter[str]] = defaultdict(Counter)
+    for (work, answers), voters in answer_counts.items():
         for question, digest in answers:
-            elections[work, question][digest] += voters
-    results = {key: (max(votes.values()), votes.total()) for key, votes in elections.items()}
-    losses: dict[_Paper, dict[str, Finding]] = {}
-    for work, answers in papers:
-        own_losses: dict[str, Finding] = {}
+            counts[work, question][digest] += voters
+    results = {key: (max(votes.values()), votes.total()) for key, votes in counts.items()}
+    findings: dict[_Answers, dict[str, Finding]] = {}
+    for work, answers in answer_counts:
+        by_code: dict[str, Finding] = {}
         for question, digest in answers:
-            own, (most, total) = elections[work, question][digest], results[work, question]
+            own, (most, total) = counts[work, question][digest], results[work, question]
             if 2 * own <= total:
-                finding = _lost(digest, own, most, total)
-                own_losses.setdefault(finding.code, finding)
-        if own_losses:
-            losses[work, answers] = own_losses
-    return losses
+                finding = _disagreement(digest, own, most, total)
+                by_code.setdefault(finding.code, finding)
+        if by_code:
+            findings[work, answers] = by_code
+    return findings
 
 
-def _lost(digest: str, own: int, most: int, total: int) -> Finding:
+def _disagreement(digest: str, own: int, most: int, total: int) -> Finding:
     message = f": it computed the digest {digest} twice, and "
     if 2 * most > total:
         message += f"{most} of {total} like GPUs agree on another"
