@@ -1,4 +1,4 @@
-"""What a whole `fleetburn burn` costs around its load, seen from outside. Linux only.
+"""Measures the time, CPU and memory that `fleetburn burn` uses besides its load. Linux only.
 
 python benchmarks/command.py [SECONDS]
 """

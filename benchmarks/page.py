@@ -1,4 +1,4 @@
-"""The size of report.html for a fleet's soak, and how soon Chromium has drawn all of it.
+"""Measures the size of report.html for a fleet's soak, and how long Chromium takes to draw it.
 
     python benchmarks/page.py [--hosts 1 16 1000] [--upgrade] [--keep DIR] [--picture FILE]
 
@@ -27,7 +27,7 @@ from fleetburn import api
 from fleetburn.agent.telemetry.series import MAX_POINTS
 from fleetburn.model.limits import Limits
 from fleetburn.model.record import GpuRecord, Record, Trace
-from fleetburn.report.page.digest import digest
+from fleetburn.report.page.host_summary import summarise_host
 from fleetburn.report.page.render import render
 from fleetburn.store.records import read_record
 from fleetburn.verdict.baseline.host import compare
@@ -48,7 +48,7 @@ NEXT_HOST = f"""async () => {{
 }}"""
 
 
-def burned(folder: Path, upgrade: bool) -> Record:
+def model_record(folder: Path, upgrade: bool) -> Record:
     if not (folder / "report.json").exists():
         profile, speed = ("upgrade", 50) if upgrade else ("soak", 400)
         api.burn(profile=profile, simulate={"gpus": 8, "speed": speed}, output=folder)
@@ -59,7 +59,7 @@ def burned(folder: Path, upgrade: bool) -> Record:
 def with_full_traces(gpu: GpuRecord) -> GpuRecord:
     def full(trace: Trace) -> Trace:
         read = [value for value in trace.values if value is not None]
-        # Each value twice would compress too well, so a neighbour's is mixed in.
+        # Repeating values would compress unrealistically well, so they are interpolated.
         places = (n * (len(read) - 1) / MAX_POINTS for n in range(MAX_POINTS))
         values = (read[int(at)] + (read[int(at) + 1] - read[int(at)]) * (at % 1) for at in places)
         step_s = trace.step_s * len(trace.values) / MAX_POINTS
@@ -70,24 +70,27 @@ def with_full_traces(gpu: GpuRecord) -> GpuRecord:
 
 
 def write_page(model: Record, hosts: int, path: Path, upgrade: bool) -> tuple[float, float]:
-    """Returns the CPU time of a typical host's digest, and of the page."""
-    limits, examined, digests, digest_s = Limits(), [], {}, []
+    """Write the page. Return the CPU seconds to summarise a typical host, and to render it."""
+    limits, examined, summaries, summary_s = Limits(), [], {}, []
     for number, first in enumerate(fleet(model, hosts)):
         record = with_bad_driver(first, number) if upgrade else first
         against = compare(record, Earlier(first), limits) if upgrade else None
         examined.append(replace(examine(record, limits), baseline=against))
         began = time.process_time()
-        digests[record.host] = digest(record, limits, examined[-1].speeds)
-        digest_s.append(time.process_time() - began)
+        summaries[record.host] = summarise_host(record, limits, examined[-1].speeds)
+        summary_s.append(time.process_time() - began)
     report = judge_fleet(examined, limits)
     began = time.process_time()
-    path.write_text(render(report, digests), "utf-8")
-    return statistics.median(digest_s), time.process_time() - began
+    path.write_text(render(report, summaries), "utf-8")
+    return statistics.median(summary_s), time.process_time() - began
 
 
 def load(browser: Browser, path: Path) -> tuple[float, ...]:
-    """Seconds from opening the file until the maps and charts are drawn, and until it is all read.
-    Then the CPU time of the page's thread for that, and the seconds to show another host."""
+    """Open the page and return four times, in seconds.
+
+    They are the time until the maps and charts are drawn, the time until the whole file is read,
+    the CPU time of the page's thread, and the time to show another host.
+    """
     with browser.new_context(viewport=WINDOW) as context:
         tab = context.new_page()
         tools = context.new_cdp_session(tab)
@@ -117,20 +120,20 @@ def main() -> None:
     parser.add_argument("--hosts", type=int, nargs="*", default=[1, 16, 100, 1000])
     parser.add_argument("--upgrade", action="store_true", help="with probes and a baseline")
     parser.add_argument("--keep", type=Path, help="keep the record and the pages here")
-    parser.add_argument("--picture", type=Path, help=f"save one of {PICTURED_HOSTS} hosts")
+    parser.add_argument("--picture", type=Path, help=f"save a screenshot of {PICTURED_HOSTS} hosts")
     options = parser.parse_args()
     gc.disable()  # as when reports are written
     with tempfile.TemporaryDirectory() as temporary, chromium() as browser:
         folder = (options.keep or Path(temporary)).resolve()
-        model = burned(folder / ("upgrade" if options.upgrade else "soak"), options.upgrade)
-        print("HOSTS  DIGEST MS  RENDER S     MB  DRAWN S  READ S  CPU S  NEXT HOST S")
+        model = model_record(folder / ("upgrade" if options.upgrade else "soak"), options.upgrade)
+        print("HOSTS SUMMARY MS  RENDER S     MB  DRAWN S  READ S  CPU S  NEXT HOST S")
         for hosts in options.hosts:
             path = folder / f"{hosts}.html"
-            digest_s, render_s = write_page(model, hosts, path, options.upgrade)
+            summary_s, render_s = write_page(model, hosts, path, options.upgrade)
             loads = [load(browser, path) for _ in range(LOADS)]
             drawn_s, read_s, cpu_s, next_s = map(statistics.median, zip(*loads, strict=True))
             print(
-                f"{hosts:5}{1000 * digest_s:11.1f}{render_s:10.2f}{path.stat().st_size / 1e6:7.2f}"
+                f"{hosts:5}{1000 * summary_s:11.1f}{render_s:10.2f}{path.stat().st_size / 1e6:7.2f}"
                 f"{drawn_s:9.2f}{read_s:8.2f}{cpu_s:7.2f}{next_s:13.2f}",
                 flush=True,
             )

@@ -1,4 +1,4 @@
-"""The drop-in commands in turns with the gpu-burns that they replace, on GPU 0. Linux only.
+"""Compares the drop-in commands with the gpu-burns that they replace, on GPU 0. Linux only.
 
     python benchmarks/peers.py --wilicc PATH/gpu_burn --intel00000 PATH/gpu-burn [--seconds 20]
 
@@ -27,7 +27,7 @@ CASES = {
     "compute": ["-mode", "compute"],
     "memory": ["-mode", "memory"],
 }
-# Our compute and memory modes go on to other kinds of work: the share of time for the first kind.
+# Our compute and memory modes run several stages. Only the first is compared; this is its share.
 FIRST_KIND = {"compute": 0.5, "memory": 0.25}
 
 
@@ -65,7 +65,7 @@ def main() -> None:
             print(case)
             flags = [*CASES[case], "-i", "0", options.seconds]
             ours = "intel00000" if case in FIRST_KIND else "wilicc"
-            # We run last, on the card at its hottest.
+            # fleetburn runs last, when the card is hottest.
             if case not in FIRST_KIND:
                 peer = options.wilicc.absolute()  # it finds its kernel in the current folder
                 measure("wilicc", [str(peer), "-stts", "1", *flags], peer.parent, 1, watch)

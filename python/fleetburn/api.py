@@ -1,4 +1,4 @@
-"""fleetburn's public Python API. docs/command.md describes it."""
+"""Provides fleetburn's public Python API, which docs/command.md describes."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from typing import Any
 from .errors import FleetburnError, UsageError
 from .local_burn import burn_here, check_here
 from .model.finding import Finding
+from .model.plan import Plan
 from .model.report import (
     AgainstBaseline,
     Compared,
@@ -24,7 +25,7 @@ from .model.report import (
 )
 from .plan.expectations import expectation_options
 from .plan.limits import limit_changes
-from .plan.options import make_plan
+from .plan.options import OPTIONS, make_plan
 from .report.judging import judge_run
 from .store.run_folder import RunFolder
 
@@ -77,31 +78,11 @@ def burn(
     pytorch: str | Path | None = None,
 ) -> Report:
     """Burn this machine's GPUs, write the run's folder to `output`, and return the report."""
-    plan = make_plan(
-        {
-            "duration": duration,
-            "profile": profile,
-            "stages": stages,
-            "precision": precision,
-            "size": size,
-            "memory": memory,
-            "gpus": gpus,
-            "expect_gpus": expect_gpus,
-            "nvml_lib_path": nvml_lib_path,
-            "simulate": simulate,
-            "stop_temperature": stop_temperature,
-            "gromacs": gromacs,
-            "lammps": lammps,
-            "lammps_inputs": lammps_inputs,
-            "pytorch": pytorch,
-            **expectation_options(expect),
-        }
-    )
-    changes = limit_changes(limits, tolerance)
-    burned = burn_here(
+    plan, changes = _plan(locals()), limit_changes(limits, tolerance)
+    result, _ = burn_here(
         plan, Path(output), changes, fleet=_optional(fleet), baseline=_optional(baseline)
     )
-    return _unpacked(burned.report)
+    return _unpacked(result)
 
 
 def check(
@@ -113,17 +94,8 @@ def check(
     simulate: _Document = None,
     limits: _Document = None,
 ) -> Report:
-    """Look for what is wrong with this machine's GPUs, with no load. Nothing is written."""
-    plan = make_plan(
-        {
-            "gpus": gpus,
-            "expect_gpus": expect_gpus,
-            "nvml_lib_path": nvml_lib_path,
-            "simulate": simulate,
-            **expectation_options(expect),
-        }
-    )
-    return check_here(plan, limit_changes(limits, None))[0]
+    """Check the health of this machine's GPUs, without any load. No file is written."""
+    return check_here(_plan(locals()), limit_changes(limits, None))[0]
 
 
 def report(
@@ -134,15 +106,21 @@ def report(
     fleet: _Path | None = None,
     baseline: _Path | None = None,
 ) -> Report:
-    """Judge a run's saved records again. Nothing is written."""
+    """Judge a run's saved records again. No file is written."""
     changes = limit_changes(limits, tolerance)
     return _unpacked(
         judge_run(RunFolder(Path(folder)), changes, _optional(fleet), _optional(baseline))
     )
 
 
+def _plan(arguments: Mapping[str, Any]) -> Plan:
+    """Build a plan from those of a function's arguments that are named like a plan's options."""
+    options = {name: value for name, value in arguments.items() if name in OPTIONS}
+    return make_plan({**options, **expectation_options(arguments["expect"])})
+
+
 def _unpacked(report: Report) -> Report:
-    """With plain tuples, which `dataclasses.asdict` and `json` know."""
+    """Replace the report's packed sequences with tuples, so that `asdict` and `json` accept it."""
 
     def plain(host: HostReport) -> HostReport:
         against = host.baseline and replace(host.baseline, figures=tuple(host.baseline.figures))

@@ -1,8 +1,8 @@
-"""A check or a burn of this machine, from plan to report. The command line and the API share it."""
+"""Checks or burns this machine, from plan to report, for both the command line and the API."""
 
 import socket
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +19,8 @@ from .store.run_folder import Baseline, RunFolder
 from .verdict.judge import judge, judge_check
 
 
-@dataclass(frozen=True)
-class Burned:
-    report: Report
-    saved_in: Path | None  # None if the disk would not take it
-
-
 def check_here(plan: Plan, limit_changes: Mapping[str, Any]) -> tuple[Report, Record]:
-    """A burn's own first steps, and no load."""
+    """Run the health checks with which a burn starts, but no stages."""
     with stop_on_signals() as stop_wanted:
         record = run_plan(replace(plan, stages=()), socket.gethostname(), Controls(stop_wanted))
     return judge_check(record, Limits(**limit_changes)), record
@@ -39,7 +33,8 @@ def burn_here(
     show: Callable[[Progress], None] = lambda _: None,
     fleet: Path | None = None,
     baseline: Path | None = None,
-) -> Burned:
+) -> tuple[Report, Path | None]:
+    """Return the report and the run's folder, or None if the results could not be saved there."""
     host, limits = socket.gethostname(), Limits(**limit_changes)
     earlier = Baseline.for_a_burn(baseline, [plan.simulation is not None]) if baseline else None
     folder = RunFolder.begin(output, [host], limits, fleet, earlier)
@@ -47,7 +42,7 @@ def burn_here(
         try:
             record = run_plan(plan, host, Controls(stop_wanted, show, folder.save))
         except UsageError:
-            folder.withdraw()
+            folder.undo_begin()
             raise
         try:
             folder.save(record)
@@ -55,5 +50,5 @@ def burn_here(
         except OSError as error:
             if not any(problem.kind == "disk" for problem in record.problems):
                 record = record.with_problem(disk_problem(error))
-            return Burned(judge([record], limits), None)
-    return Burned(report, folder.path)
+            return judge([record], limits), None
+    return report, folder.path

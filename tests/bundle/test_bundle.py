@@ -1,4 +1,4 @@
-"""`fleetburn bundle`."""
+"""Tests `fleetburn bundle`."""
 
 import json
 import re
@@ -43,8 +43,14 @@ def test_it_holds_what_a_vendor_asks_for_and_its_command_repeats_the_failure(
 ):
     files = bundle("echo facts > nvidia-bug-report.log.gz")
     (host,) = read_json(next(failed_run.glob("fleetburn-runs/*/report.json")))["hosts"].values()
-    sick, summary = host["gpus"][1], files["summary.txt"]
-    for text in (sick["serial"], sick["uuid"], sick["pci_address"], "GPU 1: FAILED", "SIMULATED"):
+    faulty, summary = host["gpus"][1], files["summary.txt"]
+    for text in (
+        faulty["serial"],
+        faulty["uuid"],
+        faulty["pci_address"],
+        "GPU 1: FAILED",
+        "SIMULATED",
+    ):
         assert text in summary
     assert re.search(r"^20\d\d-\d\d-\d\dT[\d:]{8}Z .* GPU 1 +Xid 48", files["timeline.txt"], re.M)
     assert (
@@ -86,7 +92,7 @@ def test_any_stored_host_can_be_bundled_and_never_with_another_machines_report(r
     assert "nvidia-bug-report.log.gz" not in files
 
 
-def test_no_failure_no_run_and_no_such_host_are_said(tmp_path):
+def test_it_explains_a_passed_run_a_missing_run_and_an_unknown_host(tmp_path):
     run = shutil.copytree(DATA / "format-2/h100-pass", tmp_path / "run")
     done = fleetburn("bundle", run)
     assert (done.status, done.out, "No host" in done.err) == (0, "", True)

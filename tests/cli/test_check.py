@@ -1,4 +1,4 @@
-"""`fleetburn check`, and what an operator declares."""
+"""Tests `fleetburn check` and the `--expect-*` options."""
 
 import json
 
@@ -36,7 +36,7 @@ def test_healthy_gpus_of_every_model_are_named_and_nothing_is_burned_or_written(
     assert host.gpus[4].unread["ecc_uncorrected"] == "unsupported"
 
 
-def test_each_sick_gpu_is_named_and_the_others_are_checked(check):
+def test_each_faulty_gpu_is_named_and_the_others_are_checked(check):
     cases = [
         (reading("busy", before=1), "busy", "incomplete"),
         (reading("mig", before=1), "mig", "incomplete"),

@@ -1,4 +1,4 @@
-"""`fleetburn` as a process, with real workers on simulated GPUs."""
+"""Tests `fleetburn` as a process, with real workers on simulated GPUs."""
 
 import itertools
 import json
@@ -86,10 +86,11 @@ KINDS = ["gemm", "compute", "memory", "links", "pulse"]
     ids=str,
 )
 def test_a_fault_is_found_on_its_gpu_alone(burn_arguments, tmp_path, fault, code, severity):
-    impatience = ["--hang-timeout", "5"] * (code == "hang")
-    # These are read beside the load, and change no stage's course or standard.
+    timeout = ["--hang-timeout", "5"] if code == "hang" else []
+    # Telemetry finds these faults whatever the stage, so one stage is enough.
     only_read = fault["kind"] in ("clock_event", "xid") or code in ("ecc", "overheat", "not_read")
-    done = fleetburn(*burn_arguments({"gpu": 1, **fault}), *impatience, *ONE_STAGE * only_read)
+    stages = ONE_STAGE if only_read else []
+    done = fleetburn(*burn_arguments({"gpu": 1, **fault}), *timeout, *stages)
     host = the_host(tmp_path)
     assert serious(host) == ({(code, severity, 1)} if code else set())
     assert done.status == {"fail": 1, "incomplete": 3}.get(severity, 0)
@@ -151,7 +152,7 @@ def test_stages_run_in_order_and_one_that_a_card_cannot_run_is_listed(burn_argum
 def test_a_signal_stops_the_load_and_leaves_a_record_that_does_not_pass(
     burn_arguments, tmp_path, number
 ):
-    # To the whole group, as a terminal sends it.
+    # The signal goes to the whole process group, as it does from a terminal.
     process = started([*burn_arguments(speed=1), "1h"], start_new_session=True)
     processes = children(process.pid)
     os.killpg(process.pid, number)
@@ -163,7 +164,7 @@ def test_a_signal_stops_the_load_and_leaves_a_record_that_does_not_pass(
     assert not any(map(alive, processes))
 
 
-def test_a_closed_pipe_does_not_cost_the_record(burn_arguments, tmp_path):
+def test_a_closed_pipe_does_not_lose_the_record(burn_arguments, tmp_path):
     process = start_fleetburn(*burn_arguments(speed=30), *ONE_STAGE)
     process.stdout.close()
     assert (process.wait(timeout=120), process.stderr.read()) == (0, "")
@@ -289,8 +290,8 @@ def test_list(tmp_path):
 def test_the_python_api(tmp_path):
     host = {"gpus": 2, "speed": 100, "faults": [{"gpu": 0, "kind": "slow", "factor": 0.8}]}
     report = api.burn("30s", output=tmp_path, simulate=host)
-    (judged,) = report.hosts.values()
-    assert [(finding.code, finding.gpu) for finding in judged.findings] == [("slow", 0)]
+    (host_report,) = report.hosts.values()
+    assert [(finding.code, finding.gpu) for finding in host_report.findings] == [("slow", 0)]
     assert (report.exit_status, api.report(tmp_path)) == (1, report)
     assert api.report(tmp_path, tolerance=40).verdict == "pass"
     with pytest.raises(api.UsageError, match="duration"):

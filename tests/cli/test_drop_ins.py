@@ -1,4 +1,4 @@
-"""The installed `gpu_burn`, `gpu-burn` and `gpu-fryer`, read the way that scripts read them."""
+"""Tests the installed `gpu_burn`, `gpu-burn` and `gpu-fryer`, by reading them as scripts do."""
 
 import json
 import re
@@ -167,7 +167,7 @@ SOFTWARE, HARDWARE = ({"kind": "clock_event", "bits": bits} for bits in (0x20, 0
 def test_gpu_fryer_gives_the_reason_as_json(run, fault, flags, reason):
     done = run("gpu-fryer", "10", "--json", *flags, faults=[{"gpu": 1, **fault}])
     lines = {line["type"]: line for line in map(json.loads, done.out.splitlines())}
-    assert lines["problems"]["problems"] == [{"gpu_idx": 1, "reason": reason}] * bool(reason)
+    assert lines["problems"]["problems"] == ([{"gpu_idx": 1, "reason": reason}] if reason else [])
     assert [gpu["burn_result"]["gpu_idx"] for gpu in lines["results"]["gpus"]] == [0, 1]
     assert done.status == bool(reason)
 

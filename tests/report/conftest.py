@@ -1,4 +1,4 @@
-"""The browser, for the tests of report.html."""
+"""Provides the browser for the tests of report.html."""
 
 import os
 
@@ -17,7 +17,7 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    """Offline. It fails the test on any error in the page, and on any request for another file."""
+    """Yield an offline tab. Any error in the page, or request for another file, fails the test."""
     errors, requests = [], set()
     with browser.new_context(offline=True, viewport={"width": 1280, "height": 900}) as context:
         page = context.new_page()

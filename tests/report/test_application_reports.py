@@ -1,4 +1,4 @@
-"""Applications' stages in each report."""
+"""Tests how the application stages appear in each report format."""
 
 import csv
 import tarfile
@@ -38,14 +38,14 @@ def written(tmp_path_factory):
     return run.path, write_reports(run, {})
 
 
-def test_digits():
+def test_rates_of_any_size_are_formatted_briefly():
     rates = (0, 0.001, 0.01234, 1.234, 55.54, 26350, 1_234_567, 1e12, 1e20)
     assert " ".join(map(rate_text, rates)) == (
         "0.0 0.00100 0.0123 1.23 55.5 26350.0 1.235M 1T 1.000e+20"
     )
 
 
-def test_the_text(written):
+def test_the_summary_shows_applications(written):
     lines = [" ".join(line.split()) for line in summary(written[1]).splitlines()]
     assert "GPU STAGE MEAN MIN MAX DEVIATION UNIT GPU BUSY" in lines
     assert "0 GMS-40k 0.00123 0.00123 0.00123 0.00000 ns/day 88%" in lines
@@ -54,7 +54,7 @@ def test_the_text(written):
     assert "Skipped:" not in lines
 
 
-def test_the_files(written):
+def test_json_csv_and_junit_show_applications(written):
     path, _ = written
     rates = read_json(path / "report.json")["hosts"]["a"]["rates"]
     assert {(r["stage"], r["utilisation_percent"], r["cpu_wait_percent"]) for r in rates} == {
@@ -71,7 +71,7 @@ def test_the_files(written):
     assert [[part.tag for part in case] for case in cases] == [["error"]] * 3
 
 
-def test_the_page(written, tab):
+def test_the_page_shows_applications(written, tab):
     open_report(tab, written[0] / "report.html")
     small, large = texts(tab, "table.spread tbody tr")
     assert "GPU busy: 88%" in small
@@ -91,15 +91,15 @@ def test_the_page(written, tab):
 
 def bundled(folder, stages, limits):
     record = host("a", stages)
-    judged = judge([record], limits).hosts["a"]
-    write_bundle(folder / "a.tar.gz", record, judged, limits, NOT_ASKED_FOR)
+    host_report = judge([record], limits).hosts["a"]
+    write_bundle(folder / "a.tar.gz", record, host_report, limits, NOT_ASKED_FOR)
     with tarfile.open(folder / "a.tar.gz") as archive:
         return {
             each.name.split("/")[1]: archive.extractfile(each).read().decode() for each in archive
         }
 
 
-def test_the_bundle(tmp_path):
+def test_the_bundle_says_how_to_repeat_applications(tmp_path):
     limits = Limits(expected_rates={"gms-40k": 1e-5, "program-own": 1e12})
     files = bundled(tmp_path, STAGES, limits)
     assert "own: /opt/bench --name 'a b'" in files["summary.txt"]

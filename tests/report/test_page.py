@@ -1,4 +1,4 @@
-"""report.html, as Chromium shows it."""
+"""Tests report.html in Chromium."""
 
 import re
 from dataclasses import replace
@@ -7,8 +7,8 @@ import pytest
 
 from fleetburn.model.limits import Limits
 from fleetburn.model.record import KernelLog, Problem, record_of_problem
-from fleetburn.report.page.digest import digest
 from fleetburn.report.page.gaps import Gap, gaps
+from fleetburn.report.page.host_summary import summarise_host
 from fleetburn.report.page.render import render
 from fleetburn.store.records import read_record
 from fleetburn.verdict.judge import judge
@@ -35,8 +35,8 @@ INK_AT = """times => times.map(time => {
 
 def write_page(folder, records, saved=(), **limits):
     limits, path = Limits(**limits), folder / "report.html"
-    digests = {record.host: digest(record, limits) for record in (*records, *saved)}
-    path.write_text(render(judge(records, limits, saved), digests), "utf-8")
+    summaries = {record.host: summarise_host(record, limits) for record in (*records, *saved)}
+    path.write_text(render(judge(records, limits, saved), summaries), "utf-8")
     return path
 
 
@@ -49,16 +49,16 @@ def show(tab, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def sixteen(tmp_path_factory):
+def fleet_page(tmp_path_factory):
     model = fleets.record("model", [[1] * len(real_host().stages)] * 8)
-    return write_page(tmp_path_factory.mktemp("sixteen"), list(fleet(model, 16)))
+    return write_page(tmp_path_factory.mktemp("fleet_page"), list(fleet(model, 16)))
 
 
 def real_host():
     return read_record(DATA / "format-2/h100-pass/records/localhost.json")
 
 
-def showing(tab, name, index):
+def wait_for_gpu(tab, name, index):
     tab.wait_for_selector(
         f"#details:has(h3:text-matches('^{name} ')) .chosen:has-text('GPU {index}')"
     )
@@ -97,6 +97,7 @@ def test_a_real_run_shows_its_facts_its_traces_and_what_it_left_out(tab, show):
     assert facts["Ran"] == "2026-12-25 18:35 to 18:36 UTC"
     assert (facts["Profile"], facts["Planned load"]) == ("quick", "1 min")
     assert facts["Driver"] == "580.178.04"
+    assert "Probes have no rate." not in text(tab, "#details")
     assert texts(tab, "#gaps dt") == ["Never tested", "Not in the plan", "Skipped stages"]
     assert texts(tab, "#gaps dd")[2].startswith("probe: ")
     assert re.search("The network.*links-peer: it needs a second GPU", text(tab, "#gaps"))
@@ -111,10 +112,10 @@ def test_a_real_run_shows_its_facts_its_traces_and_what_it_left_out(tab, show):
     assert tab.evaluate(CHARTS)[-1] == [pytest.approx(shared.rate.values, rel=5e-4)]
 
 
-def test_the_verdict_and_advice_need_no_javascript(browser, sixteen):
+def test_the_verdict_and_advice_need_no_javascript(browser, fleet_page):
     with browser.new_context(java_script_enabled=False) as context:
         tab = context.new_page()
-        tab.goto(sixteen.as_uri())
+        tab.goto(fleet_page.as_uri())
         seen = " ".join(tab.inner_text("main").split())
         assert texts(tab, ".who > a") == ["node3", "node5", "node10", "node14"]
     assert "3 of 16 hosts failed" in seen
@@ -123,8 +124,8 @@ def test_the_verdict_and_advice_need_no_javascript(browser, sixteen):
     assert "The network" in seen
 
 
-def test_a_fleet_shows_its_hot_rack_and_weak_slot_and_leads_to_each_gpu(tab, sixteen):
-    open_report(tab, sixteen)
+def test_a_fleet_shows_its_hot_rack_and_weak_slot_and_leads_to_each_gpu(tab, fleet_page):
+    open_report(tab, fleet_page)
     speed, heat = (tab.locator(".map").nth(n).evaluate(MAP_TEXT)[1:] for n in (0, 1))
     assert [row[0] for row in heat] == [*(f"node{n}" for n in range(1, 17)), "Median"]
     assert heat[13][1:] == [""] * 8  # it was unreachable
@@ -137,28 +138,28 @@ def test_a_fleet_shows_its_hot_rack_and_weak_slot_and_leads_to_each_gpu(tab, six
     bars = tab.locator(".spread tr", has_text="memory-random").get_by_role("img")
     assert [each.get_attribute("aria-label") for each in bars.all()] == [
         "peers; 10% under fails: 1 GPU; 7% under warns: 0 GPUs",
-        "known figure: 2230; 15% under fails: 1 GPU",
+        "known rate: 2230; 15% under fails: 1 GPU",
     ]
 
-    showing(tab, "node3", 3)  # the first that failed, at its bad GPU
+    wait_for_gpu(tab, "node3", 3)  # the first that failed, at its bad GPU
     cell = tab.locator('.cell[data-link="#host-4-1"]').first
     cell.hover()
     assert re.match("node5, GPU 1: fail.*xid", text(tab, "#tip"))
     cell.click()
-    showing(tab, "node5", 1)
+    wait_for_gpu(tab, "node5", 1)
     assert [len(chart) for chart in tab.evaluate(CHARTS)] == [8] * 5
     at_s = tab.evaluate("hostView.charts.events[0].at")
     marked, elsewhere = tab.evaluate(INK_AT, [at_s, at_s - 5])
     assert marked > 0.15 > elsewhere
     tab.locator(".gpus tbody tr").nth(6).click()
-    showing(tab, "node5", 6)
+    wait_for_gpu(tab, "node5", 6)
     assert tab.evaluate(INK_AT, [at_s])[0] < 0.15  # that event was another GPU's
     tab.get_by_label("Next host").click()
-    showing(tab, "node6", 0)
+    wait_for_gpu(tab, "node6", 0)
 
     tab.evaluate("location.hash = '#host-15-2'")
-    tab.reload()  # so that it is asked for before the end of the file has been read
-    showing(tab, "node16", 2)
+    tab.reload()  # the script then needs a trace that the browser has not read yet
+    wait_for_gpu(tab, "node16", 2)
 
     tab.set_viewport_size({"width": 390, "height": 800})
     tab.wait_for_function("() => document.documentElement.scrollWidth <= 390")
@@ -224,15 +225,17 @@ def test_mixed_hosts_keep_their_models_apart_and_name_what_was_not_read(tab, sho
     assert text(tab, "#details").count("Not measured on GPU 0") == 2
 
 
-def test_numbers_that_no_gpu_gives_spoil_nothing_else(tab, show):
-    sound = gpu()
-    trace = replace(sound.telemetry.power_w, values=(1e30, None, -5, 300), step_s=1e9)
-    odd = gpu(1e12, identity={"capability": -1}, telemetry=replace(sound.telemetry, power_w=trace))
+def test_absurd_numbers_do_not_break_the_charts(tab, show):
+    healthy = gpu()
+    trace = replace(healthy.telemetry.power_w, values=(1e30, None, -5, 300), step_s=1e9)
+    odd = gpu(
+        1e12, identity={"capability": -1}, telemetry=replace(healthy.telemetry, power_w=trace)
+    )
     plan = {"stages": real_host().plan.stages[:1]}  # which leaves the precision to the card
     show(host("odd", [odd, gpu(0)], plan=plan, started_at=1e15, ended_at=-1))
     assert tab.evaluate(CHARTS)[3][-2:] in (
-        [[-5, 300], pytest.approx(sound.telemetry.power_w.values, rel=5e-4)],
-        [pytest.approx(sound.telemetry.power_w.values, rel=5e-4), [-5, 300]],
+        [[-5, 300], pytest.approx(healthy.telemetry.power_w.values, rel=5e-4)],
+        [pytest.approx(healthy.telemetry.power_w.values, rel=5e-4), [-5, 300]],
     )
 
 
@@ -240,15 +243,15 @@ def test_gpus_that_were_left_out_or_cut_short_are_not_covered():
     chosen = host("chosen", [gpu()], facts={"gpu_count": 8}, plan={"gpus": (0,)})
     short = host("short", [gpu(), gpu(stage={"finished": False})])
     records = {each.host: each for each in (chosen, short, host("whole", [gpu()]))}
-    digests = {name: digest(record, Limits()) for name, record in records.items()}
-    found = gaps(judge([*records.values()], Limits()), [*records], digests)
+    summaries = {name: summarise_host(record, Limits()) for name, record in records.items()}
+    found = gaps(judge([*records.values()], Limits()), [*records], summaries)
     assert found["Not burned"] == [
         Gap("the plan named only some of the GPUs", "chosen"),
         Gap("not every GPU finished the plan", "short"),
     ]
 
 
-def test_a_long_silence_in_a_rate_is_not_drawn_over(tab, show):
+def test_a_long_gap_in_a_rate_breaks_its_line(tab, show):
     values = (600, None, 610, None, None, None, None, 620)
     show(host("node", [gpu(stage={"rate": replace(gpu().stages[0].rate, values=values)})]))
     tab.get_by_label("Which rate").select_option("gemm-bf16")

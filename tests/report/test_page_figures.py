@@ -1,4 +1,4 @@
-"""Probes and baselines in report.html, as Chromium shows them."""
+"""Tests the probes' figures and the comparison with a baseline in report.html, in Chromium."""
 
 import math
 import re
@@ -10,10 +10,11 @@ from fleetburn import api
 from fleetburn.model.limits import Limits
 from fleetburn.model.report import AgainstBaseline, Compared, Difference, Probed
 from fleetburn.report.page import figures
-from fleetburn.report.page.changes import changes
-from fleetburn.report.page.digest import digest
+from fleetburn.report.page.baseline import summarise_baseline
+from fleetburn.report.page.host_summary import summarise_host
 from fleetburn.report.page.render import render
 from fleetburn.report.write import write_reports
+from fleetburn.stages.probe.definition import ProbeSpec
 from fleetburn.store.records import read_record
 from fleetburn.verdict.judge import judge
 from support.browser import MARKUP, open_report, text, texts
@@ -35,15 +36,15 @@ LAUNCH = Probed(0, "probe-launch", "launch", None, "", "us", 4.0, 0.1, 9)
 
 
 def page(records, change):
-    digests = {record.host: digest(record, Limits()) for record in records}
+    summaries = {record.host: summarise_host(record, Limits()) for record in records}
     report = judge(records, Limits())
-    hosts = {name: change(name, judged) for name, judged in report.hosts.items()}
-    return render(replace(report, hosts=hosts), digests)
+    hosts = {name: change(name, host_report) for name, host_report in report.hosts.items()}
+    return render(replace(report, hosts=hosts), summaries)
 
 
 @pytest.fixture(scope="module")
 def probed(tmp_path_factory):
-    """The folder of a simulated run with nothing but probes."""
+    """Return the folder of a simulated run that has only probes."""
     folder = tmp_path_factory.mktemp("probed")
     (folder / "probes.yml").write_text(
         "stages: [{kind: probe, duration: 12s, of: [pairs, launch, overlap, copies]}]"
@@ -68,14 +69,14 @@ def nodes(count, gpus):
 
 
 def compared(figure, worse, result="regression", limit=15, noise=1):
-    """`figure` is a Probed, with its value in the baseline."""
+    """Return a comparison in which the Probed `figure` is the baseline's value."""
     key = figure.gpu, figure.stage, figure.name, figure.size, figure.size_unit, figure.unit
     after = figure.median * (1 + worse / 100)
     return Compared(*key, figure.median, after, worse, limit, noise, result)
 
 
-def against(judged, *some, differences=()):
-    return replace(judged, baseline=AgainstBaseline(some, differences, 0))
+def with_baseline(host_report, *some, differences=()):
+    return replace(host_report, baseline=AgainstBaseline(some, differences, 0))
 
 
 def rows(tab, topic="probe-launch"):
@@ -83,11 +84,11 @@ def rows(tab, topic="probe-launch"):
 
 
 def lines(tab, number):
-    """The sizes, each band's high and low edge, and then the lines: before, then after."""
+    """Return a plot's data: sizes, each band's high and low edge, then before and after."""
     return tab.evaluate("n => figureView.plots[n].data", number)
 
 
-def showing(tab, title):
+def wait_for_title(tab, title):
     tab.wait_for_selector(f"#figure-view > h3:text('{title}')")
 
 
@@ -142,13 +143,13 @@ def test_an_upgrade_shows_what_got_worse_at_which_sizes_and_leads_to_the_gpu(tab
     chart.hover(position=point)
     assert re.match("to-gpu-pageable, 256 MiB.*worse on 1 GPU.*node1, GPU 1", text(tab, "#tip"))
     chart.click(position=point)
-    showing(tab, "node1, GPU 1")
+    wait_for_title(tab, "node1, GPU 1")
     own = [f for f in report.hosts["node1"].baseline.figures if (f.gpu, f.name) == (1, "pairs")]
     *_, before, after = lines(tab, 0)
     assert before == pytest.approx([figure.before for figure in own], rel=1e-3)
     assert after == pytest.approx([figure.after for figure in own], rel=1e-3)
     tab.get_by_label("Which GPU").select_option("0")
-    showing(tab, "node1, GPU 0")
+    wait_for_title(tab, "node1, GPU 0")
     assert sum("worse" in result for result in texts(tab, ".curve .result")) == 1
 
     tab.get_by_label("What the map shows").first.select_option("probe-copies, against the baseline")
@@ -157,7 +158,7 @@ def test_an_upgrade_shows_what_got_worse_at_which_sizes_and_leads_to_the_gpu(tab
     assert [n for n, cell in enumerate(shown) if not cell] == [2, 7]  # replaced, and lost
     assert [n for n, cell in enumerate(shown) if float(cell or 0) > 1] == [1]
     cells.nth(5).click()
-    showing(tab, "node3, GPU 1")
+    wait_for_title(tab, "node3, GPU 1")
 
     tab.set_viewport_size({"width": 390, "height": 800})
     tab.wait_for_function("() => document.documentElement.scrollWidth <= 390")
@@ -168,6 +169,10 @@ def test_probes_without_a_baseline_are_drawn_and_said_to_be_unjudged(tab, probed
     assert text(tab, "#figures h2") == "Driver probes"
     assert not re.search("before|limit|worse", text(tab, "#figure-view, #baseline"))
     assert "judged only against a baseline" in text(tab, "#figures")
+    notes = dict(zip(texts(tab, ".topic h4"), texts(tab, ".topic .about"), strict=True))
+    assert len(notes) == 4
+    assert notes.items() <= ProbeSpec.measure_notes.items()
+    assert "Probes have no rate." in text(tab, "#details")
     assert {"probe-cpu", "the probes' figures, which only a baseline can judge"} <= {
         *texts(tab, "#gaps dd")
     }
@@ -180,7 +185,10 @@ def test_probes_without_a_baseline_are_drawn_and_said_to_be_unjudged(tab, probed
 def test_models_are_drawn_apart(tab, show):
     other = gpu(identity={"name": "NVIDIA L4", "pci_id": "27b8"})
     launches = [replace(LAUNCH, gpu=n, median=us) for n, us in enumerate((40, 4, 5, 9))]
-    show([host("node", [other, *[gpu()] * 3])], lambda _, judged: replace(judged, probes=launches))
+    show(
+        [host("node", [other, *[gpu()] * 3])],
+        lambda _, host_report: replace(host_report, probes=launches),
+    )
     assert rows(tab) == [["launch", "5.000", "us", "±0.1", "4.000", "9.000"]]
     tab.get_by_label("Whose figures").select_option("1 GPU: NVIDIA L4 at 700 W")
     assert rows(tab) == [["launch", "40.00", "us", "±0.1"]]
@@ -190,28 +198,31 @@ def test_a_curve_shows_the_spread_of_its_repeats_and_the_noise_of_its_change(tab
     steady = replace(LAUNCH, size=1000, size_unit="atoms", median=100, spread=1)
     shaky = replace(steady, size=9000, spread=40)
     both = compared(steady, 0, "same"), compared(shaky, 0, "same", noise=10)
-    show(nodes(1, 1), lambda _, judged: against(replace(judged, probes=(steady, shaky)), *both))
+    show(
+        nodes(1, 1),
+        lambda _, host_report: with_baseline(replace(host_report, probes=(steady, shaky)), *both),
+    )
     assert tab.evaluate(DRAWN_AT, [0, "blue", [[1000, 65], [9000, 65]]]) == [False, True]
     assert tab.evaluate(DRAWN_AT, [1, "blue", [[1000, -8], [9000, -8]]]) == [False, True]
 
 
-def test_a_run_with_neither_carries_nothing_for_them():
-    plain = page(nodes(1, 1), lambda _, judged: judged)
+def test_a_page_without_probes_or_a_baseline_omits_their_code():
+    plain = page(nodes(1, 1), lambda _, host_report: host_report)
     assert not re.search('id="(figures|baseline)|class FigureView|\\.curves', plain)
 
 
 def test_what_was_not_compared_is_named_and_the_rest_is_ordered_by_its_limits(tab, show):
-    def change(name, judged):
+    def change(name, host_report):
         new = replace(LAUNCH, gpu=1, median=99)
-        judged = replace(judged, probes=(LAUNCH, new, replace(LAUNCH, name="added")))
+        host_report = replace(host_report, probes=(LAUNCH, new, replace(LAUNCH, name="added")))
         if name == "node2":
-            return against(judged)
+            return with_baseline(host_report)
         came_and_went = (
             Difference(1, "GPU", None, "GPU-new"),
             Difference(None, "GPU", "GPU-old", None),
         )
-        return against(
-            judged,
+        return with_baseline(
+            host_report,
             compared(replace(LAUNCH, name="tail"), 90, "unclear", limit=100, noise=60),
             compared(replace(LAUNCH, name="share", unit="%"), 14, "same"),
             compared(LAUNCH, 20, "unclear", noise=25),
@@ -231,7 +242,7 @@ def test_what_was_not_compared_is_named_and_the_rest_is_ordered_by_its_limits(ta
 
 def test_the_summary_needs_no_javascript_and_has_a_tick_only_for_a_run_that_passed():
     def heading(records, *some):
-        html = page(records, lambda _, judged: against(judged, *some))
+        html = page(records, lambda _, host_report: with_baseline(host_report, *some))
         return re.search('<section id="baseline">.*?</h2>', html, re.DOTALL)[0]
 
     same = compared(LAUNCH, 0, "same")
@@ -243,23 +254,23 @@ def test_the_summary_needs_no_javascript_and_has_a_tick_only_for_a_run_that_pass
 
 def test_a_gpu_counts_once_in_a_figure_and_by_its_worst_run():
     runs = compared(LAUNCH, 40, "unclear"), compared(LAUNCH, 20), compared(LAUNCH, 0, "same")
-    judged = against(judge(nodes(1, 1), Limits()).hosts["node1"], *runs)
-    ((summary,),) = (model["figures"] for model in figures.by_model([judged]))
+    host_report = with_baseline(judge(nodes(1, 1), Limits()).hosts["node1"], *runs)
+    ((summary,),) = (model["figures"] for model in figures.by_model([host_report]))
     assert (summary["results"], summary["worst"]) == ({"regression": 1}, (0, 0, 20))
-    found = changes(["node1"], [judged])
+    found = summarise_baseline(["node1"], [host_report])
     assert (found.worse_gpus, found.unclear_gpus) == (1, 0)
 
 
 def test_a_large_fleet_counts_every_host_and_keeps_the_worst_in_detail(tab, show):
     count = figures.DETAILED_HOSTS + 5
 
-    def change(name, judged):
+    def change(name, host_report):
         serial = Difference(0, "serial", f"old {name}", "new")
         worse = compared(LAUNCH, 16 + int(name[4:]))
-        return against(judged, worse, differences=(serial,))
+        return with_baseline(host_report, worse, differences=(serial,))
 
     show(nodes(count, 1), change, f"#figures-{count - 1}-0")
-    showing(tab, f"node{count}, GPU 0")
+    wait_for_title(tab, f"node{count}, GPU 0")
     assert f"all {count} hosts" in text(tab, "#left-out")
     assert texts(tab, "#whose option")[1:] == [f"node{n}" for n in range(6, count + 1)]
     assert "report.json has the other 5" in text(tab, "#differences")
@@ -269,8 +280,8 @@ def test_a_large_fleet_counts_every_host_and_keeps_the_worst_in_detail(tab, show
     tab.wait_for_selector("#details h3:text('node2')")
 
 
-def test_odd_text_and_numbers_in_figures_spoil_nothing(tab, show):
-    def change(_, judged):
+def test_markup_and_absurd_numbers_in_figures_do_not_break_the_page(tab, show):
+    def change(_, host_report):
         odd = Probed(0, MARKUP, MARKUP, None, MARKUP, MARKUP, 1, 0, 1)
         values = (0, -1, 1e-300, 1.7976e308, 5)
         probes = [replace(odd, size=size, median=5) for size in (None, 0, -4, 1, 10**30)]
@@ -282,7 +293,9 @@ def test_odd_text_and_numbers_in_figures_spoil_nothing(tab, show):
         some = [compared(each, 50) for each in probes[:-1]]
         some[-1] = replace(some[-1], worse_percent=math.inf, limit_percent=0.1)
         differences = (Difference(None, MARKUP, MARKUP, f"{MARKUP}\ud800"),)
-        return against(replace(judged, probes=tuple(probes)), *some, differences=differences)
+        return with_baseline(
+            replace(host_report, probes=tuple(probes)), *some, differences=differences
+        )
 
     show([host(MARKUP, [gpu(identity={"name": MARKUP}), gpu()])], change)
     for fragment in ("", "#figures-0-0"):

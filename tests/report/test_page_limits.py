@@ -1,4 +1,4 @@
-"""The limits that report.html draws are those by which the run was judged."""
+"""Tests that report.html draws the same limits by which the run was judged."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fleetburn import api
 from fleetburn.model.limits import Limits
-from fleetburn.report.page.digest import digest
+from fleetburn.report.page.host_summary import summarise_host
 from fleetburn.report.page.spread import spreads
 from fleetburn.store.records import read_record
 from fleetburn.verdict.judge import judge
@@ -25,7 +25,7 @@ PROFILE = {
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    """Two H100s, which have a known figure, and a card that has none."""
+    """Return a record of two H100s, which have a known rate, and a card that has none."""
     folder = tmp_path_factory.mktemp("model")
     simulation = {"model": ["h100", "h100", "l40s"], "speed": 100}
     api.burn(profile=PROFILE, simulate=simulation, output=folder)
@@ -33,7 +33,9 @@ def model(tmp_path_factory):
 
 
 def spreads_of(records, limits, saved=()):
-    ours, theirs = ([digest(record, limits).rates for record in each] for each in (records, saved))
+    ours, theirs = (
+        [summarise_host(record, limits).rates for record in each] for each in (records, saved)
+    )
     return spreads(ours, theirs, limits)
 
 
@@ -42,7 +44,7 @@ def drawn_past_a_limit(records, limits, saved=()):
     for spread in spreads_of(records, limits, saved):
         for differences, lines in (
             (spread.from_peers, spread),
-            (spread.from_figure, spread.figure),
+            (spread.from_reference, spread.reference),
         ):
             for number, index, hundredths in zip(
                 spread.hosts, spread.gpus, differences, strict=True
@@ -50,26 +52,26 @@ def drawn_past_a_limit(records, limits, saved=()):
                 for severity in () if hundredths is None else ("warn", "fail"):
                     if (percent := getattr(lines, severity)) and hundredths / 100 <= -percent:
                         past.add((records[number].host, index, severity))
-    return gravest(past)
+    return worst_per_gpu(past)
 
 
-def gravest(found):
+def worst_per_gpu(found):
     return {each for each in found if each[2] == "fail" or (*each[:2], "fail") not in found}
 
 
 def judged_slow(records, limits, saved=()):
-    return gravest(
+    return worst_per_gpu(
         {
             (name, finding.gpu, finding.severity)
-            for name, judged in judge(records, limits, saved).hosts.items()
-            for finding in judged.findings
+            for name, host_report in judge(records, limits, saved).hosts.items()
+            for finding in host_report.findings
             if finding.code == "slow"
         }
     )
 
 
-def changed(record, name, changes):
-    """Each change scales one stage of one GPU: all of it, or its worst 10 seconds."""
+def scaled(record, name, changes):
+    """Scale one stage of one GPU for each change: either all of it, or its worst 10 seconds."""
     stages = [list(each.stages) for each in record.gpus]
     for index, position, factor, only_worst in changes:
         stage = stages[index][position]
@@ -106,7 +108,7 @@ CHANGES = st.lists(
     ),
 )
 def test_a_gpu_is_drawn_past_a_limit_exactly_when_it_is_judged_slow(model, fleet, retested, limits):
-    records = [changed(model, f"node{n}", changes) for n, changes in enumerate(fleet)]
+    records = [scaled(model, f"node{n}", changes) for n, changes in enumerate(fleet)]
     ours, saved = records[:retested], records[retested:]
     assert drawn_past_a_limit(ours, limits, saved) == judged_slow(ours, limits, saved)
 
@@ -132,21 +134,21 @@ def test_copies_between_gpus_have_wider_limits_and_peers_on_a_lone_host(model):
         )
         for g in (*model.gpus[:2], third)
     ]
-    record = changed(replace(model, gpus=tuple(gpus)), "node", [(0, 0, 0.95, False)])
+    record = scaled(replace(model, gpus=tuple(gpus)), "node", [(0, 0, 0.95, False)])
     (spread,) = spreads_of([record], Limits())
-    assert (spread.kind.name, spread.warn, spread.fail) == ("links-peer", 14, 20)
+    assert (spread.key.name, spread.warn, spread.fail) == ("links-peer", 14, 20)
     assert spread.from_peers == [-500, 0, 0]
 
 
 def test_a_card_with_another_power_limit_is_no_peer():
     capped = gpu(0.7, before=health(power_limit_w=400))
     full, low = spreads_of([host("node", [gpu(), gpu(), capped])], Limits())
-    assert (full.gpus, full.from_peers, full.figure.fail) == ([0, 1], [0, 0], 15)
-    assert (low.gpus, low.from_peers, low.figure.fail) == ([2], [None], None)
-    assert "400 W" in low.kind.card
+    assert (full.gpus, full.from_peers, full.reference.fail) == ([0, 1], [0, 0], 15)
+    assert (low.gpus, low.from_peers, low.reference.fail) == ([2], [None], None)
+    assert "400 W" in low.key.card
 
 
 def test_a_retested_host_is_mapped_against_the_saved_fleet():
     saved = [host(f"saved{n}", [gpu()]) for n in range(2)]
     (spread,) = spreads_of([host("retested", [gpu(0.95)])], Limits(), saved)
-    assert (spread.rates, spread.usual, spread.from_peers) == ([0.95 * RATE], RATE, [-500])
+    assert (spread.rates, spread.median, spread.from_peers) == ([0.95 * RATE], RATE, [-500])

@@ -1,4 +1,4 @@
-"""The files that a run leaves for people and programs, and a fleet that several processes read."""
+"""Tests the report files of a run, and the reading of a large fleet in several processes."""
 
 import csv
 import json
@@ -22,7 +22,7 @@ from support.records import RATE, gpu, host, saved_run
 REPORTS = {"report.json", "report.html", "junit.xml", "gpus.csv", "failed-hosts.txt"}
 
 
-def away(name):
+def unreachable(name):
     return record_of_problem(name, Problem("unreachable", "no route"))
 
 
@@ -35,7 +35,7 @@ def csv_rows(path, *records):
 def test_every_gpu_and_every_host_without_one_has_a_row(tmp_path):
     rehearsal = host("c", [gpu()], simulated=True)
     slow, fine, lost, simulated = csv_rows(
-        tmp_path, host("a", [gpu(0.8), gpu()]), away("b"), rehearsal
+        tmp_path, host("a", [gpu(0.8), gpu()]), unreachable("b"), rehearsal
     )
     assert (slow["host"], slow["gpu"], slow["verdict"], slow["uuid"]) == (
         "a",
@@ -62,7 +62,11 @@ def test_no_text_becomes_a_formula_or_another_cell(tmp_path, text):
 
 def test_ansible_takes_the_list_for_exactly_the_hosts_that_did_not_pass(tmp_path):
     bad = ["n1", "fe80::1", "n*", "!n2", "&n3", "~n.", "x\nn2", " n3", "n2,n3", "n[2]", "\u00e9"]
-    records = [*map(away, bad), host("n2", [gpu()]), host("n3", [gpu(events=[(0x20, 1, 1)])])]
+    records = [
+        *map(unreachable, bad),
+        host("n2", [gpu()]),
+        host("n3", [gpu(events=[(0x20, 1, 1)])]),
+    ]
     report = write_reports(saved_run(tmp_path, *records), {})
     assert (report.totals.passed, report.totals.warned) == (1, 1)
     code = f"""
@@ -79,7 +83,7 @@ print(json.dumps([host.name for host in inventory.get_hosts()]))
     assert "n1" in (tmp_path / "failed-hosts.txt").read_text().splitlines()
 
 
-def test_the_list_goes_when_no_host_fails_any_more(tmp_path):
+def test_failed_hosts_txt_is_removed_when_no_host_fails_any_more(tmp_path):
     run = saved_run(tmp_path, host("a", [gpu(0.88), gpu(), gpu()]))
     write_reports(run, {})
     assert {path.name for path in tmp_path.iterdir()} == {*REPORTS, "records", "run.json"}
@@ -119,7 +123,7 @@ def test_a_repeated_stage_is_its_slowest_run_with_the_extremes_of_all():
 @pytest.fixture
 def fleet(tmp_path):
     records = [host(f"n{n}", [gpu(0.88 if n == 17 else 1 + n / 1e4)]) for n in range(45)]
-    run = saved_run(tmp_path / "run", *records, away("gone"))
+    run = saved_run(tmp_path / "run", *records, unreachable("gone"))
     (run.records / "n30.json").write_text("{")
     return run
 
@@ -156,7 +160,7 @@ def test_a_small_run_starts_no_process(tmp_path, monkeypatch):
 
 def test_a_reader_that_dies_gives_an_error_and_no_report_of_fewer_hosts(fleet, monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 2)
-    monkeypatch.setattr(reading, "_BOOT", "raise SystemExit(9)")
+    monkeypatch.setattr(reading, "_CHILD_CODE", "raise SystemExit(9)")
     with pytest.raises(OSError, match="a process that read the records ended with status 9"):
         write_reports(fleet, {})
     assert not (fleet.path / "report.json").exists()

@@ -1,4 +1,4 @@
-"""Chromium, for tests and benchmarks of report.html."""
+"""Drives Chromium for the tests and benchmarks of report.html."""
 
 import contextlib
 import shutil
@@ -6,7 +6,7 @@ import shutil
 from playwright.sync_api import sync_playwright
 
 _NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
-_FLAGS = ["--disable-gpu", "--disable-lcd-text"]  # grey edges make smaller pictures
+_FLAGS = ["--disable-gpu", "--disable-lcd-text"]  # greyscale text makes smaller screenshots
 MARKUP = '</script><img src=x onerror="document.title=1">{{7*7}}&amp;<!--'
 CHROMIUM = next(filter(None, map(shutil.which, _NAMES)), None)
 
@@ -20,7 +20,7 @@ def chromium():
 
 
 def open_report(tab, path, fragment=""):
-    """Returns once the page has drawn everything."""
+    """Open the page, and wait until it has drawn everything."""
     tab.goto(path.as_uri() + fragment)
     tab.wait_for_selector("body[data-state]", state="attached")
     assert tab.get_attribute("body", "data-state") == "ready", tab.inner_text("#trouble")

@@ -1,4 +1,4 @@
-"""Fleets for the page, made by varying one host's record: a hot rack, a weak slot and faults."""
+"""Builds fleets for the page by varying one record, with a hot rack, a weak slot and faults."""
 
 from dataclasses import replace
 from uuid import UUID
@@ -22,7 +22,7 @@ _XID = "NVRM: Xid (PCI:{}): 48, pid=4242, name=python, An uncorrectable double b
 
 
 def fleet(model, hosts):
-    """Yields copies of `model`, a record of 8 GPUs. Larger fleets have more faults."""
+    """Yield varied copies of `model`, a record of 8 GPUs. Larger fleets have more faults."""
     size = min(16, hosts // 4)
     first = size and hosts // 2 // size * size
     rack = range(first, first + size)
@@ -30,7 +30,8 @@ def fleet(model, hosts):
     usual = _USUAL_PEAK_C - max(gpu.telemetry.core_c.stats.maximum for gpu in model.gpus)
     for number in range(hosts):
         hot = number in rack
-        record = varied(model, f"node{number + 1}", number, usual + 10 * hot, 1 - 0.025 * hot)
+        heat, speed = (usual + 10, 0.975) if hot else (usual, 1)
+        record = varied(model, f"node{number + 1}", number, heat, speed)
         if hot and number == rack[1]:
             record = throttling(record)
         yield faults[number](record) if number in faults else record
@@ -51,7 +52,7 @@ def varied(model, name, seed, heat=0, speed=1.0):
 
 
 def slowing(record, index=3, factor=0.8):
-    """The GPU loses speed from 60% of the way on."""
+    """Slow one GPU down for the last 40% of the burn."""
     gpu = record.gpus[index]
     return _with_gpu(record, _scaled(gpu, factor, np.random.default_rng(0), _second(gpu, 0.6)))
 
@@ -83,9 +84,9 @@ def rebooted(record):
 
 
 def with_bad_driver(record, number):
-    """The host's next burn. Launches cost more, and that hurts small systems of atoms most.
+    """Return the host's next burn, with slower launches, which hurt small systems of atoms most.
 
-    Some hosts also have a GPU with slow copies, one that was replaced or one that is lost.
+    Some hosts also get a GPU with slow copies, a replaced GPU or a lost one.
     """
     if not record.gpus:
         return record
@@ -152,7 +153,7 @@ def _scaled(gpu, factor, random, *when):
 
 
 def _changed(trace, change, from_s=0.0, to_s=np.inf):
-    """Its figures move as its values do."""
+    """Apply `change` to the trace's values between two times, and shift its statistics to match."""
     old = np.array(trace.values, dtype=float)
     at_s = (trace.first_step + np.arange(len(old))) * trace.step_s
     new = np.where((from_s <= at_s) & (at_s < to_s), change(old), old).round(2).tolist()

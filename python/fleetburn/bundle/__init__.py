@@ -1,1 +1,1 @@
-"""The archive of evidence that a vendor gets for a failed host."""
+"""Builds the archive of evidence about a failed host for its vendor."""

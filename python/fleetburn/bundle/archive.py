@@ -1,4 +1,4 @@
-"""Puts a host's bundle together."""
+"""Writes a host's bundle as a .tar.gz file."""
 
 import base64
 import io
@@ -20,20 +20,23 @@ from .timeline import kernel_lines, timeline
 
 
 def write_bundle(
-    path: Path, record: Record, judged: HostReport, limits: Limits, bug_report: BugReport
+    path: Path, record: Record, host_report: HostReport, limits: Limits, bug_report: BugReport
 ) -> None:
     texts = {
-        "summary.txt": summary(record, judged, bug_report),
+        "summary.txt": summary(record, host_report, bug_report),
         "timeline.txt": timeline(record),
         "kernel.log": kernel_lines(record),
         "counters.txt": counters(record),
-        "neighbours.txt": neighbours(judged),
+        "neighbours.txt": neighbours(host_report),
         "last-samples.txt": last_samples(record),
-        "findings.json": [codec.dumps(judged, indent=1)],
+        "findings.json": [codec.dumps(host_report, indent=1)],
         LIMITS_NAME: [codec.dumps(limits, indent=1)],  # JSON is YAML too
         RECORD_NAME: [record_text(record)],
     }
-    extras = {PROBES_NAME: probes_in_full(judged), BASELINE_NAME: against_baseline(judged)}
+    extras = {
+        PROBES_NAME: probes_in_full(host_report),
+        BASELINE_NAME: against_baseline(host_report),
+    }
     texts |= {name: lines for name, lines in extras.items() if lines}
     files = {
         name: "\n".join([*lines, ""]).encode(errors="replace") for name, lines in texts.items()

@@ -1,12 +1,12 @@
-"""The page that a vendor reads first: what failed, on which card, and how to see it again."""
+"""Formats summary.txt, which tells a vendor what failed, on which card, and how to repeat it."""
 
 import shlex
 
 from ..model.evidence import BugReport
 from ..model.record import HostFacts, Identity, Record
 from ..model.report import HostReport
-from ..report.text import findings_of
-from ..report.wording import SIMULATED, clock_time, printable, table, utc
+from ..report.text import findings_block
+from ..report.wording import SIMULATED, clock_time, join_blocks, printable, table, utc
 from ..stages.application.definition import Requirement
 
 RECORD_NAME, LIMITS_NAME = "record.json", "limits.yml"
@@ -14,13 +14,13 @@ PROBES_NAME, BASELINE_NAME = "probes.txt", "baseline.txt"
 
 _CONTENTS = (
     ("timeline.txt", "stages, faults, events and changes of counters, in UTC"),
-    ("kernel.log", "the kernel's own lines about GPUs, switches and PCIe errors"),
+    ("kernel.log", "the kernel log's lines about GPUs, NVSwitches and PCIe errors"),
     ("counters.txt", "each GPU's counters before, under and after the load"),
-    ("neighbours.txt", "each GPU's rates, heat, power and clock beside the host's others"),
-    ("last-samples.txt", "the sensors in each GPU's last seconds"),
-    ("findings.json", "the findings and rates, for programs"),
+    ("neighbours.txt", "the rates, temperatures, power and clocks of all GPUs, side by side"),
+    ("last-samples.txt", "each GPU's last seconds of sensor readings"),
+    ("findings.json", "the findings and rates, as JSON"),
     (RECORD_NAME, "everything that was measured"),
-    (LIMITS_NAME, "the limits by which it was judged"),
+    (LIMITS_NAME, "the limits by which the host was judged"),
 )
 _FLAGS: dict[Requirement, str] = {
     "gromacs": " --gromacs GMX",
@@ -29,30 +29,27 @@ _FLAGS: dict[Requirement, str] = {
 }
 
 
-def summary(record: Record, judged: HostReport, bug_report: BugReport) -> list[str]:
-    blamed = {finding.gpu for finding in judged.findings if finding.severity == "fail"}
+def summary(record: Record, host_report: HostReport, bug_report: BugReport) -> list[str]:
+    blamed = {finding.gpu for finding in host_report.findings if finding.severity == "fail"}
     gpus = sorted((gpu.identity for gpu in record.gpus), key=lambda gpu: gpu.index not in blamed)
-    blocks = [
-        [printable(f"GPU burn-in of {record.host}: {judged.verdict.upper()}")],
-        [SIMULATED] * record.simulated,
-        findings_of(record.host, judged)[1:],
-        ["Host", *_facts(_host(record))],
-        *(
-            [f"GPU {gpu.index}{': FAILED' * (gpu.index in blamed)}", *_facts(_gpu(gpu))]
-            for gpu in gpus
-        ),
-        _repeat(record),
-        ["Files", *_facts(_files(judged, bug_report))],
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks if block).splitlines()
+    titles = {index: f"GPU {index}: FAILED" for index in blamed}
+    return join_blocks(
+        [printable(f"GPU burn-in of {record.host}: {host_report.verdict.upper()}")],
+        [SIMULATED] if record.simulated else [],
+        findings_block(record.host, host_report)[1:],
+        _section("Host", _host_facts(record)),
+        *(_section(titles.get(gpu.index, f"GPU {gpu.index}"), _gpu_facts(gpu)) for gpu in gpus),
+        _how_to_repeat(record),
+        _section("Files", _file_notes(host_report, bug_report)),
+    ).splitlines()
 
 
-def _facts(facts: dict[str, object]) -> list[str]:
+def _section(title: str, facts: dict[str, object]) -> list[str]:
     rows = [(name, "not read" if value is None else str(value)) for name, value in facts.items()]
-    return [f"  {line}" for line in table(rows)]
+    return [title, *(f"  {line}" for line in table(rows))]
 
 
-def _host(record: Record) -> dict[str, object]:
+def _host_facts(record: Record) -> dict[str, object]:
     facts, plan = record.facts or HostFacts(0), record.plan
     libraries = (stage.workload.library for gpu in record.gpus for stage in gpu.stages)
     return {
@@ -70,7 +67,7 @@ def _host(record: Record) -> dict[str, object]:
     }
 
 
-def _gpu(gpu: Identity) -> dict[str, object]:
+def _gpu_facts(gpu: Identity) -> dict[str, object]:
     return {
         "model": gpu.name,
         "serial": gpu.serial,
@@ -84,7 +81,7 @@ def _gpu(gpu: Identity) -> dict[str, object]:
     }
 
 
-def _repeat(record: Record) -> list[str]:
+def _how_to_repeat(record: Record) -> list[str]:
     if record.plan is None:
         return []
     stages = record.plan.stages
@@ -92,7 +89,7 @@ def _repeat(record: Record) -> list[str]:
     flags = "".join(flag for need, flag in _FLAGS.items() if need in needed)
     if own := [spec for spec in stages if spec.operator_command]:
         lines = [
-            "The burn ran programs of its operator's, which a record is not trusted to start:",
+            "The burn ran the operator's own programs, which are never started from a record:",
             *dict.fromkeys(
                 f"  {spec.stage_name()}: {shlex.join(spec.operator_command)}" for spec in own
             ),
@@ -101,29 +98,26 @@ def _repeat(record: Record) -> list[str]:
         ]
     else:
         lines = [
-            "To repeat the burn, with the same stages, operands and limits, "
-            "run this in this folder:",
+            "To repeat the burn with the same stages, inputs and limits, run this in this folder:",
             f"  fleetburn burn --repeat {RECORD_NAME} --limits {LIMITS_NAME}{flags}",
         ]
     if flags:
-        lines.append(
-            "Put your own paths for the words in capitals. Versions are under libraries, above."
-        )
+        lines.append("Replace the words in capitals with your paths. See libraries for versions.")
     if files := {spec.input_file: None for spec in stages if spec.input_file}:
-        lines += ["It reads these files, which are not in the bundle:", *(f"  {f}" for f in files)]
+        lines += ["It needs these files, which are not in the bundle:", *(f"  {f}" for f in files)]
     return list(map(printable, lines))
 
 
-def _files(judged: HostReport, bug_report: BugReport) -> dict[str, object]:
+def _file_notes(host_report: HostReport, bug_report: BugReport) -> dict[str, object]:
     files: dict[str, object] = dict(_CONTENTS)
-    if judged.probes:
+    if host_report.probes:
         files[PROBES_NAME] = "each figure of the driver probes, on each GPU"
-    if judged.baseline:
+    if host_report.baseline:
         files[BASELINE_NAME] = "what changed since the baseline, and each figure before and after"
-    return files | {"nvidia-bug-report.log.gz": _about(bug_report)}
+    return files | {"nvidia-bug-report.log.gz": _bug_report_note(bug_report)}
 
 
-def _about(bug_report: BugReport) -> str:
+def _bug_report_note(bug_report: BugReport) -> str:
     if not bug_report.base64:
         return f"missing: {bug_report.note}"
     return f"incomplete: {bug_report.note}" if bug_report.note else "NVIDIA's own report"

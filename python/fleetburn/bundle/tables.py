@@ -1,11 +1,11 @@
-"""A host's readings, side by side."""
+"""Formats the bundle's tables of counters, rates, baseline figures and sensor samples."""
 
 from collections import defaultdict
 
 from ..model.record import GpuRecord, Health, Record
 from ..model.report import HostReport, Rate
-from ..report.events import reading
-from ..report.wording import figure, table
+from ..report.events import format_reading
+from ..report.wording import number_text, table
 from ..verdict.baseline.phrases import amount, figure_name
 from ..verdict.digits import rate_text
 
@@ -39,33 +39,33 @@ def _cell(health: Health | None, name: str) -> str:
     value = getattr(health, name, None)
     if value is None:
         return health.unread.get(name, "-") if health else "-"
-    return reading(name, value)
+    return format_reading(name, value)
 
 
-def neighbours(judged: HostReport) -> list[str]:
-    gpus = judged.gpus
+def neighbours(host_report: HostReport) -> list[str]:
+    gpus = host_report.gpus
     rows = [["", *(f"GPU {gpu.index}" for gpu in gpus)], ["verdict", *(g.verdict for g in gpus)]]
     for title, name in _GPU_FIGURES.items():
-        rows.append([title, *(figure(getattr(gpu, name)) for gpu in gpus)])
+        rows.append([title, *(number_text(getattr(gpu, name)) for gpu in gpus)])
     by_stage: dict[str, dict[int, list[Rate]]] = defaultdict(lambda: defaultdict(list))
-    for rate in judged.rates:
+    for rate in host_report.rates:
         peer = "" if rate.peer is None else f" to GPU {rate.peer}"
         by_stage[f"{rate.stage}{peer}, {rate.unit}"][rate.gpu].append(rate)
-    for title, rates in by_stage.items():  # of a stage that ran several times, the slowest
+    for title, rates in by_stage.items():  # show the slowest run of a repeated stage
         slowest = [min(rates[gpu.index], key=lambda rate: rate.mean, default=None) for gpu in gpus]
         rows.append([title, *(rate_text(rate.mean) if rate else "-" for rate in slowest)])
         for about, name in _APPLICATION_FIGURES.items():
             shares = [getattr(rate, name, None) for rate in slowest]
             if any(share is not None for share in shares):
-                rows.append([f"  {about}", *map(figure, shares)])
+                rows.append([f"  {about}", *map(number_text, shares)])
     return table(rows)
 
 
-def against_baseline(judged: HostReport) -> list[str]:
-    if not (against := judged.baseline):
+def against_baseline(host_report: HostReport) -> list[str]:
+    if not (against := host_report.baseline):
         return []
     changes = [
-        (each.what, figure(each.gpu), each.before or "-", each.after or "-")
+        (each.what, number_text(each.gpu), each.before or "-", each.after or "-")
         for each in against.differences
     ]
     figures = [
@@ -73,10 +73,7 @@ def against_baseline(judged: HostReport) -> list[str]:
             str(c.gpu) if c.peer is None else f"{c.gpu} to {c.peer}",
             f"{c.stage} {figure_name(c)}".strip(),
             *(amount(c.before), amount(c.after), c.unit),
-            *(
-                figure(percent, 1)
-                for percent in (c.worse_percent, c.limit_percent, c.noise_percent)
-            ),
+            *(number_text(each, 1) for each in (c.worse_percent, c.limit_percent, c.noise_percent)),
             c.result,
         )
         for c in against.figures
@@ -89,8 +86,10 @@ def last_samples(record: Record) -> list[str]:
     rows = [
         (
             str(gpu.identity.index),
-            figure(sample.at_s, 2),
-            *map(figure, (sample.core_c, sample.memory_c, sample.power_w, sample.sm_clock_mhz)),
+            number_text(sample.at_s, 2),
+            *map(
+                number_text, (sample.core_c, sample.memory_c, sample.power_w, sample.sm_clock_mhz)
+            ),
             "-" if sample.event_bits is None else f"{sample.event_bits:#x}",
         )
         for gpu in record.gpus

@@ -1,1 +1,1 @@
-"""The `fleetburn` command."""
+"""Implements the `fleetburn` command."""

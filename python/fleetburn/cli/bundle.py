@@ -1,4 +1,4 @@
-"""`fleetburn bundle`."""
+"""Implements `fleetburn bundle`."""
 
 import sys
 from pathlib import Path
@@ -28,11 +28,11 @@ def bundle_hosts(
             raise UsageError(f"{name} is not a host of this run; {hint}")
     wanted = set(hosts or (name for name, host in report.hosts.items() if host.verdict == "fail"))
     if not wanted:
-        _say(f"No host in {folder.path} failed. To bundle one all the same, give --host NAME.")
+        _say(f"No host in {folder.path} failed. To bundle one anyway, give --host NAME.")
     for record in folder.records_of(wanted):
         path = folder.bundle_path(record.host, output)
         if path.exists() and not made_here(record, this_boot()):
-            _say(f"{path} is kept: it may hold the host's own report. --output DIR makes another.")
+            _say(f"Keeping {path}, which may hold the host's bug report. Use --output DIR instead.")
         else:
             bug_report = _bug_report(record, timeout_s)
             write_bundle(path, record, report.hosts[record.host], report.limits, bug_report)

@@ -1,4 +1,4 @@
-"""Progress while a burn runs: a live table in a terminal, plain lines anywhere else."""
+"""Shows a burn's progress, as a live table in a terminal and as plain lines anywhere else."""
 
 import contextlib
 import os
@@ -14,26 +14,27 @@ from rich.text import Text
 
 from ..model.plan import Plan
 from ..model.progress import GpuProgress, Progress
-from ..report.wording import SIMULATED, clock_time, figure, printable
+from ..report.wording import clock_time, number_text, printable, simulated_suffix
 
-_LINES_A_RUN = 12
-_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 1, 60
+_Show = Callable[[Progress], None]
+_UPDATES_PER_RUN = 12
+_MIN_PAUSE_S, _MAX_PAUSE_S = 1, 60
 
 
 @contextlib.contextmanager
-def progress_display(plan: Plan, stream: TextIO) -> Iterator[Callable[[Progress], None]]:
+def progress_display(plan: Plan, stream: TextIO) -> Iterator[_Show]:
     title = printable(f"Profile {plan.profile}, {clock_time(plan.duration_s)}")
-    title += f" ({SIMULATED})" if plan.simulation else ""
+    title += simulated_suffix(bool(plan.simulation))
     console = Console(file=stream)
     if not (stream.isatty() and console.is_interactive):
-        yield _unfailing(_PlainLines(title, plan, stream).show, stream)
+        yield _guarded(_PlainLines(title, plan, stream).show, stream)
         return
     with Live(console=console, auto_refresh=False, transient=True) as live:
-        yield _unfailing(lambda now: live.update(_screen(title, now), refresh=True), stream)
+        yield _guarded(lambda now: live.update(_screen(title, now), refresh=True), stream)
 
 
-def _unfailing(show: Callable[[Progress], None], stream: TextIO) -> Callable[[Progress], None]:
-    """A closed pipe or terminal must not cost a burn its record. Ctrl-C also ends `| tee`."""
+def _guarded(show: _Show, stream: TextIO) -> _Show:
+    """Keep the burn going if the stream closes, as a pipe to `tee` does at Ctrl-C."""
 
     def guarded(progress: Progress) -> None:
         try:
@@ -48,8 +49,8 @@ class _PlainLines:
     def __init__(self, title: str, plan: Plan, stream: TextIO) -> None:
         self._title: str | None = title
         self._stream = stream
-        pause_s = plan.real_duration_s / _LINES_A_RUN
-        self._pause_s = min(max(pause_s, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
+        pause_s = plan.real_duration_s / _UPDATES_PER_RUN
+        self._pause_s = min(max(pause_s, _MIN_PAUSE_S), _MAX_PAUSE_S)
         self._next_at = 0.0
         self._troubled = 0
 
@@ -73,9 +74,9 @@ def _cells(gpu: GpuProgress) -> list[str]:
         "-" if gpu.rate is None else f"{gpu.rate:.1f} {gpu.unit}",
         f"{gpu.checked} checked",
         f"{gpu.wrong} wrong",
-        f"{figure(gpu.core_c)} C",
-        f"{figure(gpu.power_w)} W",
-        f"{figure(gpu.sm_clock_mhz)} MHz",
+        f"{number_text(gpu.core_c)} C",
+        f"{number_text(gpu.power_w)} W",
+        f"{number_text(gpu.sm_clock_mhz)} MHz",
     ]
 
 

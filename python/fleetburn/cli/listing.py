@@ -1,4 +1,4 @@
-"""`fleetburn list`."""
+"""Implements `fleetburn list`."""
 
 import socket
 import sys
@@ -10,9 +10,9 @@ from ..model.record import Identity, Problem
 from ..model.stage import total_seconds
 from ..model.stage_types import stage_types
 from ..plan.profile import BUILT_IN, load_profile
-from ..report.wording import SIMULATED, clock_time, figure, reasons, table
+from ..report.wording import SIMULATED, clock_time, number_text, reasons, table
 from ..store import codec
-from .exit_status import as_in_a_burn
+from .exit_status import judge_problem
 
 
 def list_stages(as_json: bool) -> int:
@@ -40,7 +40,7 @@ def list_gpus(plan: Plan, as_json: bool) -> int:
     if as_json:
         print(codec.dumps({"simulated": bool(plan.simulation), "gpus": gpus}, indent=1))
     elif gpus:
-        print(*_table(gpus), *[SIMULATED] * bool(plan.simulation), sep="\n")
+        print(*_table(gpus), *([SIMULATED] if plan.simulation else []), sep="\n")
     if not gpus and not problems:
         problems = (NO_GPU,)
     wrong = [problem for problem in problems if problem.kind != "hidden" or not gpus]
@@ -52,22 +52,21 @@ def _table(gpus: list[Identity]) -> list[str]:
         (
             str(gpu.index),
             gpu.name,
-            figure(gpu.memory_bytes and gpu.memory_bytes / 2**30),
-            figure(gpu.default_power_limit_w),
+            number_text(gpu.memory_bytes and gpu.memory_bytes / 2**30),
+            number_text(gpu.default_power_limit_w),
             gpu.pci_address or "-",
-            figure(gpu.module),
+            number_text(gpu.module),
             gpu.serial or "-",
             gpu.uuid,
         )
         for gpu in gpus
     ]
-    return table(
-        [("GPU", "MODEL", "GIB", "WATTS", "PCI ADDRESS", "MODULE", "SERIAL", "UUID"), *rows]
-    )
+    titles = ("GPU", "MODEL", "GIB", "WATTS", "PCI ADDRESS", "MODULE", "SERIAL", "UUID")
+    return table([titles, *rows])
 
 
 def explain(problem: Problem) -> int:
-    """Say what is wrong and what to do, and return the exit status."""
-    finding, status = as_in_a_burn(problem)
+    """Print what is wrong and what to do, and return the exit status."""
+    finding, status = judge_problem(problem)
     print(f"fleetburn: {reasons([finding])[0]}. {finding.advice}", file=sys.stderr)
     return status

@@ -1,4 +1,4 @@
-"""`fleetburn log`."""
+"""Implements `fleetburn log`."""
 
 import contextlib
 import functools
@@ -18,14 +18,14 @@ from ..model.record import EventKind, KernelEvent, pci_slot
 from ..report.wording import counted, printable
 from ..verdict.rules.event_catalog import meaning_of, name_of
 
-_LONGEST_LINE = 2**16  # far more than the kernel writes, even as a journal's JSON
+_MAX_LINE_LENGTH = 2**16  # far more than the kernel writes, even as a journal's JSON
 _ENDLESS = (Path("/dev/kmsg"), Path("/proc/kmsg"))
 _NOT_TEXT = {
     rb"\x1f\x8b": "is compressed with gzip. Use: zcat FILE | fleetburn log -",
     rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh[1-9]1AY|PK\x03\x04": "is compressed. Unpack it first",
     rb"LPKSHHRH": "is a binary journal. Use: journalctl --file FILE | fleetburn log -",
     rb"\xff\xfe|\xfe\xff|\0?(?:[^\0]\0){4}": "is UTF-16. Convert it to UTF-8 with iconv",
-    # Control characters, close together, that neither a terminal nor a crash leaves in a log.
+    # Eight control characters close together, of kinds that no terminal or crash leaves in a log.
     rb"(?:[^\1-\6\x10-\x1a]{0,100}[\1-\6\x10-\x1a]){8}": "is binary, not a text log",
 }
 
@@ -40,7 +40,7 @@ def explain_log(path: str, as_json: bool) -> int:
 
 def _open(path: str, name: str) -> io.TextIOWrapper:
     source = 0 if path == "-" else path
-    with _reading(name):
+    with _read_errors(name):
         found = os.fstat(0) if path == "-" else Path(path).stat()
         if any(each.exists() and os.path.samestat(found, each.stat()) for each in _ENDLESS):
             raise UsageError(f"{name} never ends. Use: dmesg | fleetburn log -")
@@ -54,7 +54,7 @@ def _open(path: str, name: str) -> io.TextIOWrapper:
 
 
 @contextlib.contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _read_errors(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -62,11 +62,11 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def _lines(stream: io.TextIOWrapper, name: str) -> Iterator[str]:
-    """Each line's start. A crash can leave any number of NULs before one, and they don't count."""
+    """Yield the lines, shortened if very long, and without the NULs that a crash leaves."""
     line = ""
-    with _reading(name):
-        while piece := stream.readline(_LONGEST_LINE):
-            if len(line) < _LONGEST_LINE:
+    with _read_errors(name):
+        while piece := stream.readline(_MAX_LINE_LENGTH):
+            if len(line) < _MAX_LINE_LENGTH:
                 line += piece.replace("\0", "")
             if piece[-1] == "\n":
                 yield line
@@ -80,7 +80,7 @@ def _print_json(lines: Iterable[str]) -> set[Severity]:
     severities: set[Severity] = set()
     for line in lines:
         for event in parser.feed(line):
-            severity, entry = _entry(event.kind, event.code, event.address, event.fatal)
+            severity, entry = _json_entry(event.kind, event.code, event.address, event.fatal)
             severities.add(severity)
             sys.stdout.write(before + entry)
             before = ",\n"
@@ -89,14 +89,12 @@ def _print_json(lines: Iterable[str]) -> set[Severity]:
 
 
 @functools.lru_cache(maxsize=1024)  # a flood repeats a few entries
-def _entry(
+def _json_entry(
     kind: EventKind, code: int | None, address: str | None, fatal: bool | None
 ) -> tuple[Severity, str]:
     severity = meaning_of(KernelEvent(kind, code, address, fatal)).severity
-    pci = pci_slot(address)
-    return severity, " " + json.dumps(
-        {"kind": kind, "code": code, "pci": pci, "severity": severity}
-    )
+    entry = {"kind": kind, "code": code, "pci": pci_slot(address), "severity": severity}
+    return severity, f" {json.dumps(entry)}"
 
 
 def _print_text(lines: Iterable[str]) -> set[Severity]:
@@ -123,5 +121,5 @@ def _explanation(event: KernelEvent) -> list[str]:
     return [
         f"[{meaning.severity}] {name_of(event)}{where}{times}: {meaning.text}",
         f"    {event.lines[-1].strip()}",
-        *[f"    -> {meaning.advice}"] * bool(meaning.advice),
+        *([f"    -> {meaning.advice}"] if meaning.advice else []),
     ]

@@ -1,4 +1,4 @@
-"""The commands, and their exit statuses: 0 pass or warn, 1 fail, 2 wrong usage, 3 incomplete."""
+"""Runs the commands. The exit status is 0 for pass or warn, 1 fail, 2 wrong usage, 3 incomplete."""
 
 import argparse
 import sys
@@ -40,19 +40,21 @@ def _burn(options: argparse.Namespace) -> int:
     plan = _repeated_plan(options) if options.repeat else _plan(options)
     changes, screen = _limit_changes(options), sys.stderr if options.json else sys.stdout
     with progress_display(plan, screen) as show:
-        burned = burn_here(plan, options.output, changes, show, options.fleet, options.baseline)
-    if burned.saved_in is None:
-        print("fleetburn: the disk did not take the record and the reports", file=sys.stderr)
+        report, path = burn_here(
+            plan, options.output, changes, show, options.fleet, options.baseline
+        )
+    if path is None:
+        print("fleetburn: the record and the reports could not be written to disk", file=sys.stderr)
     else:
-        hint = "; `fleetburn bundle` packs it for a vendor" * (burned.report.verdict == "fail")
-        print(f"\n{printable(f'Saved in {burned.saved_in}{hint}')}\n", file=screen)
-    return _print(burned.report, options)
+        hint = "; `fleetburn bundle` packs it for a vendor" if report.verdict == "fail" else ""
+        print(f"\n{printable(f'Saved in {path}{hint}')}\n", file=screen)
+    return _print_report(report, options)
 
 
 def _check(options: argparse.Namespace) -> int:
     report, record = check_here(_plan(options), _limit_changes(options))
-    judged = report.hosts[record.host]
-    print(report_json(report).rstrip() if options.json else check_summary(record, judged))
+    host_report = report.hosts[record.host]
+    print(report_json(report).rstrip() if options.json else check_summary(record, host_report))
     return report.exit_status
 
 
@@ -63,7 +65,7 @@ def _report(options: argparse.Namespace) -> int:
         report = write_reports(run, changes, options.output.expanduser(), *earlier)
     else:
         report = judge_run(run, changes, *earlier)
-    return _print(report, options)
+    return _print_report(report, options)
 
 
 def _bundle(options: argparse.Namespace) -> int:
@@ -113,19 +115,18 @@ def _repeated_plan(options: argparse.Namespace) -> Plan:
             raise UsageError(
                 f"--repeat takes the whole plan from the record; leave out {flag(name)}"
             )
+    refusal = f"cannot repeat {options.repeat}"
     try:
         plan = read_record(options.repeat.expanduser()).plan
     except (OSError, FormatError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
-        raise UsageError(f"cannot repeat {options.repeat}: {reason}") from None
+        raise UsageError(f"{refusal}: {reason}") from None
     if plan is None or not plan.stages:
-        raise UsageError(f"cannot repeat {options.repeat}: it holds no plan")
+        raise UsageError(f"{refusal}: it holds no plan")
     # A record may come from anyone, and must not choose a library to load or a program to run.
     if any(stage.operator_command for stage in plan.stages):
-        raise UsageError(
-            f"cannot repeat {options.repeat}: it would run a command that the record names; "
-            "give its profile with --profile instead"
-        )
+        advice = "give its profile with --profile instead"
+        raise UsageError(f"{refusal}: it would run a command that the record names; {advice}")
     here = make_plan(own, flag)
     return replace(plan, nvml_lib_path=here.nvml_lib_path, programs=here.programs)
 
@@ -136,7 +137,7 @@ def _limit_changes(options: argparse.Namespace) -> dict[str, Any]:
     return limit_changes(options.limits, given.get("tolerance"), tolerate, flag)
 
 
-def _print(report: Report, options: argparse.Namespace) -> int:
+def _print_report(report: Report, options: argparse.Namespace) -> int:
     if options.fleet and not report.saved_peers:
         unused = f"{options.fleet} has no other host that can be a peer, so it was not used"
         print(printable(f"fleetburn: {unused}"), file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`fleetburn selftest`."""
+"""Implements `fleetburn selftest`."""
 
 import socket
 import sys
@@ -12,7 +12,7 @@ from ..agent.worker.protocol import Assignment
 from ..backends.hardware import HardwareError, Machine, Sensors, refuse_unless_ready
 from ..model.plan import Plan
 from ..model.record import Identity
-from ..report.wording import SIMULATED, printable
+from ..report.wording import printable, simulated_suffix
 from ..selftest.trials import STAGES, Trial, trials
 from ..store import codec
 from .listing import explain
@@ -21,13 +21,13 @@ from .listing import explain
 def run_selftest(plan: Plan, index: int | None, as_json: bool) -> int:
     host, done = socket.gethostname(), []
     screen = sys.stderr if as_json else sys.stdout
-    mark = f" ({SIMULATED})" if plan.simulation else ""
+    mark = simulated_suffix(bool(plan.simulation))
     try:
         with open_machine(plan, host) as machine:
-            gpu = _chosen(machine, index)
+            gpu = _chosen_gpu(machine, index)
             refuse_unless_ready(gpu.health())
             require_worker_packages(simulated=plan.simulation is not None)
-            peers = _a_peer(machine, gpu)
+            peers = _idle_peer(machine, gpu)
             print(printable(f"GPU {gpu.identity.index}: {gpu.identity.name}{mark}"), file=screen)
             assignment = Assignment(
                 replace(plan, stages=STAGES), host, gpu.identity, machine.board, 1, peers=peers
@@ -52,7 +52,7 @@ def run_selftest(plan: Plan, index: int | None, as_json: bool) -> int:
     return int(verdict == "fail")
 
 
-def _chosen(machine: Machine, index: int | None) -> Sensors:
+def _chosen_gpu(machine: Machine, index: int | None) -> Sensors:
     check_index(index, machine.facts.gpu_count)
     for gpu in machine.gpus:
         if index in (None, gpu.identity.index):
@@ -60,7 +60,7 @@ def _chosen(machine: Machine, index: int | None) -> Sensors:
     raise machine.absence(index)
 
 
-def _a_peer(machine: Machine, gpu: Sensors) -> tuple[Identity, ...]:
+def _idle_peer(machine: Machine, gpu: Sensors) -> tuple[Identity, ...]:
     for other in machine.gpus:
         if other is not gpu and not ((health := other.health()).mig or health.processes):
             return (other.identity,)

@@ -1,1 +1,1 @@
-"""A run's folder, and the formats that a report is written in."""
+"""Writes a run's report in each format. The subpackage `judging` produces the report."""

@@ -1,4 +1,4 @@
-"""failed-hosts.txt: the hosts to burn again, for `ansible-playbook --limit @FILE`."""
+"""Formats failed-hosts.txt, the hosts to burn again with `ansible-playbook --limit @FILE`."""
 
 import re
 
@@ -13,7 +13,7 @@ def failed_hosts(report: Report) -> str:
 
 
 def host_pattern(name: str) -> str:
-    """Ansible reads each line as a pattern. An odd name becomes one that matches it alone."""
+    """Return an Ansible host pattern that matches only this name, even if it is an odd one."""
     if _PLAIN_NAME.fullmatch(name):
         return name
     escaped = "".join(c if c.isascii() and c.isalnum() else f"\\U{ord(c):08x}" for c in name)

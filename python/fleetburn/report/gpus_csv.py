@@ -1,4 +1,4 @@
-"""gpus.csv: a row for each GPU, and one for each host that has none."""
+"""Formats gpus.csv, which has a row for each GPU and one for each host without GPUs."""
 
 import csv
 import io
@@ -30,25 +30,25 @@ _GPU_FIELDS = (
     "mean_sm_clock_mhz",
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_MOST_APPLICATIONS = 200
-_LONGEST_CELL = 2000  # a host's findings are repeated in each of its rows
+_MAX_APPLICATIONS = 200
+_MAX_CELL_LENGTH = 2000  # a host's findings are repeated in each of its rows
 
 
 def gpus_csv(report: Report) -> str:
     rates = _rate_columns(report)
     text = io.StringIO()
     columns = (*_HOST_COLUMNS, "gpu", "verdict", "findings", *_GPU_FIELDS, *rates.values())
-    # All text is quoted, so that a spreadsheet that splits at ";" finds no cell inside it.
+    # Quote all text, or a spreadsheet that splits at ";" could start a new cell inside it.
     writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow({column: _safe(column) for column in columns})
+    writer.writerow({column: _escaped(column) for column in columns})
     for name, host in report.hosts.items():
         for row in _rows(name, host, rates):
-            writer.writerow(row | {c: _safe(v) for c, v in row.items() if isinstance(v, str)})
+            writer.writerow(row | {c: _escaped(v) for c, v in row.items() if isinstance(v, str)})
     return text.getvalue()
 
 
 def _rate_columns(report: Report) -> _Columns:
-    """Those that most hosts give: no one record can add columns without end."""
+    """Choose the columns that most hosts have, so that one odd record cannot add thousands."""
     seen = Counter(
         pair for host in report.hosts.values() for pair in {(r.stage, r.unit) for r in host.rates}
     )
@@ -56,39 +56,42 @@ def _rate_columns(report: Report) -> _Columns:
     units = dict(reversed(commonest))
     applications = [pair for pair in commonest if is_application_name(pair[0])]
     pairs = [(stage, units[stage]) for stage in rate_names() if stage in units]
-    return {pair: " ".join(pair) for pair in (*pairs, *sorted(applications[:_MOST_APPLICATIONS]))}
+    return {pair: " ".join(pair) for pair in (*pairs, *sorted(applications[:_MAX_APPLICATIONS]))}
 
 
 def _rows(name: str, host: HostReport, rates: _Columns) -> Iterator[dict[str, _Cell]]:
     tested = {gpu.index for gpu in host.gpus}
-    others = _said(finding for finding in host.findings if finding.gpu not in tested)
+    others = _findings_cell(finding for finding in host.findings if finding.gpu not in tested)
     cells = (name, host.verdict, str(host.simulated).lower(), others, host.driver)
-    about_host: dict[str, _Cell] = dict(zip(_HOST_COLUMNS, cells, strict=True))
+    host_cells: dict[str, _Cell] = dict(zip(_HOST_COLUMNS, cells, strict=True))
     if not host.gpus:
-        yield about_host | {"verdict": host.verdict}
-    slowest: dict[int, dict[str, float]] = defaultdict(dict)  # of a stage's settings and peers
+        yield host_cells | {"verdict": host.verdict}
+    slowest: dict[int, dict[str, float]] = defaultdict(dict)  # over all settings and peers
     for rate in host.rates:
         if column := rates.get((rate.stage, rate.unit)):
             own, best = slowest[rate.gpu], rate.best
             if column not in own or best < own[column]:
                 own[column] = best
     for gpu in host.gpus:
-        yield about_host | _about_gpu(gpu, host) | slowest[gpu.index]
+        yield host_cells | _gpu_cells(gpu, host) | slowest[gpu.index]
 
 
-def _about_gpu(gpu: GpuReport, host: HostReport) -> dict[str, _Cell]:
+def _gpu_cells(gpu: GpuReport, host: HostReport) -> dict[str, _Cell]:
     return {
         "gpu": gpu.index,
         "verdict": gpu.verdict,
-        "findings": _said(finding for finding in host.findings if finding.gpu == gpu.index),
+        "findings": _findings_cell(
+            finding for finding in host.findings if finding.gpu == gpu.index
+        ),
         **{field: getattr(gpu, field) for field in _GPU_FIELDS},
     }
 
 
-def _said(findings: Iterable[Finding]) -> str:
+def _findings_cell(findings: Iterable[Finding]) -> str:
     return " | ".join(reasons(finding for finding in findings if finding.severity != "info"))
 
 
-def _safe(cell: str) -> str:
-    text = printable(cell[:_LONGEST_CELL])
+def _escaped(cell: str) -> str:
+    """Return text that a spreadsheet cannot run as a formula."""
+    text = printable(cell[:_MAX_CELL_LENGTH])
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -1,4 +1,4 @@
-"""junit.xml: a suite for each host, with a case for the host, each GPU and each skip."""
+"""Formats junit.xml. Each host is a suite, with cases for itself, its GPUs and skipped stages."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ def _suite(name: str, host: HostReport) -> TestSuite:
             findings = not_run + findings
         case = _case(f"GPU {gpu.index}{mark}", name, findings, gpu.loaded_s)
         if gpu.verdict == "incomplete" and not case.is_error():
-            case.add_skipped_info("it did not carry out the plan")
+            case.add_skipped_info("the GPU did not finish the planned stages")
         cases.append(case)
     for skip in host.skipped:
         cases.append(TestCase(f"GPU {skip.gpu} {printable(skip.stage)}{mark}", classname=name))
@@ -43,7 +43,7 @@ def _suite(name: str, host: HostReport) -> TestSuite:
 
 
 def _case(name: str, host: str, findings: Sequence[Finding], seconds: float = 0) -> TestCase:
-    """Findings come worst first. A failure is JUnit's failure, and incomplete its error."""
+    """Build a case from findings sorted worst first. `fail` is a failure, `incomplete` an error."""
     lines = reasons(findings, identify=True)
     text = "\n".join([*lines, *dict.fromkeys(f.advice for f in findings if f.advice)])
     case = TestCase(name, classname=host, elapsed_sec=seconds)

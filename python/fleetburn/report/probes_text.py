@@ -1,4 +1,4 @@
-"""The probes' figures as tables."""
+"""Formats the driver probes' figures as text tables."""
 
 import statistics
 from collections import defaultdict
@@ -8,11 +8,11 @@ from ..model.report import HostReport
 from ..verdict.baseline.phrases import amount, at_size, figure_name
 from .wording import table
 
-_VARIANTS = ("-p99", "-busy", "-far")  # of another figure
+_VARIANTS = ("-p99", "-busy", "-far")  # these suffixes mark a variant of another figure
 
 
 def probes_in_brief(hosts: Iterable[HostReport]) -> list[str]:
-    """Without variants, and of a figure that has sizes only the smallest and the largest."""
+    """Return one table for all GPUs, without variants and with only the extreme sizes."""
     series: dict[tuple[str, str, str, str], dict[int | None, list[float]]]
     series = defaultdict(lambda: defaultdict(list))
     gpus = set()
@@ -33,7 +33,7 @@ def probes_in_brief(hosts: Iterable[HostReport]) -> list[str]:
 
 
 def probes_in_full(host: HostReport) -> list[str]:
-    """A column for each GPU."""
+    """Return a table of all of a host's figures, with a column for each GPU."""
     cells: dict[str, dict[int, str]] = defaultdict(dict)
     for each in host.probes:
         title = f"{each.stage} {figure_name(each)}, {each.unit}"

@@ -16,34 +16,36 @@ from typing import Any
 from ..model.limits import Limits
 from ..model.record import Boot, Record
 from ..store import codec
-from ..store.sources import Source, bad_record, record_from
+from ..store.sources import RecordSource, bad_record, load_record
 from ..verdict.baseline.host import compare
 from ..verdict.baseline.pairs import Earlier
 from ..verdict.examined import Examined
 from ..verdict.judge import examine
-from .page.digest import HostDigest, digest
+from .page.host_summary import HostSummary, summarise_host
 
-_RECORDS_A_PROCESS = 20  # fewer are read sooner than it starts
-_MOST_PROCESSES = 4  # more would only wait for this one
-# Not multiprocessing, which an Ansible worker may not use, and which imports a caller's script.
-_BOOT = "import sys; sys.path[0] = sys.argv[1]; from fleetburn.report.reading import serve; serve()"
-_LIBRARY = str(Path(__file__).parents[2])
-_PACKAGE = __name__.removesuffix("report.reading")  # longer inside the collection
+_MIN_RECORDS_PER_PROCESS = 20  # fewer take less time to read than a process takes to start
+_MAX_PROCESSES = 4  # with more, the parent process is the bottleneck
+# The child imports the library as `fleetburn`. Inside the collection, its name is longer.
+_PACKAGE = __name__.rpartition(".report.")[0]
+_MODULE = __name__.replace(_PACKAGE, "fleetburn", 1)
+_IMPORT_PATH = str(Path(__file__).parents[_MODULE.count(".")])
+# multiprocessing cannot be used in an Ansible worker, and would import the caller's script.
+_CHILD_CODE = f"import sys; sys.path[0] = sys.argv[1]; from {_MODULE} import serve; serve()"
 
 
 @dataclass(frozen=True)
 class BaselineSources:
-    """An `Earlier` whose records are yet to be read."""
+    """Holds the fields of an `Earlier`, with the records' files in place of the records."""
 
-    own: Source | None
-    others: tuple[Source, ...]
+    own: RecordSource | None
+    others: tuple[RecordSource, ...]
     shared: tuple[str, ...]
     moved: dict[str, str]
 
 
 @dataclass(frozen=True)
-class Request:
-    sources: tuple[Source, ...]
+class ReadRequest:
+    sources: tuple[RecordSource, ...]
     limits: Limits
     boot: Boot | None
     for_page: bool
@@ -51,48 +53,49 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ExaminedHost:
     examined: Examined
-    digest: HostDigest | None
+    summary: HostSummary | None
 
 
-def read_all(request: Request) -> Sequence[Reading]:
-    """In the order of its sources."""
+def examine_all(request: ReadRequest) -> Sequence[ExaminedHost]:
+    """Return a result for each of the request's sources, in their order."""
     sources = request.sources
-    count = min(len(sources) // _RECORDS_A_PROCESS, os.cpu_count() or 1, _MOST_PROCESSES)
+    count = min(len(sources) // _MIN_RECORDS_PER_PROCESS, os.cpu_count() or 1, _MAX_PROCESSES)
     if count < 2:
-        return list(_readings(request))
+        return list(_examine_each(request))
     requests = (replace(request, sources=sources[first::count]) for first in range(count))
     with ThreadPoolExecutor(count) as threads:
-        shares = list(threads.map(_read_elsewhere, requests))
+        shares = list(threads.map(_examine_in_subprocess, requests))
     return [each for each in itertools.chain(*itertools.zip_longest(*shares)) if each]
 
 
-def _readings(request: Request) -> Iterator[Reading]:
+def _examine_each(request: ReadRequest) -> Iterator[ExaminedHost]:
     for source in request.sources:
         baseline = request.baselines.get(source.path)
         try:
-            yield _reading(record_from(source, request.boot), baseline, request)
-        except (ArithmeticError, LookupError, ValueError) as error:  # for numbers beyond all sense
+            yield _examine_record(load_record(source, request.boot), baseline, request)
+        except (ArithmeticError, LookupError, ValueError) as error:  # caused by absurd numbers
             bad = bad_record(source, f"it cannot be judged ({error!r})")
-            yield _reading(bad, baseline, request)
+            yield _examine_record(bad, baseline, request)
 
 
-def _reading(record: Record, baseline: BaselineSources | None, request: Request) -> Reading:
+def _examine_record(
+    record: Record, baseline: BaselineSources | None, request: ReadRequest
+) -> ExaminedHost:
     examined = examine(record, request.limits)
     if baseline:
-        own = record_from(baseline.own, None) if baseline.own else None
-        others = [record_from(source, None) for source in baseline.others]
+        own = load_record(baseline.own, None) if baseline.own else None
+        others = [load_record(source, None) for source in baseline.others]
         earlier = Earlier(own, others, baseline.shared, baseline.moved)
         examined = replace(examined, baseline=compare(record, earlier, request.limits))
-    for_page = digest(record, request.limits, examined.speeds) if request.for_page else None
-    return Reading(examined, for_page)
+    summary = summarise_host(record, request.limits, examined.speeds) if request.for_page else None
+    return ExaminedHost(examined, summary)
 
 
-def _read_elsewhere(request: Request) -> list[Reading]:
-    command = [sys.executable, "-c", _BOOT, _LIBRARY]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe) as process:
+def _examine_in_subprocess(request: ReadRequest) -> list[ExaminedHost]:
+    command = [sys.executable, "-c", _CHILD_CODE, _IMPORT_PATH]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdin
         assert process.stdout
         try:
@@ -106,16 +109,17 @@ def _read_elsewhere(request: Request) -> list[Reading]:
 
 
 class _Unpickler(pickle.Unpickler):
-    """For what our own process wrote, which knows the library by its short name."""
+    """Loads the output of our own child process, and maps its module names to ours."""
 
     def find_class(self, module: str, name: str) -> Any:
         if module.startswith("fleetburn."):
-            module = _PACKAGE + module.removeprefix("fleetburn.")
+            module = _PACKAGE + module.removeprefix("fleetburn")
         return super().find_class(module, name)
 
 
 def serve() -> None:
+    """Run in the child process: read a request from stdin, and pickle each result to stdout."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback at Ctrl-C
     gc.disable()  # records have no cycles
-    for reading in _readings(codec.loads(Request, sys.stdin.buffer.read())):
-        pickle.dump(reading, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+    for result in _examine_each(codec.loads(ReadRequest, sys.stdin.buffer.read())):
+        pickle.dump(result, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)

@@ -1,6 +1,6 @@
-"""report.json, with a line for each finding, rate and GPU.
+"""Formats report.json, with one line for each finding, rate and GPU.
 
-json's own `indent` would turn to its encoder in Python, which is several times slower.
+It does not use the `indent` of `json`, which switches to an encoder that is several times slower.
 """
 
 import json
@@ -18,15 +18,15 @@ def report_json(report: Report) -> str:
 
 
 def json_parts(report: Report) -> Iterator[str]:
-    """A large fleet's is written bit by bit."""
-    yield from _laid_out(report, "\n")
+    """Yield the text in pieces, so that a large fleet's report is never in memory as a whole."""
+    yield from _indented(report, "\n")
     yield "\n"
 
 
-def _laid_out(value: Any, margin: str) -> Iterator[str]:
+def _indented(value: Any, margin: str) -> Iterator[str]:
     inner = margin + " "
     if isinstance(value, tuple | Packed) and value:
-        # In one call. No text can hold what begins an item, since its quotes would be escaped.
+        # Encode all at once, for speed. `start` is in no string, whose quotes would be escaped.
         rows = list(map(vars, value))
         start = f'{{"{next(iter(rows[0]))}": '
         items = _encode(rows)[1:-1].replace(f", {start}", f",{inner}{start}")
@@ -34,7 +34,7 @@ def _laid_out(value: Any, margin: str) -> Iterator[str]:
     elif fields := value if isinstance(value, dict) else getattr(value, "__dict__", None):
         for place, (name, each) in enumerate(fields.items()):
             yield f"{',' if place else '{'}{inner}{_encode(name)}: "
-            yield from _laid_out(each, inner)
+            yield from _indented(each, inner)
         yield f"{margin}}}"
     else:
         yield _encode(value)

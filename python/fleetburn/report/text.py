@@ -1,19 +1,30 @@
-"""The ranked summary for a terminal: worst host first, and the verdict last."""
+"""Formats the summary for a terminal, with the worst host first and the verdict last."""
 
 import itertools
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..model.report import HostReport, Rate, Report
 from ..verdict.digits import rate_text
 from .baseline_text import baseline_blocks
 from .probes_text import probes_in_brief
-from .wording import SIMULATED, counted, figure, percent_span, printable, reasons, skips, table
+from .wording import (
+    SIMULATED,
+    counted,
+    join_blocks,
+    name_or_count,
+    number_text,
+    printable,
+    reasons,
+    skip_lines,
+    table,
+)
 
 _PASSED_HOSTS_SHOWN = 20
 _RATES_SHOWN = 40  # beyond this, a stage gets one row for all GPUs
-_OF_SOME_STAGES = ("FREE MEMORY COVERED", "GPU BUSY")
+_VERDICT_TOTALS = ("failed", "incomplete", "warned", "passed")  # fields of Totals
+_OPTIONAL_COLUMNS = ("FREE MEMORY COVERED", "GPU BUSY")
 
 
 def summary(report: Report) -> str:
@@ -24,12 +35,9 @@ def summary(report: Report) -> str:
     blocks = [_fleet_table(shown, len(left_out))]
     if len(hosts) == 1:
         blocks += [block for host in hosts.values() for block in _gpu_tables(host)]
-    blocks += [lines] if (lines := probes_in_brief(hosts.values())) else []
-    blocks += [lines] if (lines := _skipped(hosts)) else []
-    blocks += baseline_blocks(report)
-    blocks += [findings_of(name, host) for name, host in shown.items() if host.findings]
-    blocks.append([*_saved_peers(report.saved_peers), _verdict_line(report)])
-    return "\n\n".join("\n".join(block) for block in blocks)
+    blocks += [probes_in_brief(hosts.values()), _skipped(hosts), *baseline_blocks(report)]
+    blocks += [findings_block(name, host) for name, host in shown.items() if host.findings]
+    return join_blocks(*blocks, [*_saved_peers(report.saved_peers), _verdict_line(report)])
 
 
 def _fleet_table(hosts: dict[str, HostReport], left_out: int) -> list[str]:
@@ -37,25 +45,21 @@ def _fleet_table(hosts: dict[str, HostReport], left_out: int) -> list[str]:
     for name, host in hosts.items():
         peaks = [gpu.peak_core_c for gpu in host.gpus if gpu.peak_core_c is not None]
         codes = dict.fromkeys(f.code for f in host.findings if f.severity != "info")
-        rows.append(
-            [
-                name + (" (simulated)" if host.simulated else ""),
-                host.verdict,
-                str(len(host.gpus)),
-                _span([rate for rate in host.rates if rate.stage == host.rates[0].stage]),
-                f"{max(peaks):g} C" if peaks else "-",
-                ", ".join(codes),
-            ]
-        )
-    return table(rows) + [f"and {left_out} more that passed"] * bool(left_out)
+        label = f"{name} (simulated)" if host.simulated else name
+        rates = _rate_range([rate for rate in host.rates if rate.stage == host.rates[0].stage])
+        hottest = f"{max(peaks):g} C" if peaks else "-"
+        rows.append([label, host.verdict, str(len(host.gpus)), rates, hottest, ", ".join(codes)])
+    return [*table(rows), f"and {left_out} more that passed"] if left_out else table(rows)
 
 
-def _span(rates: list[Rate]) -> str:
+def _rate_range(rates: list[Rate]) -> str:
     if not rates:
         return "-"
-    means = sorted(rate.best for rate in rates)
-    span = " to ".join(dict.fromkeys((rate_text(means[0]), rate_text(means[-1]))))
-    return f"{span} {rates[0].unit} {rates[0].stage}"
+    return f"{_range([rate.best for rate in rates], rate_text)} {rates[0].unit} {rates[0].stage}"
+
+
+def _range(values: list[float], to_text: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys(map(to_text, (min(values), max(values)))))
 
 
 def _gpu_tables(host: HostReport) -> Iterator[list[str]]:
@@ -67,39 +71,39 @@ def _gpu_tables(host: HostReport) -> Iterator[list[str]]:
             gpu.verdict,
             str(gpu.checked),
             str(gpu.wrong),
-            figure(gpu.peak_core_c),
-            figure(gpu.peak_memory_c),
-            f"{figure(gpu.mean_power_w)}/{figure(gpu.power_limit_w)}",
-            figure(gpu.mean_sm_clock_mhz),
+            number_text(gpu.peak_core_c),
+            number_text(gpu.peak_memory_c),
+            f"{number_text(gpu.mean_power_w)}/{number_text(gpu.power_limit_w)}",
+            number_text(gpu.mean_sm_clock_mhz),
         ]
         for gpu in host.gpus
     ]
     by_stage: dict[str, list[Rate]] = defaultdict(list)
     for rate in host.rates:
         by_stage[rate.stage].append(rate)
-    rates = _each_rate(by_stage) if len(host.rates) <= _RATES_SHOWN else _each_stage(by_stage)
+    rates = (_row_per_rate if len(host.rates) <= _RATES_SHOWN else _row_per_stage)(by_stage)
     pulses = [["GPU", "PULSES: LOWEST W", "HIGHEST W", "SWING W"]]
     pulses += [
-        [str(pulse.gpu), *map(figure, (pulse.lowest_w, pulse.highest_w, pulse.swing_w))]
+        [str(pulse.gpu), *map(number_text, (pulse.lowest_w, pulse.highest_w, pulse.swing_w))]
         for pulse in host.pulses
     ]
-    return (table(rows) for rows in (gpus, _without_unused(rates), pulses) if len(rows) > 1)
+    return (table(rows) for rows in (gpus, _without_empty_columns(rates), pulses) if len(rows) > 1)
 
 
-def _without_unused(rows: list[list[str]]) -> list[list[str]]:
+def _without_empty_columns(rows: list[list[str]]) -> list[list[str]]:
     columns = [
         (title, *cells)
         for title, *cells in zip(*rows, strict=True)
-        if title not in _OF_SOME_STAGES or {*cells} != {"-"}
+        if title not in _OPTIONAL_COLUMNS or {*cells} != {"-"}
     ]
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def _each_rate(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
-    rows = [["GPU", "STAGE", "MEAN", "MIN", "MAX", "DEVIATION", "UNIT", *_OF_SOME_STAGES]]
+def _row_per_rate(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
+    rows = [["GPU", "STAGE", "MEAN", "MIN", "MAX", "DEVIATION", "UNIT", *_OPTIONAL_COLUMNS]]
     return rows + [
         [
-            _ends(rate),
+            _gpu_and_peer(rate),
             rate.stage,
             rate_text(rate.mean)
             + (f", then {rate_text(rate.second_mean)}" if rate.second_mean else ""),
@@ -112,17 +116,17 @@ def _each_rate(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
     ]
 
 
-def _each_stage(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
-    rows = [["STAGE", "SLOWEST", "ON GPU", "MEDIAN", "FASTEST", "UNIT", *_OF_SOME_STAGES]]
+def _row_per_stage(by_stage: dict[str, list[Rate]]) -> list[list[str]]:
+    rows = [["STAGE", "SLOWEST", "ON GPU", "MEDIAN", "FASTEST", "UNIT", *_OPTIONAL_COLUMNS]]
     for stage, rates in by_stage.items():
         slowest, means = min(rates, key=lambda rate: rate.best), sorted(r.best for r in rates)
         low, middle, high = map(rate_text, (means[0], statistics.median(means), means[-1]))
         shares = _covered(rates), _busy(rates)
-        rows.append([stage, low, _ends(slowest), middle, high, slowest.unit, *shares])
+        rows.append([stage, low, _gpu_and_peer(slowest), middle, high, slowest.unit, *shares])
     return rows
 
 
-def _ends(rate: Rate) -> str:
+def _gpu_and_peer(rate: Rate) -> str:
     return str(rate.gpu) if rate.peer is None else f"{rate.gpu} to {rate.peer}"
 
 
@@ -133,48 +137,42 @@ def _covered(rates: list[Rate]) -> str:
 
 def _busy(rates: list[Rate]) -> str:
     read = [r.utilisation_percent for r in rates if r.utilisation_percent is not None]
-    return percent_span(read) if read else "-"
+    return f"{_range(read, number_text)}%" if read else "-"
 
 
 def _skipped(hosts: dict[str, HostReport]) -> list[str]:
-    """A fleet of like hosts skips the same stages, so each line is said once."""
+    """List each skipped stage once, since identical hosts skip the same stages."""
     where: dict[str, list[str]] = defaultdict(list)
     for name, host in hosts.items():
-        for line in skips(host.skipped):
+        for line in skip_lines(host.skipped):
             where[line].append(name)
-    lines = [
-        f"  {names[0] if len(names) == 1 else f'{len(names)} hosts'}, {line}"
-        for line, names in where.items()
-    ]
+    lines = [f"  {name_or_count(names)}, {line}" for line, names in where.items()]
     return ["Skipped:", *map(printable, lines)] if lines else []
 
 
-def findings_of(name: str, host: HostReport) -> list[str]:
+def findings_block(name: str, host: HostReport) -> list[str]:
     lines = [printable(f"{name}:")]
     for (severity, advice), findings in itertools.groupby(
         host.findings, lambda finding: (finding.severity, finding.advice)
     ):
         lines += [f"  [{severity}] {reason}" for reason in reasons(findings, identify=True)]
-        lines += [f"    -> {advice}"] * bool(advice)
+        if advice:
+            lines.append(f"    -> {advice}")
     return lines
 
 
 def _saved_peers(count: int) -> list[str]:
-    hosts = counted(count, "saved host")
-    return [f"Also compared with {hosts} of an earlier run, not judged again here."] * bool(count)
+    hosts = f"{counted(count, 'saved host')} of an earlier run"
+    return [f"Also compared with {hosts}, not judged again here."] if count else []
 
 
 def _verdict_line(report: Report) -> str:
     totals = report.totals
-    counts = {
-        "failed": totals.failed,
-        "incomplete": totals.incomplete,
-        "warned": totals.warned,
-        "passed": totals.passed,
-    }
-    parts = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+    counts = ((word, getattr(totals, word)) for word in _VERDICT_TOTALS)
+    parts = ", ".join(f"{count} {word}" for word, count in counts if count)
     line = f"{report.verdict.upper()}: {counted(totals.hosts, 'host')}: {parts}"
     if not report.simulated:
         return line
     simulated = sum(host.simulated for host in report.hosts.values())
-    return f"{line} ({SIMULATED}{f' on {simulated} of them' * (simulated < totals.hosts)})"
+    where = f" on {simulated} of them" if simulated < totals.hosts else ""
+    return f"{line} ({SIMULATED}{where})"

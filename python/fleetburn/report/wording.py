@@ -1,32 +1,40 @@
-"""Phrases that the report formats share."""
+"""Formats the numbers, tables and phrases that the reports and the commands share."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ..model.finding import Finding
 from ..model.report import Skip
 
 SIMULATED = "SIMULATED: no real GPU was tested"
 
-_LAST_TIME = 2**34  # the year 2514: a host's clock can say anything
+_LAST_TIME = 2**34  # in the year 2514; it caps the time from a host with a wrong clock
 
 
 def printable(text: str) -> str:
-    """Text from a host or an inventory must not steer the terminal."""
+    """Replace control characters, so that a host's text cannot send escapes to the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
-def figure(value: float | None, digits: int = 0) -> str:
+def number_text(value: float | None, digits: int = 0) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
 
 
-def percent_span(percents: Sequence[float]) -> str:
-    return " to ".join(dict.fromkeys(f"{end(percents):.0f}" for end in (min, max))) + "%"
+def simulated_suffix(simulated: bool) -> str:
+    return f" ({SIMULATED})" if simulated else ""
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+def counted(count: int, noun: str, thousands: str = "") -> str:
+    return f"{count:{thousands}} {noun}{'' if count == 1 else 's'}"
+
+
+def name_or_count(hosts: Collection[str]) -> str:
+    return next(iter(hosts)) if len(hosts) == 1 else f"{len(hosts)} hosts"
+
+
+def join_blocks(*blocks: Sequence[str]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -44,7 +52,7 @@ def utc(unix_time: float) -> str:
 
 
 def reasons(findings: Iterable[Finding], identify: bool = False) -> list[str]:
-    """A line for each finding. The same words about several GPUs are said once."""
+    """Return a line for each message. With `identify`, it has the GPU's address and serial."""
     alike: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for finding in findings:
         alike[finding.code, finding.message].append(finding)
@@ -54,11 +62,11 @@ def reasons(findings: Iterable[Finding], identify: bool = False) -> list[str]:
     ]
 
 
-def skips(skipped: Iterable[Skip]) -> list[str]:
+def skip_lines(skipped: Iterable[Skip]) -> list[str]:
     alike: dict[str, list[str]] = defaultdict(list)
     for skip in skipped:
         alike[f"{skip.stage}: {skip.reason}"].append(str(skip.gpu))
-    return [f"GPU{'s' * (len(gpus) > 1)} {', '.join(gpus)}: {why}" for why, gpus in alike.items()]
+    return [f"{'GPUs' if on[1:] else 'GPU'} {', '.join(on)}: {why}" for why, on in alike.items()]
 
 
 def _subject(findings: Sequence[Finding], identify: bool) -> str:

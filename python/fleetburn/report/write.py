@@ -15,10 +15,9 @@ from ..store.run_folder import (
     RunFolder,
 )
 from ..system.files import write_atomically
-from .collector import without_gc
 from .failed_hosts import failed_hosts
 from .gpus_csv import gpus_csv
-from .judging import judge_with_digests
+from .judging import judge_and_summarise, without_gc
 from .junit import junit_xml
 from .report_json import json_parts
 
@@ -31,20 +30,20 @@ def write_reports(
     fleet: Path | None = None,
     baseline: Path | None = None,
 ) -> Report:
-    """Into `output`, or else the run's own folder."""
+    """Write the reports into `output`, or into the run's own folder if that is None."""
     from .page.render import render  # a burn starts sooner without Jinja2
 
-    judged = judge_with_digests(run, limit_changes, fleet, baseline, for_page=True)
-    report, folder = judged.report, output or run.path
+    report, summaries = judge_and_summarise(run, limit_changes, fleet, baseline, for_page=True)
+    folder = output or run.path
     folder.mkdir(parents=True, exist_ok=True)
-    if baseline and folder.samefile(run.path):  # or a retest of its failed hosts would have none
-        run.adopt(Baseline.at(baseline))
+    if baseline and folder.samefile(run.path):  # a retest of its failed hosts will need it
+        run.replace_baseline(Baseline.at(baseline))
     if failed := failed_hosts(report):
         write_atomically(folder / FAILED_NAME, failed)
-    else:  # Ansible takes an empty file as no limit at all
+    else:  # Ansible would treat an empty file as no limit at all
         (folder / FAILED_NAME).unlink(missing_ok=True)
     write_atomically(folder / JUNIT_NAME, junit_xml(report))
     write_atomically(folder / CSV_NAME, gpus_csv(report))
-    write_atomically(folder / HTML_NAME, render(report, judged.digests))
+    write_atomically(folder / HTML_NAME, render(report, summaries))
     write_atomically(folder / JSON_NAME, json_parts(report))  # last: it marks a run as reported
     return report

@@ -1,4 +1,4 @@
-"""A run's folder: run.json, a record for each host under records/, and the reports."""
+"""Manages a run's folder, which holds run.json, each host's record, and the reports."""
 
 import contextlib
 import hashlib
@@ -17,20 +17,20 @@ from ..system.boot import this_boot
 from ..system.files import read_start, write_atomically
 from . import codec
 from .records import MAX_RECORD_BYTES, record_text
-from .sources import Source, record_from, refuse_if_useless
+from .sources import RecordSource, check_usable_baseline, load_record
 
 JSON_NAME, JUNIT_NAME, BUNDLES_NAME = "report.json", "junit.xml", "bundles"
 HTML_NAME, CSV_NAME, FAILED_NAME = "report.html", "gpus.csv", "failed-hosts.txt"
 
 _DEFAULT_PARENT = "fleetburn-runs"
-_BASELINE_NAME = "baseline-records"  # users call their own folders "baseline"
+_BASELINE_NAME = "baseline-records"  # not "baseline", which users call their own folders
 _RUN_FORMAT = 1
-_LONGEST_NAME = 200  # file systems allow 255 bytes
+_MAX_NAME_LENGTH = 200  # file systems allow 255 bytes
 
 
 @dataclass(frozen=True)
-class Run:
-    """Who took part, so that a record that goes missing is missed, and by what limits."""
+class RunManifest:
+    """Holds run.json. It lists the hosts so that a missing record is noticed."""
 
     hosts: tuple[str, ...]
     limits: Limits
@@ -40,42 +40,42 @@ class Run:
 
 @dataclass(frozen=True)
 class Baseline:
-    """Each host's latest record in an earlier run, by file name."""
+    """Points to each host's latest record in an earlier run. `files` is keyed by file name."""
 
     path: Path
     files: Mapping[str, Path]
 
     @classmethod
     def at(cls, path: Path) -> "Baseline":
-        """`path` is a run's folder, or the baseline that one keeps."""
-        kept = _files(path.expanduser()) if path.name == _BASELINE_NAME else None
-        return cls(path, kept or _latest_files(path, "baseline"))
+        """Open a run's folder as a baseline, or the copy of a baseline that is stored in one."""
+        kept = _record_files(path.expanduser()) if path.name == _BASELINE_NAME else None
+        return cls(path, kept or _latest_records(path, "baseline"))
 
     @classmethod
     def for_a_burn(cls, path: Path, simulated: Collection[bool]) -> "Baseline":
-        """A burn is too long to learn only at its end that nothing can be compared."""
+        """Open the baseline, and refuse a useless one before hours are spent on the burn."""
         baseline = cls.at(path)
-        refuse_if_useless(path, baseline.sources().values(), simulated)
+        check_usable_baseline(path, baseline.sources().values(), simulated)
         return baseline
 
-    def sources(self) -> dict[str, Source]:
-        return {name: _found(path) for name, path in self.files.items()}
+    def sources(self) -> dict[str, RecordSource]:
+        return {name: _source_of(path) for name, path in self.files.items()}
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.records = path / "records"
-        self._run = path / "run.json"
+        self._manifest = path / "run.json"
         self._bundles = path / BUNDLES_NAME
-        self.jobs = path / ".jobs"  # what the playbook knows of the hosts' burns
+        self.jobs = path / ".jobs"  # the playbook's state of each host's burn
         self.peers = path / "peers"  # in a retest, the records of the rest of the fleet
         self._baseline = path / _BASELINE_NAME
         reports = (JSON_NAME, JUNIT_NAME, HTML_NAME, CSV_NAME, FAILED_NAME)
         folders = (self.records, self.peers, self._baseline, self.jobs, self._bundles)
-        self._own = (self._run, *folders, *(path / name for name in reports))
-        self._made: list[Path] = []  # the folders that `begin` made, the innermost first
-        self._aside: Path | None = None
+        self._contents = (self._manifest, *folders, *(path / name for name in reports))
+        self._created: list[Path] = []  # by `begin`, innermost first
+        self._earlier_run: Path | None = None  # where `begin` moved the folder's previous contents
 
     @classmethod
     def latest(cls) -> "RunFolder":
@@ -85,7 +85,7 @@ class RunFolder:
 
     @classmethod
     def saved(cls, given: Path | None = None) -> list["RunFolder"]:
-        """The runs in the default place and in the folder given, the newest first."""
+        """Return the runs in the default location and the one in `given`, newest first."""
         runs = {*Path(_DEFAULT_PARENT).absolute().glob("*/run.json")}
         runs |= {*given.expanduser().absolute().glob("run.json")} if given else set()
         return [cls(run.parent) for run in sorted(runs, key=lambda run: -run.stat().st_mtime)]
@@ -99,36 +99,36 @@ class RunFolder:
         fleet: Path | None = None,
         baseline: Baseline | None = None,
     ) -> "RunFolder":
-        """Make the folder. An earlier run in it moves aside, not to be lost or taken for this."""
+        """Create the folder for a new run. A run that is already there is moved to earlier/."""
         if fleet:
-            _latest_files(fleet, "fleet")  # a wrong one is refused before anything has moved
+            _latest_records(fleet, "fleet")  # refuse a wrong path before anything is moved
         try:
             given = (path or Path(_DEFAULT_PARENT)).expanduser().absolute()
-            made = [each for each in (given, *given.parents) if not each.exists()]
-            folder = cls(given if path else _new_folder(given))
-            folder._made = made if path else [folder.path, *made]
+            created = [each for each in (given, *given.parents) if not each.exists()]
+            folder = cls(given if path else _new_dated_folder(given))
+            folder._created = created if path else [folder.path, *created]
             folder.path.mkdir(parents=True, exist_ok=True)
             if baseline and baseline.path.expanduser().samefile(folder.path):
-                folder._refuse_as_next_baseline()
-            linked = baseline and folder._link(baseline)  # it may be about to move aside
-            if earlier := [entry for entry in folder._own if entry.exists()]:
-                folder._aside = _new_folder(folder.path / "earlier")
+                folder._check_not_own_baseline()
+            linked = baseline and folder._link_baseline(baseline)  # before it is moved to earlier/
+            if earlier := [entry for entry in folder._contents if entry.exists()]:
+                folder._earlier_run = _new_dated_folder(folder.path / "earlier")
                 for entry in earlier:
-                    entry.rename(folder._aside / entry.name)
+                    entry.rename(folder._earlier_run / entry.name)
             folder.records.mkdir()
             if fleet:
-                moved = folder._aside if fleet.expanduser().samefile(folder.path) else None
+                moved = folder._earlier_run if fleet.expanduser().samefile(folder.path) else None
                 folder._keep_peers(moved or fleet, hosts)
             if linked:
                 linked.rename(folder._baseline)
-            folder._save_run(Run(tuple(hosts), limits, has_baseline=bool(baseline)))
+            folder._save_manifest(RunManifest(tuple(hosts), limits, has_baseline=bool(baseline)))
         except OSError as error:
             where = path or _DEFAULT_PARENT
             raise UsageError(f"cannot write to {where}: {error.strerror}") from None
         return folder
 
-    def _refuse_as_next_baseline(self) -> None:
-        """Or the command that has just found a regression would pass the second time."""
+    def _check_not_own_baseline(self) -> None:
+        """Refuse a failed run as its own baseline, or repeating the command would pass."""
         if self._baseline.exists() and (self.path / FAILED_NAME).exists():
             raise UsageError(
                 f"the run in {self.path} did not pass, and would become its own retest's baseline. "
@@ -137,58 +137,59 @@ class RunFolder:
             )
 
     def _keep_peers(self, fleet: Path, hosts: Sequence[str]) -> None:
-        """So that a retest is judged alike wherever its folder goes. Links take no room."""
+        """Link the other hosts' records into the folder, so that it can be judged anywhere."""
         self.peers.mkdir()
         retested = {self._record_path(host).name for host in hosts}
-        for name, path in _latest_files(fleet, "fleet").items():
+        for name, path in _latest_records(fleet, "fleet").items():
             if name not in retested:
-                _link(path, self.peers / name)
+                _link_or_copy(path, self.peers / name)
 
-    def _link(self, baseline: Baseline) -> Path:
-        """Under a passing name, so that a baseline is never seen in part."""
+    def _link_baseline(self, baseline: Baseline) -> Path:
+        """Link its records into a temporary folder, which the caller renames when complete."""
         linked = self.path / f".baseline.{os.getpid()}"
         shutil.rmtree(linked, ignore_errors=True)
         linked.mkdir()
         for name, path in baseline.files.items():
-            _link(path, linked / name)
+            _link_or_copy(path, linked / name)
         return linked
 
     def baseline(self) -> Baseline | None:
-        """The one that it keeps."""
-        kept = self._load_run().has_baseline
-        return Baseline(self._baseline, _files(self._baseline)) if kept else None
+        """Return the baseline that is stored in this folder, if the run has one."""
+        kept = self._load_manifest().has_baseline
+        return Baseline(self._baseline, _record_files(self._baseline)) if kept else None
 
-    def adopt(self, baseline: Baseline) -> None:
-        """In place of the one that it keeps, which moves aside."""
-        run, linked = self._load_run(), self._link(baseline)
+    def replace_baseline(self, baseline: Baseline) -> None:
+        """Store `baseline` in this folder, and move the previous one to earlier/."""
+        run, linked = self._load_manifest(), self._link_baseline(baseline)
         if self._baseline.exists():
-            self._baseline.rename(_new_folder(self.path / "earlier") / self._baseline.name)
+            self._baseline.rename(_new_dated_folder(self.path / "earlier") / self._baseline.name)
         linked.rename(self._baseline)
-        self._save_run(replace(run, has_baseline=True))
+        self._save_manifest(replace(run, has_baseline=True))
 
     def hosts(self) -> tuple[str, ...]:
-        return self._load_run().hosts
+        return self._load_manifest().hosts
 
     def rejoin(self, hosts: Sequence[str], limits: Limits, baseline: Baseline | None) -> None:
-        """Go on with a run that has no report yet."""
+        """Update the hosts, limits and baseline of a run that is resumed before its report."""
         if baseline and baseline.path != self._baseline:
-            linked = self._link(baseline)
+            linked = self._link_baseline(baseline)
             shutil.rmtree(self._baseline, ignore_errors=True)
             linked.rename(self._baseline)
-        self._save_run(Run(tuple(hosts), limits, has_baseline=bool(baseline)))
+        self._save_manifest(RunManifest(tuple(hosts), limits, has_baseline=bool(baseline)))
 
-    def _save_run(self, run: Run) -> None:
-        write_atomically(self._run, codec.dumps(run, indent=1))
+    def _save_manifest(self, run: RunManifest) -> None:
+        write_atomically(self._manifest, codec.dumps(run, indent=1))
 
-    def withdraw(self) -> None:
-        """Undo `begin`, for a run that was refused before its load."""
+    def undo_begin(self) -> None:
+        """Restore the folder as it was, because the run was refused before any load."""
         shutil.rmtree(self.records)
         shutil.rmtree(self.peers, ignore_errors=True)
         shutil.rmtree(self._baseline, ignore_errors=True)
-        self._run.unlink()
-        for entry in list(self._aside.iterdir()) if self._aside else ():
+        self._manifest.unlink()
+        earlier = self._earlier_run
+        for entry in list(earlier.iterdir()) if earlier else ():
             entry.rename(self.path / entry.name)
-        for folder in (self._aside, self._aside.parent) if self._aside else self._made:
+        for folder in (earlier, earlier.parent) if earlier else self._created:
             with contextlib.suppress(OSError):  # it holds other runs
                 folder.rmdir()
 
@@ -196,43 +197,43 @@ class RunFolder:
         write_atomically(self._record_path(record.host), record_text(record))
 
     def record_of(self, host: str) -> Record:
-        return record_from(Source(str(self._record_path(host)), host, exact=True), None)
+        return load_record(RecordSource(str(self._record_path(host)), host), None)
 
     def bundle_path(self, host: str, folder: Path | None = None) -> Path:
         return (folder or self._bundles) / f"{file_name(host)}.tar.gz"
 
     def records_of(self, hosts: Collection[str]) -> Iterator[Record]:
-        """One at a time, with those that were copied into the folder."""
+        """Yield these hosts' records one at a time, including any that were copied in by hand."""
         boot, sources = this_boot(), self.sources()
-        wanted = (source for source in sources if source.host in hosts or not source.exact)
-        return (r for source in wanted if (r := record_from(source, boot)).host in hosts)
+        wanted = (source for source in sources if source.host in hosts or not source.host_is_known)
+        return (r for source in wanted if (r := load_record(source, boot)).host in hosts)
 
     def limits(self) -> Limits:
-        return self._load_run().limits
+        return self._load_manifest().limits
 
-    def peer_sources(self, own: Sequence[Source], fleet: Path | None) -> list[Source]:
+    def peer_sources(self, own: Sequence[RecordSource], fleet: Path | None) -> list[RecordSource]:
         """Return the saved records of the other hosts, with those of `fleet` taking precedence."""
-        earlier = _files(self.peers) | (_latest_files(fleet, "fleet") if fleet else {})
+        earlier = _record_files(self.peers) | (_latest_records(fleet, "fleet") if fleet else {})
         retested = {Path(source.path).name for source in own}
-        return [_found(path) for name, path in earlier.items() if name not in retested]
+        return [_source_of(path) for name, path in earlier.items() if name not in retested]
 
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[RecordSource]:
         expected = {self._record_path(host): host for host in self.hosts()}
-        others = [path for path in _files(self.records).values() if path not in expected]
+        others = [path for path in _record_files(self.records).values() if path not in expected]
         if not expected and not others:
             raise UsageError(f"{self.path} holds no records; give the folder that a burn wrote")
-        sources = (Source(str(path), host, exact=True) for path, host in expected.items())
-        return [*sources, *map(_found, others)]
+        sources = (RecordSource(str(path), host) for path, host in expected.items())
+        return [*sources, *map(_source_of, others)]
 
-    def _load_run(self) -> Run:
-        if not self._run.exists():
-            return Run((), Limits())
+    def _load_manifest(self) -> RunManifest:
+        if not self._manifest.exists():
+            return RunManifest((), Limits())
         try:
-            run = codec.loads(Run, read_start(self._run, MAX_RECORD_BYTES))
+            run = codec.loads(RunManifest, read_start(self._manifest, MAX_RECORD_BYTES))
         except (OSError, FormatError) as error:
-            raise UsageError(f"cannot read {self._run}: {error}") from None
+            raise UsageError(f"cannot read {self._manifest}: {error}") from None
         if run.format != _RUN_FORMAT:
-            raise UsageError(f"{self._run} has format {run.format}; upgrade fleetburn")
+            raise UsageError(f"{self._manifest} has format {run.format}; upgrade fleetburn")
         return run
 
     def _record_path(self, host: str) -> Path:
@@ -241,12 +242,12 @@ class RunFolder:
 
 def file_name(host: str) -> str:
     name = quote(host, safe="")
-    if len(name) > _LONGEST_NAME:
+    if len(name) > _MAX_NAME_LENGTH:
         return f"{name[:100]}-{hashlib.sha256(name.encode()).hexdigest()}"
     return name
 
 
-def _new_folder(parent: Path) -> Path:
+def _new_dated_folder(parent: Path) -> Path:
     parent.mkdir(parents=True, exist_ok=True)
     stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     path, attempt = parent.absolute() / stamp, 1
@@ -260,24 +261,25 @@ def _new_folder(parent: Path) -> Path:
             return path
 
 
-def _files(folder: Path) -> dict[str, Path]:
+def _record_files(folder: Path) -> dict[str, Path]:
     return {path.name: path for path in sorted(folder.glob("[!.]*.json"))}
 
 
-def _link(path: Path, link: Path) -> None:
+def _link_or_copy(path: Path, link: Path) -> None:
     try:
         link.hardlink_to(path.resolve())
-    except OSError:  # another file system
+    except OSError:  # it is on another file system
         shutil.copyfile(path, link)
 
 
-def _latest_files(path: Path, what: str) -> dict[str, Path]:
-    """Each host's latest record in a run, which may itself have been a retest."""
+def _latest_records(path: Path, what: str) -> dict[str, Path]:
+    """Return each host's latest record file in a run, including a retest's saved peers."""
     run = RunFolder(path.expanduser())
-    if not (files := _files(run.peers) | _files(run.records)):
+    if not (files := _record_files(run.peers) | _record_files(run.records)):
         raise UsageError(f"the {what} {path} holds no records; give the folder of an earlier run")
     return files
 
 
-def _found(path: Path) -> Source:
-    return Source(str(path), unquote(os.fsencode(path.stem).decode(errors="replace")), exact=False)
+def _source_of(path: Path) -> RecordSource:
+    host = unquote(os.fsencode(path.stem).decode(errors="replace"))
+    return RecordSource(str(path), host, host_is_known=False)

@@ -1,4 +1,4 @@
-"""Reads a run's record files, of which any may be missing or damaged."""
+"""Reads a run's record files, any of which may be missing or damaged."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,36 +11,38 @@ from .records import read_record
 
 
 @dataclass(frozen=True)
-class Source:
+class RecordSource:
     path: str
     host: str
-    exact: bool  # otherwise `host` is only a guess, for a record that cannot be read
+    host_is_known: bool = True  # False: `host` is a guess, used if the record is unreadable
 
 
-def record_from(source: Source, boot: Boot | None) -> Record:
-    """A damaged or missing record becomes one that says so."""
+def load_record(source: RecordSource, boot: Boot | None) -> Record:
+    """Read the record. If it is missing or damaged, return one with a `bad_record` problem."""
     try:
         record = read_record(Path(source.path))
-        if source.exact and record.host != source.host:
+        if source.host_is_known and record.host != source.host:
             raise FormatError(f"it is the record of {record.host}")
     except (OSError, FormatError) as error:
         return bad_record(source, error.strerror if isinstance(error, OSError) else error)
     return record.as_seen_from(boot.id) if boot and made_here(record, boot) else record
 
 
-def bad_record(source: Source, reason: object) -> Record:
+def bad_record(source: RecordSource, reason: object) -> Record:
     where = "/".join(Path(source.path).parts[-2:])
     return record_of_problem(source.host, Problem("bad_record", f"{where}: {reason}"))
 
 
-def refuse_if_useless(path: Path, baseline: Collection[Source], kinds: Collection[bool]) -> None:
-    """Before a burn. `kinds` says of its hosts whether they are simulated."""
+def check_usable_baseline(
+    path: Path, baseline: Collection[RecordSource], simulated: Collection[bool]
+) -> None:
+    """Raise UsageError unless a burn can be compared. `simulated` has a flag for each new host."""
     why = "it holds no finished stage"
     for source in baseline:
-        record = record_from(source, None)
+        record = load_record(source, None)
         if not any(s.finished and not s.skipped for gpu in record.gpus for s in gpu.stages):
             why = f"{record.host}: {record.problems[0].detail}" if record.problems else why
-        elif record.simulated not in kinds:
+        elif record.simulated not in simulated:
             why = "a simulated GPU and a real one are never compared"
         elif record.state != "finished":
             why = f"{record.host}: its burn was cut short, or is still running"

@@ -1,1 +1,1 @@
-"""Commands with the flags and the output of other burn-in tools, over the same engine."""
+"""Implements commands that run fleetburn with the flags and the output of other burn-in tools."""

@@ -1,4 +1,4 @@
-"""What the drop-in commands share. Like the originals, they number GPUs as CUDA does."""
+"""Runs a burn for the drop-in commands. Like the originals, they number GPUs as CUDA does."""
 
 import socket
 import sys
@@ -22,18 +22,16 @@ from ...report.wording import reasons
 from ...verdict.judge import judge
 from .. import exit_status as commands
 
-_GIGA = {"TFLOP/s": 1000, "TOP/s": 1000}
-
 
 @dataclass(frozen=True)
-class Card:
-    number: int  # CUDA's
+class CudaGpu:
+    number: int  # in CUDA's order, unlike `identity.index`
     identity: Identity
     free_bytes: int
 
 
 @dataclass(frozen=True)
-class Result:
+class BurnResult:
     host: HostReport
     records: dict[int, GpuRecord]  # by nvidia-smi's index, as are the findings
     exit_status: int
@@ -42,12 +40,12 @@ class Result:
         findings = (f for f in self.host.findings if f.gpu == index)
         return [finding for finding in findings if finding.severity in ("fail", "incomplete")]
 
-    def is_sound(self, card: Card) -> bool:
+    def passed(self, card: CudaGpu) -> bool:
         verdicts = {gpu.index: gpu.verdict for gpu in self.host.gpus}
         return verdicts.get(card.identity.index) in ("pass", "warn")
 
 
-class Host:
+class CudaHost:
     def __init__(self, simulate: Any, nvml_lib_path: str | None = None) -> None:
         options = {"simulate": simulate, "nvml_lib_path": nvml_lib_path}
         self._plan = plan = make_plan(options, commands.flag)
@@ -56,33 +54,32 @@ class Host:
             order = {uuid: place for place, uuid in enumerate(machine.cuda_order())}
             gpus = sorted(machine.gpus, key=lambda gpu: order.get(gpu.identity.uuid, len(order)))
             self.cards = [
-                Card(n, gpu.identity, gpu.free_bytes() or 0) for n, gpu in enumerate(gpus)
+                CudaGpu(n, gpu.identity, gpu.free_bytes() or 0) for n, gpu in enumerate(gpus)
             ]
             if not self.cards:
                 raise machine.absence()
 
-    def choose(self, numbers: Sequence[int] | None) -> list[Card]:
+    def choose(self, numbers: Sequence[int] | None) -> list[CudaGpu]:
         for number in numbers or ():
             if number >= len(self.cards):
-                raise UsageError(
-                    f"there is no GPU {number} among {len(self.cards)}, counted from 0"
-                )
+                among = f"among {len(self.cards)}, counted from 0"
+                raise UsageError(f"there is no GPU {number} {among}")
         return [card for card in self.cards if numbers is None or card.number in numbers]
 
-    def plan(self, cards: list[Card], stages: Sequence[StageSpec]) -> Plan:
-        # With all GPUs chosen, one that has left the driver must be missed.
+    def plan(self, cards: list[CudaGpu], stages: Sequence[StageSpec]) -> Plan:
+        # If all GPUs are chosen, name none, so that the burn notices one that has dropped out.
         indexes = None if cards == self.cards else tuple(card.identity.index for card in cards)
         return replace(self._plan, profile="drop-in", stages=tuple(stages), gpus=indexes)
 
 
 def burn(
     plan: Plan,
-    cards: list[Card],
+    cards: list[CudaGpu],
     limits: Limits,
     show: Callable[[float, list[GpuProgress]], None],
     stop_timeout_s: float = Controls.stop_timeout_s,
-) -> Result:
-    """`show` gets the percentage done and the chosen GPUs, in their order."""
+) -> BurnResult:
+    """Burn and judge. `show` is called with the percentage done and the progress of `cards`."""
 
     def relay(progress: Progress) -> None:
         by_index = {gpu.index: gpu for gpu in progress.gpus}
@@ -95,22 +92,22 @@ def burn(
         record = run_plan(plan, socket.gethostname(), controls)
     report = judge([record], limits)
     records = {gpu.identity.index: gpu for gpu in record.gpus}
-    return Result(report.hosts[record.host], records, report.exit_status)
+    return BurnResult(report.hosts[record.host], records, report.exit_status)
 
 
-def giga(rate: float | None, unit: str) -> float:
-    return (rate or 0) * _GIGA.get(unit, 1)
+def in_giga_units(rate: float | None, unit: str) -> float:
+    return (rate or 0) * (1000 if unit in ("TFLOP/s", "TOP/s") else 1)
 
 
 def explanations(host: HostReport) -> list[str]:
-    """fleetburn's own words, which the originals' output has no place for."""
+    """Return fleetburn's own findings, for which the originals' output has no place."""
     return reasons((f for f in host.findings if f.severity != "info"), identify=True)
 
 
-def exit_status(command: Callable[[], int], complain: Callable[[str], str]) -> int:
+def exit_status(command: Callable[[], int], format_error: Callable[[str], str]) -> int:
     try:
-        return commands.exit_status(command, complain)
-    except HardwareError as error:  # before there is a burn to record it
-        finding, status = commands.as_in_a_burn(error.problem)
-        print(complain(reasons([finding])[0]), file=sys.stderr)
+        return commands.exit_status(command, format_error)
+    except HardwareError as error:  # raised before the burn, so no record holds it
+        finding, status = commands.judge_problem(error.problem)
+        print(format_error(reasons([finding])[0]), file=sys.stderr)
         return status

@@ -1,4 +1,4 @@
-"""`gpu_burn` (as wilicc/gpu-burn) and `gpu-burn` (as intel00000/gpu-burn)."""
+"""Implements `gpu_burn`, which mimics wilicc/gpu-burn, and `gpu-burn`, for intel00000's fork."""
 
 import argparse
 import re
@@ -17,17 +17,17 @@ from ...stages.gemm.definition import GemmSpec, PrecisionName, best_precision, m
 from ...stages.links.definition import LinkSpec
 from ...stages.memory.definition import MemorySpec
 from . import engine
-from .engine import Card, Host
+from .engine import CudaGpu, CudaHost
 from .gpu_burn_lines import ForkLines, OriginalLines
 
 _MIB = 2**20
-_MEMORY_SHARE_OF_TIME = 0.75  # of the memory mode; the rest is copies
+_MEMORY_SHARE_OF_TIME = 0.75  # with `-mode memory`; copies take the rest
 
 
 @dataclass(frozen=True)
 class _Flavour:
     command: str
-    seconds: str
+    seconds: str  # this and `memory` are defaults
     memory: str
     tensor_formats: tuple[PrecisionName, ...]  # for -tc, best first
 
@@ -58,11 +58,11 @@ def _run(flavour: _Flavour, options: argparse.Namespace) -> int:
     size = None if options.s is None else values.named("-s", matrix_size, options.s)
     numbers = None if options.i is None else [values.named("-i", values.gpu_index, options.i)]
     stop_timeout_s = values.named("-stts", values.duration_or_zero, options.stts)
-    host = Host(options.simulate)
+    host = CudaHost(options.simulate)
     if host.simulated:
         print(SIMULATED)
     if options.l:
-        print(*(printable(_listed(flavour, card)) for card in host.cards), sep="\n")
+        print(*(printable(_list_line(flavour, card)) for card in host.cards), sep="\n")
         return 0
 
     cards = host.choose(numbers)
@@ -71,7 +71,7 @@ def _run(flavour: _Flavour, options: argparse.Namespace) -> int:
     stages = _stages(options.mode, seconds, "fp64" if options.d else precision, size, memory)
     for card in host.cards:
         print(printable(f"GPU {card.number}: {card.identity.name} (UUID: {card.identity.uuid})"))
-    unspecified = "Run length not specified in the command line. " * (options.time is None)
+    unspecified = "Run length not specified in the command line. " if options.time is None else ""
     print(f"{unspecified}Burning for {seconds:.0f} seconds.", flush=True)
 
     lines = OriginalLines() if flavour is _ORIGINAL else ForkLines(cards, options.mode, options.v)
@@ -81,7 +81,7 @@ def _run(flavour: _Flavour, options: argparse.Namespace) -> int:
         print(f"{flavour.command}: {line}", file=sys.stderr)
     print(f"\nTested {len(cards)} GPUs:")
     for position, card in enumerate(cards):
-        print(f"\tGPU {position}: {'OK' if result.is_sound(card) else 'FAULTY'}")
+        print(f"\tGPU {position}: {'OK' if result.passed(card) else 'FAULTY'}")
     return result.exit_status
 
 
@@ -111,7 +111,7 @@ def _stages(
     ]
 
 
-def _listed(flavour: _Flavour, card: Card) -> str:
+def _list_line(flavour: _Flavour, card: CudaGpu) -> str:
     gpu, total = card.identity, card.identity.memory_bytes or 0
     if flavour is _ORIGINAL:
         return f"ID {card.number}: {gpu.name}, {total // 10**6}MB"
@@ -125,31 +125,26 @@ def _parser(flavour: _Flavour) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=flavour.command,
         description="Burn this machine's GPUs with fleetburn, and check every result.",
-        epilog="Exit status: 0 all OK, 1 a fault, 2 wrong usage, 3 not all was tested.",
+        epilog="Exit status: 0 all OK, 1 a fault, 2 wrong usage, 3 incomplete.",
         allow_abbrev=False,
     )
     parser.set_defaults(mode="gemm", s=None, v=False)
     add = parser.add_argument
-    add("time", nargs="?", metavar="TIME", help=f"in seconds ({flavour.seconds})")
-    add(
-        "-m",
-        metavar="X|N%",
-        default=flavour.memory,
-        help="X MB, or N%% of free memory (%(default)s)",
-    )
+    add("time", nargs="?", metavar="TIME", help=f"in seconds (default: {flavour.seconds})")
+    memory = "use X MB, or N%% of free memory (default: %(default)s)"
+    add("-m", metavar="X|N%", default=flavour.memory, help=memory)
     add("-d", action="store_true", help="compute in FP64")
     add("-tc", action="store_true", help="compute on the tensor cores, if there are any")
     add("-l", action="store_true", help="list the GPUs")
     add("-i", metavar="N", help="burn only GPU N")
-    add("-stts", metavar="T", default="30", help="after a signal, kill a stuck GPU's work in T s")
+    add("-stts", metavar="T", default="30", help="seconds to wait for a stuck GPU after a signal")
     if flavour is _ORIGINAL:
         add("-c", metavar="FILE", help="ignored: the check is built in")
     else:
-        add(
-            "-mode", type=values.word, choices=["gemm", "compute", "memory"], help="the load (gemm)"
-        )
-        add("-s", metavar="N", help="the size of the matrices, a multiple of 256 (8192)")
+        modes = ["gemm", "compute", "memory"]
+        add("-mode", type=values.word, choices=modes, help="the kind of load (default: gemm)")
+        add("-s", metavar="N", help="the size of the matrices, a multiple of 256 (default: 8192)")
         add("-v", action="store_true", help="show each GPU's clocks and throttling")
         add("--no-nvml", action="store_true", help="ignored: the verdict needs NVML")
-    add("--simulate", metavar="FILE", type=Path, help="use this simulated host")
+    add("--simulate", metavar="FILE", type=Path, help="simulate the host in this YAML file")
     return parser

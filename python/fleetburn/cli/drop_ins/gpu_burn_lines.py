@@ -1,14 +1,14 @@
-"""The progress lines of the two gpu-burns, space for space, since scripts parse them."""
+"""Prints the progress lines of both gpu-burns, with their exact spacing, which scripts parse."""
 
 import sys
 import time
 
 from ...model.progress import GpuProgress
-from ...report.wording import figure
-from .engine import Card, giga
+from ...report.wording import number_text
+from .engine import CudaGpu, in_giga_units
 
 _SUMMARY_EVERY_PERCENT = 10
-# The fork also marks idling and the power cap, which every healthy card shows.
+# The fork also flags idling and the power cap. They are left out, as healthy cards show both.
 _SLOWDOWNS = {
     0x8: "Hardware Slowdown (e.g. high temp)",
     0x20: "Software Thermal",
@@ -17,15 +17,15 @@ _SLOWDOWNS = {
 }
 
 
-class _Rates:
-    """Between two stages, a GPU keeps the rate that it last had."""
+class _LatestRates:
+    """Remembers each GPU's last rate, to show it between two stages."""
 
     def __init__(self) -> None:
         self._latest: dict[int, float] = {}
 
     def of(self, gpu: GpuProgress) -> float:
         if gpu.rate is not None:
-            self._latest[gpu.index] = giga(gpu.rate, gpu.unit)
+            self._latest[gpu.index] = in_giga_units(gpu.rate, gpu.unit)
         return 0 if gpu.stopped else self._latest.get(gpu.index, 0)
 
 
@@ -33,7 +33,7 @@ class OriginalLines:
     closing = "done"
 
     def __init__(self) -> None:
-        self._rates = _Rates()
+        self._rates = _LatestRates()
         self._next_summary: float = _SUMMARY_EVERY_PERCENT
 
     def show(self, percent: float, gpus: list[GpuProgress]) -> None:
@@ -42,7 +42,7 @@ class OriginalLines:
             for gpu in gpus
         )
         errors = (
-            f"{gpu.wrong} {' (DIED!)' if gpu.stopped else ' (WARNING!)' * bool(gpu.wrong)}"
+            f"{gpu.wrong} {' (DIED!)' if gpu.stopped else ' (WARNING!)' if gpu.wrong else ''}"
             for gpu in gpus
         )
         heat = ("-- " if gpu.core_c is None else f"{gpu.core_c:.0f} C " for gpu in gpus)
@@ -59,10 +59,10 @@ class OriginalLines:
 class ForkLines:
     closing = "Done."
 
-    def __init__(self, cards: list[Card], mode: str, verbose: bool) -> None:
+    def __init__(self, cards: list[CudaGpu], mode: str, verbose: bool) -> None:
         self._numbers = {card.identity.index: card.number for card in cards}
         self._unit = "GB/s" if mode == "memory" else "Gflop/s"
-        self._verbose, self._rates = verbose, _Rates()
+        self._verbose, self._rates = verbose, _LatestRates()
         self._drawn = 0
 
     def show(self, percent: float, gpus: list[GpuProgress]) -> None:
@@ -73,19 +73,20 @@ class ForkLines:
             lines += map(self._details, gpus)
         else:
             lines[0] += "  " + " - ".join(
-                f"{figure(gpu.core_c)}C {figure(gpu.power_w)}W{'!' * bool(_slowdowns(gpu))}"
-                for gpu in gpus
+                f"{number_text(g.core_c)}C {number_text(g.power_w)}W{'!' if _slowdowns(g) else ''}"
+                for g in gpus
             )
         if self._drawn and sys.stdout.isatty():
-            print(f"\x1b[{self._drawn}A\x1b[J", end="")  # up, and clear what is below
+            print(f"\x1b[{self._drawn}A\x1b[J", end="")  # move the cursor up, and clear below it
         self._drawn = len(lines)
         print(*lines, sep="\n", flush=True)
 
     def _details(self, gpu: GpuProgress) -> str:
         throttle = f" [THROTTLE: {' '.join(_slowdowns(gpu))}]" if _slowdowns(gpu) else ""
         return (
-            f"  GPU {self._numbers[gpu.index]}: {figure(gpu.core_c)}C, {figure(gpu.power_w)}W, "
-            f"SM:{figure(gpu.sm_clock_mhz)}MHz, Mem:{figure(gpu.memory_clock_mhz)}MHz{throttle}"
+            f"  GPU {self._numbers[gpu.index]}: {number_text(gpu.core_c)}C, "
+            f"{number_text(gpu.power_w)}W, SM:{number_text(gpu.sm_clock_mhz)}MHz, "
+            f"Mem:{number_text(gpu.memory_clock_mhz)}MHz{throttle}"
         )
 
 

@@ -1,4 +1,4 @@
-"""gpu-fryer's lines and JSON objects, word for word, since scripts parse them."""
+"""Prints gpu-fryer's lines and JSON objects word for word, since scripts parse them."""
 
 import json
 import statistics
@@ -12,11 +12,11 @@ from ...model.progress import GpuProgress
 from ...model.record import GpuRecord, Stats
 from ...report.wording import SIMULATED, printable
 from ...verdict.rules.thermal import counted_seconds
-from .engine import Card, Result, explanations, giga
+from .engine import BurnResult, CudaGpu, explanations, in_giga_units
 
-_PROGRESS_EVERY_S = 0.9  # so every second of the supervisor's calls
+_PROGRESS_EVERY_S = 0.9  # just under 1 s, so that a line comes once a second despite jitter
 _NO_STATS = Stats(0, 0, 0, 0, 0)
-# By NVML's bit: the words in a progress line, and in JSON.
+# Maps NVML's clock event bits to their names in a progress line and in JSON.
 _THROTTLES = {
     0x40: ("Thermal HW", "HW_THERMAL_SLOWDOWN"),
     0x20: ("Thermal SW", "SW_THERMAL_SLOWDOWN"),
@@ -31,13 +31,13 @@ _REASONS = {
 
 
 @dataclass(frozen=True)
-class Problem:
+class FryerProblem:
     gpu_idx: int | None
     reason: str
     message: str = ""  # for a reason that the original does not have
 
     @classmethod
-    def of(cls, number: int | None, finding: Finding, worked: bool) -> "Problem":
+    def of(cls, number: int | None, finding: Finding, worked: bool) -> "FryerProblem":
         if finding.code in ("thermal_throttle", "hardware_slowdown"):
             return cls(number, "Throttling")
         if finding.code == "slow":
@@ -58,28 +58,23 @@ def mean_flops(gpu: GpuRecord | None) -> float:
     return 1e12 * statistics.fmean(means or [0])
 
 
-class Output:
+class FryerOutput:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
-        self._cards: list[Card] = []
+        self._cards: list[CudaGpu] = []
         self._produced: dict[int, int] = {}
         self._next_at = 0.0
 
     def error(self, message: str) -> str:
         return json.dumps({"message": message}) if self._as_json else f"Error: {message}"
 
-    def begin(self, cards: list[Card], formats: list[str], share: float, simulated: bool) -> None:
+    def begin(
+        self, cards: list[CudaGpu], formats: list[str], share: float, simulated: bool
+    ) -> None:
         self._cards = cards
         if simulated:
             self._emit([SIMULATED], "simulated", message=SIMULATED)
-        gpus = [
-            {
-                "index": c.number,
-                "name": c.identity.name,
-                "uuid": c.identity.uuid.removeprefix("GPU-"),
-            }
-            for c in cards
-        ]
+        gpus = [_detected(card) for card in cards]
         lines = ['Detected GPU #{index}: "{name}" ({uuid})'.format(**gpu) for gpu in gpus]
         self._emit(lines, "detected_gpus", detected_gpus=gpus)
 
@@ -88,7 +83,7 @@ class Output:
             {"gpu_idx": card.number, "memory_mb": int(card.free_bytes * share / 2**20)}
             for card in cards
         ]
-        lines = [f"Using precision(s): {' '.join(name.upper() * on for name, on in used.items())}"]
+        lines = [f"Using precision(s): {' '.join(n.upper() if used[n] else '' for n in used)}"]
         lines += ["GPU #{gpu_idx}: Using {memory_mb} MB".format(**each) for each in memory]
         self._emit(lines, "feature_detection", **used, gpu_memory_used=memory)
 
@@ -101,7 +96,7 @@ class Output:
         for gpu in gpus:
             products = gpu.produced - self._produced.get(gpu.index, 0)
             self._produced[gpu.index] = gpu.produced
-            rate, celsius = giga(gpu.rate, gpu.unit), round(gpu.core_c or 0)
+            rate, celsius = in_giga_units(gpu.rate, gpu.unit), round(gpu.core_c or 0)
             active = (names for bits, names in _THROTTLES.items() if (gpu.event_bits or 0) & bits)
             words, name = next(active, ("None", None))
             cells.append((f"{products} ({rate:.0f} Gflops/s)", f"{celsius}°C", words))
@@ -118,7 +113,7 @@ class Output:
         line = f"{rates} | Temperatures: {heat} | Throttling: {throttles}"
         self._emit([line], "progress", gpus=entries)
 
-    def end(self, result: Result, problems: list[Problem]) -> None:
+    def end(self, result: BurnResult, problems: list[FryerProblem]) -> None:
         summaries = [
             _summary(card, result.records.get(card.identity.index)) for card in self._cards
         ]
@@ -138,13 +133,18 @@ class Output:
         print(*map(printable, lines), sep="\n", flush=True)
 
 
-def _summary(card: Card, gpu: GpuRecord | None) -> tuple[list[str], dict[str, Any]]:
+def _detected(card: CudaGpu) -> dict[str, Any]:
+    gpu = card.identity
+    return {"index": card.number, "name": gpu.name, "uuid": gpu.uuid.removeprefix("GPU-")}
+
+
+def _summary(card: CudaGpu, gpu: GpuRecord | None) -> tuple[list[str], dict[str, Any]]:
     rates, mean = _rates(gpu), mean_flops(gpu)
     low, high = 1e12 * min(r.minimum for r in rates), 1e12 * max(r.maximum for r in rates)
     deviation = 1e12 * max(rate.deviation for rate in rates)
     heat = gpu.telemetry.core_c.stats if gpu and gpu.telemetry.core_c else _NO_STATS
     events = (gpu.telemetry.clock_events if gpu else None) or ()
-    # The original counts its samples, one a second.
+    # The original counts samples, one a second, so these are whole seconds.
     thermal_hw, thermal_sw, hardware = (
         round(sum(counted_seconds(event) for event in events if event.bit & bits))
         for bits in _THROTTLES

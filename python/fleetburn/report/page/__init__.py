@@ -1,1 +1,1 @@
-"""report.html: one file that works offline."""
+"""Builds report.html, a single file that works offline."""

@@ -1,4 +1,4 @@
-"""What the burn did not cover, so that nobody takes a pass for more than it is."""
+"""Lists what the burn did not cover, so that a pass is not taken for more than it is."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ...model.report import HostReport, Report
 from ...model.stage_types import stage_types
-from .digest import HostDigest
-from .overview import counted, some_of
+from .host_summary import HostSummary
+from .overview import counted, first_few
 
 _TOPICS = {
     "hidden": "Hidden GPUs",
@@ -15,7 +15,7 @@ _TOPICS = {
     "not_compared": "Not compared",
     "no_baseline": "Not compared",
 }
-_LINES_A_TOPIC = 8
+_LINES_PER_TOPIC = 8
 
 
 @dataclass(frozen=True)
@@ -25,40 +25,40 @@ class Gap:
 
 
 def gaps(
-    report: Report, names: Sequence[str], digests: Mapping[str, HostDigest]
+    report: Report, names: Sequence[str], summaries: Mapping[str, HostSummary]
 ) -> dict[str, list[Gap]]:
-    """By topic. A fleet of like hosts has the same gaps, so each is said once."""
+    """Return the gaps by topic. Each is listed once, with the hosts that have it."""
     topics: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name in names:
-        for topic, what in dict.fromkeys(_of_host(report.hosts[name], digests[name])):
+        for topic, what in dict.fromkeys(_host_gaps(report.hosts[name], summaries[name])):
             topics[topic][what].append(name)
     return {topic: _lines(lines, len(names)) for topic, lines in topics.items()}
 
 
 def _lines(hosts_by_gap: Mapping[str, list[str]], fleet: int) -> list[Gap]:
     def where(hosts: list[str]) -> str:
-        return "all hosts" if len(hosts) == fleet > 1 else some_of(hosts)
+        return "all hosts" if len(hosts) == fleet > 1 else first_few(hosts)
 
     common = sorted(hosts_by_gap.items(), key=lambda item: -len(item[1]))
-    lines = [Gap(what, where(hosts)) for what, hosts in common[:_LINES_A_TOPIC]]
-    if rest := common[_LINES_A_TOPIC:]:
+    lines = [Gap(what, where(hosts)) for what, hosts in common[:_LINES_PER_TOPIC]]
+    if rest := common[_LINES_PER_TOPIC:]:
         hosts = list(dict.fromkeys(host for _, each in rest for host in each))
         lines.append(Gap(f"and {counted(len(rest), 'other')}; see each host", where(hosts)))
     return lines
 
 
-def _of_host(host: HostReport, digest: HostDigest) -> Iterator[tuple[str, str]]:
+def _host_gaps(host: HostReport, summary: HostSummary) -> Iterator[tuple[str, str]]:
     if not any(gpu.checked for gpu in host.gpus):
         yield "Not burned", "no GPU finished any checked work"
-    elif digest.cut_short:
+    elif summary.cut_short:
         yield "Not burned", "not every GPU finished the plan"
-    yield from (("Not burned", why) for why in digest.not_run)
-    if digest.chose_gpus:
+    yield from (("Not burned", why) for why in summary.not_run)
+    if summary.chose_gpus:
         yield "Not burned", "the plan named only some of the GPUs"
     if host.gpus:
-        left_out = (each.left_out(digest.planned) for each in stage_types())
+        left_out = (each.left_out(summary.planned) for each in stage_types())
         yield from (("Not in the plan", what) for what in left_out if what)
-        if not digest.has_kernel_log:
+        if not summary.has_kernel_log:
             yield "Not read", "the kernel log"
     if host.probes and not host.baseline:
         yield "Not compared", "the probes' figures, which only a baseline can judge"

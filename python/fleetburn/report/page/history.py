@@ -1,14 +1,15 @@
-"""One host over time: its traces, stages and events, packed for assets/host.js."""
+"""Packs a host's traces, stages and events for `readHistory` in assets/charts.js."""
 
 from collections.abc import Sequence
 from typing import Any, cast
 
 from ...model.limits import Limits
 from ...model.record import GpuRecord, Record
-from ..events import events, last_second
+from ...model.stage_types import stage_type_of
+from ..events import elapsed_seconds, events
 from ..wording import printable
+from .gpu_rates import variant
 from .packing import pack, scale_for
-from .standings import variant
 
 _SENSORS = ("core_c", "memory_c", "power_w", "sm_clock_mhz")
 _MAX_EVENTS = 200
@@ -16,15 +17,16 @@ _FEW_STEPS = 8
 
 
 def packed_history(record: Record, limits: Limits) -> str:
-    happened = events(record)
+    happened, stages = events(record), _stage_starts(record)
     numbers: list[float | None] = []
-    works: dict[tuple[str, str], int] = {}
-    gpus = [_gpu(gpu, limits, numbers, works) for gpu in record.gpus]
+    workloads: dict[tuple[str, str], int] = {}
+    gpus = [_gpu(gpu, limits, numbers, workloads) for gpu in record.gpus]
     document = {
         "gpus": gpus,
-        "works": list(works),
-        "stages": _stage_beginnings(record),
-        "end": last_second(record),
+        "workloads": list(workloads),
+        "stages": stages,
+        "hasProbes": any(stage_type_of(name).measure_notes for _, _, name in stages),
+        "end": elapsed_seconds(record),
         "events": [
             {
                 "at": event.at_s,
@@ -42,33 +44,33 @@ def packed_history(record: Record, limits: Limits) -> str:
 
 
 def _gpu(
-    gpu: GpuRecord, limits: Limits, numbers: list[float | None], works: dict[tuple[str, str], int]
+    gpu: GpuRecord,
+    limits: Limits,
+    numbers: list[float | None],
+    workloads: dict[tuple[str, str], int],
 ) -> dict[str, Any]:
-    """Lists each trace by its first step, step length and count. Its values go into `numbers`."""
+    """Describe each trace by its first step, step and length. Append its values to `numbers`."""
     sensors = []
     for name in _SENSORS:
         if trace := getattr(gpu.telemetry, name):
             sensors.append((name, trace.first_step, trace.step_s, len(trace.values)))
             numbers += trace.values
     rates: list[tuple[float, ...]] = []
-    # The early stages of a long burn have far finer steps than a chart of all of it can show.
+    # A long burn's early stages have finer steps than its chart can show, so they are averaged.
     finest_s = max([stage.rate.step_s for stage in gpu.stages if stage.rate], default=0) / 2
     for position, stage in enumerate(gpu.stages):
         if trace := stage.rate:
-            work = works.setdefault(variant(stage.workload), len(works))
-            step_s, values, scale = trace.step_s, trace.values, scale_for(trace.stats.mean)
+            workload = workloads.setdefault(variant(stage.workload), len(workloads))
+            first, step_s, values = float(trace.first_step), trace.step_s, trace.values
+            scale = scale_for(trace.stats.mean)
             if scale != 1:
                 values = tuple(value and value / scale for value in values)
             if 0 < 2 * step_s <= finest_s and len(values) > _FEW_STEPS and None not in values:
                 size = int(min(finest_s / step_s, len(values)))
-                means = _means(cast("Sequence[float]", values), size)
-                rates.append(
-                    (position, work, scale, trace.first_step / size, step_s * size, len(means))
-                )
-                numbers += means
-            else:
-                rates.append((position, work, scale, trace.first_step, step_s, len(values)))
-                numbers += values
+                values = _means(cast("Sequence[float]", values), size)
+                first, step_s = first / size, step_s * size
+            rates.append((position, workload, scale, first, step_s, len(values)))
+            numbers += values
     identity = gpu.identity
     return {
         "index": identity.index,
@@ -82,13 +84,13 @@ def _gpu(
     }
 
 
-def _means(values: Sequence[float], size: int) -> list[float]:
+def _means(values: Sequence[float], size: int) -> tuple[float, ...]:
     parts = [values[first : first + size] for first in range(0, len(values), size)]
-    return [sum(part) / len(part) for part in parts]
+    return tuple(sum(part) / len(part) for part in parts)
 
 
-def _stage_beginnings(record: Record) -> list[tuple[int, float, str]]:
-    """For each stage that ran: its place in the plan, when its first GPU began it, and its name."""
+def _stage_starts(record: Record) -> list[tuple[int, float, str]]:
+    """Return the position in the plan, earliest start and name of each stage that ran."""
     first: dict[int, tuple[int, float, str]] = {}
     for gpu in record.gpus:
         for position, stage in enumerate(gpu.stages):

@@ -1,4 +1,4 @@
-"""The page's words about the whole run: its facts, and what to do about each host."""
+"""Prepares the top of the page: facts about the run, and what to do about each host."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,41 +7,41 @@ from dataclasses import dataclass
 
 from ...model.finding import SEVERITIES, Finding, Severity
 from ...model.report import GpuReport, HostReport, Report
-from ..wording import utc
-from .digest import HostDigest
+from .. import wording
+from .host_summary import HostSummary
 
-_NAMED = 4  # of a list that may be as long as the fleet
+_NAMES_SHOWN = 4
 
 
 @dataclass(frozen=True)
-class Reason:
-    """A host's findings of one kind. The first speaks for them all."""
+class FindingGroup:
+    """Groups a host's findings of one kind. The page shows only the first in full."""
 
     first: Finding
     other_gpus: list[int]
     others: int
 
 
-def natural(name: str) -> tuple[list[str | tuple[int, str]], str]:
-    """A sort key that puts node2 before node10."""
+def natural_order(name: str) -> tuple[list[str | tuple[int, str]], str]:
+    """Return a sort key that puts node2 before node10."""
     parts = re.split(r"0*([0-9]+)", name.casefold())
     return [(len(part), part) if n % 2 else part for n, part in enumerate(parts)], name
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return wording.counted(number, noun, thousands=",")
 
 
-def some_of(names: Sequence[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + f" and {more:,} more" * (more > 0)
+def first_few(names: Sequence[str]) -> str:
+    shown, more = ", ".join(names[:_NAMES_SHOWN]), len(names) - _NAMES_SHOWN
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
-def moment(unix_time: float) -> str:
-    return utc(unix_time)[:16].replace("T", " ")
+def utc_minute(unix_time: float) -> str:
+    return wording.utc(unix_time)[:16].replace("T", " ")
 
 
-def span(seconds: float) -> str:
+def _duration_text(seconds: float) -> str:
     minutes, second = divmod(round(seconds), 60)
     parts = zip((*divmod(minutes, 60), second), ("h", "min", "s"), strict=True)
     return " ".join(f"{number} {unit}" for number, unit in parts if number) or "no load"
@@ -62,24 +62,22 @@ def headline(report: Report) -> str:
     return f"{count:,} of {totals.hosts:,} hosts {how}"
 
 
-def run_facts(report: Report, digests: Mapping[str, HostDigest]) -> Iterator[tuple[str, str]]:
-    ours = [digests[name] for name in report.hosts]
+def run_facts(report: Report, summaries: Mapping[str, HostSummary]) -> Iterator[tuple[str, str]]:
+    ours = [summaries[name] for name in report.hosts]
     starts = [host.started_at for host in ours if host.started_at is not None]
     ends = [host.ended_at for host in ours if host.ended_at is not None]
     if starts:
-        first, last = moment(min(starts)), moment(max(ends + starts))
+        first, last = utc_minute(min(starts)), utc_minute(max(ends + starts))
         until = "" if last == first else f" to {last.removeprefix(first[:11])}"
         yield "Ran", f"{first}{until} UTC"
-    models = (gpu.name for host in report.hosts.values() for gpu in host.gpus)
+    gpus = [gpu for host in report.hosts.values() for gpu in host.gpus]
+    models = Counter(gpu.name for gpu in gpus).most_common()
+    durations = (host.duration_s for host in ours if host.duration_s is not None)
     yield "Profile", _tally(host.profile for host in ours)
-    yield "Planned load", _tally(span(h.duration_s) for h in ours if h.duration_s is not None)
-    yield (
-        "GPUs",
-        some_of([f"{n:,} \u00d7 {name}" for name, n in Counter(models).most_common()]) or "none",
-    )
+    yield "Planned load", _tally(map(_duration_text, durations))
+    yield "GPUs", first_few([f"{count:,} \u00d7 {name}" for name, count in models]) or "none"
     yield "Driver", _tally(host.driver for host in report.hosts.values())
-    checked = sum(gpu.checked for host in report.hosts.values() for gpu in host.gpus)
-    yield "Results checked", f"{checked:,}"
+    yield "Results checked", f"{sum(gpu.checked for gpu in gpus):,}"
     if report.saved_peers:
         yield "Also compared with", f"{counted(report.saved_peers, 'host')} of an earlier run"
 
@@ -88,31 +86,31 @@ def _tally(values: Iterable[str | None]) -> str:
     counts = Counter(filter(None, values)).most_common()
     if len(counts) < 2:
         return counts[0][0] if counts else "unknown"
-    return some_of([f"{value} ({counted(hosts, 'host')})" for value, hosts in counts])
+    return first_few([f"{value} ({counted(hosts, 'host')})" for value, hosts in counts])
 
 
-def actions(host: HostReport) -> dict[str, list[Reason]]:
-    """Each piece of advice with its reasons, the gravest first."""
+def findings_by_advice(host: HostReport) -> dict[str, list[FindingGroup]]:
+    """Return the findings behind each piece of advice, worst first."""
     alike: dict[tuple[str, str, str], list[Finding]] = defaultdict(list)
     for finding in host.findings:
         if finding.severity != "info":
             alike[finding.severity, finding.code, finding.advice].append(finding)
-    found: dict[str, list[Reason]] = defaultdict(list)
+    found: dict[str, list[FindingGroup]] = defaultdict(list)
     for first, *rest in alike.values():
         gpus = sorted({f.gpu for f in rest if f.gpu is not None and f.gpu != first.gpu})
-        found[first.advice].append(Reason(first, gpus, len(rest)))
+        found[first.advice].append(FindingGroup(first, gpus, len(rest)))
     return found
 
 
-def suspects(host: HostReport) -> list[GpuReport]:
-    """The GPUs to name by serial number. Where it is many, the host is the suspect."""
+def suspect_gpus(host: HostReport) -> list[GpuReport]:
+    """Return the GPUs to name by serial number. If over two are bad, the host is to blame."""
     blamed = {finding.gpu for finding in host.findings if finding.severity in ("fail", "warn")}
     gpus = [gpu for gpu in host.gpus if gpu.index in blamed]
     return gpus if len(gpus) <= 2 else []
 
 
-def causes(report: Report) -> list[tuple[Severity, str, int]]:
-    """How many hosts have each kind of finding, the gravest and then the most common first."""
+def hosts_per_code(report: Report) -> list[tuple[Severity, str, int]]:
+    """Count the hosts with each kind of finding. The worst come first, then the commonest."""
     counts = Counter(
         kind
         for host in report.hosts.values()

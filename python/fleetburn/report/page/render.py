@@ -1,9 +1,9 @@
-"""Fills the page's template. Text from hosts is escaped there, or travels packed."""
+"""Fills the page's template. Text from hosts is either escaped there or embedded packed."""
 
 import base64
 import hashlib
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jinja2
@@ -15,31 +15,37 @@ from ...model.report import HostReport, Report
 from ...verdict.baseline import phrases
 from ..wording import SIMULATED, printable
 from . import figures, overview
-from .changes import changes
-from .digest import HostDigest
+from .baseline import summarise_baseline
 from .gaps import gaps
+from .host_summary import HostSummary
 from .packing import pack
-from .spread import Spread, spreads
+from .spread import RateSpread, spreads
 
 _STYLES = ("uPlot.min.css", "page.css")
 _SCRIPTS = ("uPlot.iife.min.js", "common.js", "map.js", "spread.js", "charts.js", "host.js")
-# Only for a run that has probes or a baseline.
+# These are included only if the run has probes or a baseline.
 _FIGURE_STYLES = ("figures.css",)
 _FIGURE_SCRIPTS = ("curves.js", "rows.js", "figures.js")
 
 
-def render(report: Report, digests: Mapping[str, HostDigest]) -> str:
-    """`digests` holds each host of the report, and may hold others, which are only peers."""
-    names = sorted(report.hosts, key=overview.natural)
+def render(report: Report, summaries: Mapping[str, HostSummary]) -> str:
+    """Return the page. `summaries` has each host of the report, and any saved peers."""
+    names = sorted(report.hosts, key=overview.natural_order)
     numbered = [(number, name, report.hosts[name]) for number, name in enumerate(names)]
     troubled = [entry for entry in numbered if entry[2].verdict != "pass"]
-    saved = [host.rates for name, host in digests.items() if name not in report.hosts]
-    rates = spreads([digests[name].rates for name in names], saved, report.limits)
+    saved = [host.rates for name, host in summaries.items() if name not in report.hosts]
+    rates = spreads([summaries[name].rates for name in names], saved, report.limits)
     hosts = [host for _, _, host in numbered]
-    models, changed = figures.by_model(hosts), changes(names, hosts)
-    detailed = figures.detailed(hosts, changed.gravest if changed else {})
-    shown = {"models": models, "hosts": detailed, "glance": changed.glance if changed else {}}
-    styles = (*_STYLES, *(_FIGURE_STYLES if models or changed else ()))
+    host_data = [_host(name, host, summaries[name]) for _, name, host in numbered]
+    models, baseline = figures.by_model(hosts), summarise_baseline(names, hosts)
+    detailed = figures.detailed_hosts(hosts, baseline.worst_ranks if baseline else {})
+    fleet_figures = {
+        "models": models,
+        "hosts": detailed,
+        "mapValues": baseline.map_values if baseline else {},
+        "notes": figures.topic_notes(),
+    }
+    styles = (*_STYLES, *(_FIGURE_STYLES if models or baseline else ()))
     scripts = (*_SCRIPTS, *(_FIGURE_SCRIPTS if models else ()), "main.js")
     script = f"/*! uPlot\n{_asset('uPlot.LICENSE.txt')}*/\n" + "\n".join(map(_asset, scripts))
     environment = jinja2.Environment(
@@ -52,18 +58,18 @@ def render(report: Report, digests: Mapping[str, HostDigest]) -> str:
     )
     return environment.get_template("page.html").render(
         report=report,
-        words=overview,
+        overview=overview,
         phrases=phrases,
         simulated=SIMULATED,
         version=__version__,
-        facts=overview.run_facts(report, digests),
+        facts=overview.run_facts(report, summaries),
         troubled=sorted(troubled, key=lambda entry: VERDICTS.index(entry[2].verdict)),
-        gaps=gaps(report, names, digests),
-        fleet=Markup(pack(_fleet(report, names, digests, rates))),
-        histories=[Markup(digests[name].history) for name in names],
-        changes=changed,
-        figures=models and Markup(pack(shown)),
-        own_figures={n: Markup(pack(figures.of_host(hosts[n]))) for n in detailed},
+        gaps=gaps(report, names, summaries),
+        fleet=Markup(pack({"hosts": host_data, "spreads": list(map(_spread, rates))})),
+        histories=[Markup(summaries[name].history) for name in names],
+        baseline=baseline,
+        figures=models and Markup(pack(fleet_figures)),
+        own_figures={n: Markup(pack(figures.by_gpu(hosts[n]))) for n in detailed},
         hosts_with_figures=sum(map(figures.has_figures, hosts)),
         style=Markup("\n".join(map(_asset, styles))),
         script=Markup(script),
@@ -77,30 +83,18 @@ def _asset(name: str) -> str:
 
 
 def _as_text(value: Any) -> Any:
-    return printable(value) if type(value) is str and not value.isprintable() else value
+    return printable(value) if type(value) is str else value
 
 
-def _fleet(
-    report: Report, names: Sequence[str], digests: Mapping[str, HostDigest], rates: list[Spread]
-) -> dict[str, Any]:
-    return {
-        "hosts": [_host(name, report.hosts[name], digests[name]) for name in names],
-        "spreads": [
-            {
-                **vars(spread),
-                **spread.kind._asdict(),
-                "kind": None,
-                "figure": spread.figure and spread.figure._asdict(),
-            }
-            for spread in rates
-        ],
-    }
+def _spread(spread: RateSpread) -> dict[str, Any]:
+    reference = spread.reference and spread.reference._asdict()
+    return {**vars(spread), **spread.key._asdict(), "key": None, "reference": reference}
 
 
-def _host(name: str, host: HostReport, digest: HostDigest) -> dict[str, Any]:
-    facts, started_at = digest.facts, digest.started_at
+def _host(name: str, host: HostReport, summary: HostSummary) -> dict[str, Any]:
+    facts, started_at = summary.facts, summary.started_at
     about = {
-        "Started": started_at and f"{overview.moment(started_at)} UTC",
+        "Started": started_at and f"{overview.utc_minute(started_at)} UTC",
         "Server": facts and facts.server_model,
         "Serial": facts and facts.server_serial,
         "System": facts and facts.system,

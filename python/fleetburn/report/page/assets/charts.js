@@ -1,24 +1,19 @@
-// One GPU over time beside its neighbours, with the host's stages and events.
+// Charts one GPU over time beside the host's other GPUs, with the stages and events.
 
+// Each has its key, title, unit, which value of a step was kept, and the label of its limit.
 const SENSORS = [
-  { key: "core_c", title: "Core temperature", unit: "°C", kept: "highest", limit: "fails over" },
-  {
-    key: "memory_c",
-    title: "Memory temperature",
-    unit: "°C",
-    kept: "highest",
-    limit: "fails over",
-  },
-  { key: "power_w", title: "Power", unit: "W", kept: "mean", limit: "power limit" },
-  { key: "sm_clock_mhz", title: "SM clock", unit: "MHz", kept: "lowest" },
+  ["core_c", "Core temperature", "°C", "highest", "fails over"],
+  ["memory_c", "Memory temperature", "°C", "highest", "fails over"],
+  ["power_w", "Power", "W", "mean", "power limit"],
+  ["sm_clock_mhz", "SM clock", "MHz", "lowest"],
 ];
 const TIME_STEPS = [
   1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600,
 ].concat([1, 2, 4, 8, 16, 64, 256].map((n) => n * 43200));
 
-const inDigits = (value, digits) => (value >= 1e6 ? rateText(value) : +value?.toPrecision(digits));
+const toDigits = (value, digits) => (value >= 1e6 ? rateText(value) : +value?.toPrecision(digits));
 
-/** The other half of history.py. A trace becomes points, each in the middle of its step. */
+/** Reads what history.py packed. A trace becomes points, each in the middle of its step. */
 async function readHistory(number) {
   const { content: history, take } = await unpack(`history-${number}`);
   const stages = history.stages.map(([position, from, name], n, all) => ({
@@ -42,40 +37,39 @@ async function readHistory(number) {
     index,
     limits,
     sensors: Object.fromEntries(sensors.map(([key, ...trace]) => [key, points(trace)])),
-    rates: rates.map(([position, work, scale, ...trace]) => ({
-      name: history.works[work][0],
-      variant: history.works[work][1],
-      points: bridged(points(trace, stageAt.get(position), scale)),
+    rates: rates.map(([position, workload, scale, ...trace]) => ({
+      name: history.workloads[workload][0],
+      variant: history.workloads[workload][1],
+      points: bridgeShortGaps(points(trace, stageAt.get(position), scale)),
     })),
   }));
   return { ...history, stages, gpus, end };
 }
 
-/** A batch of work may outlast a step or two. A longer silence stays a gap in the line. */
-function bridged(points) {
+/** Drops gaps of a step or two, which one long batch can cause. Longer gaps break the line. */
+function bridgeShortGaps(points) {
   const silent = (n) => points[n]?.value === null;
   return points.filter((_, n) => !silent(n) || (silent(n - 1) && silent(n + 1)));
 }
 
-/** All rates as shares of their medians, or the one that is named in its own unit. */
+/** Returns all rates as percentages of their medians, or just the rate `only` in its own unit. */
 function ratePoints(gpu, reported, only) {
   return gpu.rates.flatMap(({ name, variant, points }) => {
-    const spread = reported.rates.find(
-      ({ spread }) => spread.name === name && spread.variant === variant,
-    )?.spread;
-    if (!spread?.usual || !points.length || (only && name !== only)) return [];
+    const matches = ({ spread }) => spread.name === name && spread.variant === variant;
+    const spread = reported.rates.find(matches)?.spread;
+    if (!spread?.median || !points.length || (only && name !== only)) return [];
     const shown = points.map(({ at, value }) => ({
       at,
-      value: only || value == null ? value : (100 * value) / spread.usual,
-      text: `${inDigits(value, 3)} ${spread.unit}`,
+      value: only || value == null ? value : (100 * value) / spread.median,
+      text: `${toDigits(value, 3)} ${spread.unit}`,
     }));
     // A null ends the line, so that it does not join two stages.
     return [...shown, { at: points.at(-1).at + 1e-3, value: null }];
   });
 }
 
-/** A gap lasts until the line's own next point, whatever points other lines have meanwhile. */
-function joined(tables) {
+/** Aligns lines on one time axis. A gap lasts until that line's own next point. */
+function joinLines(tables) {
   const EXPAND_NULLS = 2;
   return uPlot.join(tables, tables.map(() => [0, EXPAND_NULLS]));
 }
@@ -100,7 +94,7 @@ class Charts {
     const choice = make(
       "select",
       { ariaLabel: "Which rate" },
-      make("option", { value: "" }, "every stage, against the median of like GPUs"),
+      make("option", { value: "" }, "every stage, against the median of identical GPUs"),
       [...units].map(([name, unit]) => make("option", { value: name }, `${name}, ${unit}`)),
     );
     const box = parent.appendChild(make("div.chart", make("div.chart-head", "Rate", choice)));
@@ -110,8 +104,8 @@ class Charts {
       const zoom = plot?.scales.x;
       this.plots.delete(plot);
       plot?.destroy();
-      const reported = (gpu) => this.host.gpus.find(({ index }) => index === gpu.index);
-      const lines = this.gpus.map((gpu) => ratePoints(gpu, reported(gpu), choice.value));
+      const pointsOf = (gpu) => ratePoints(gpu, gpuAt(this.host, gpu.index), choice.value);
+      const lines = this.gpus.map(pointsOf);
       const suffix = choice.value ? "" : "%";
       plot = this.plot(area, lines, { height: 200, margin: 0.04, flags: true, suffix });
       if (zoom) plot?.setScale("x", { min: zoom.min, max: zoom.max });
@@ -119,24 +113,20 @@ class Charts {
     choice.onchange();
   }
 
-  addSensor(parent, { key, title, unit, kept, limit }) {
+  addSensor(parent, [key, title, unit, kept, limit]) {
     const head = make("div.chart-head", `${title}, ${unit}`, make("small", `${kept} in each step`));
     const area = parent.appendChild(make("div.chart", head)).appendChild(make("div"));
-    const lines = this.gpus.map((gpu) =>
-      (gpu.sensors[key] ?? []).map((point) => ({
-        ...point,
-        text: `${fixed(point.value)} ${unit}`,
-      })),
-    );
+    const withText = (point) => ({ ...point, text: `${fixed(point.value)} ${unit}` });
+    const lines = this.gpus.map((gpu) => (gpu.sensors[key] ?? []).map(withText));
     const at = this.gpus.at(-1).limits[key];
     const line = at && { at, text: `${limit} ${at} ${unit}`, fails: key !== "power_w" };
     this.plot(area, lines, { height: 150, margin: 0.03, limit: line });
   }
 
-  /** `lines` has the points of each GPU, the chosen one last. */
+  /** Draws one chart. `lines` has the points of each GPU, the chosen one last. */
   plot(area, lines, { height, margin, limit, flags, suffix = "" }) {
     area.replaceChildren();
-    const values = known(lines.flat().map(({ value }) => value));
+    const values = nonNull(lines.flat().map(({ value }) => value));
     if (!lines.at(-1).length) area.append(make("small", `Not measured on GPU ${this.chosen}.`));
     if (!values.length) return undefined;
     if (limit) values.push(limit.at);
@@ -147,11 +137,8 @@ class Charts {
       return [inOrder.map(({ at }) => at), inOrder.map(({ value }) => value)];
     });
     const axis = { font: FONT, stroke: COLOURS.soft, ticks: { show: false } };
-    const { end } = this.history;
-    const wholeRun = [
-      [0, end],
-      [undefined, undefined],
-    ]; // so that all charts share their time axis
+    // This empty line spans the whole run, so that all charts have the same time axis.
+    const wholeRun = [[0, this.history.end], [undefined, undefined]];
     const plot = new uPlot(
       {
         width: area.clientWidth,
@@ -177,7 +164,7 @@ class Charts {
             size: 52,
             space: 20,
             grid: { width: 1, stroke: COLOURS.grid },
-            values: (_, ticks) => ticks.map((tick) => `${inDigits(tick, 6)}${suffix}`),
+            values: (_, ticks) => ticks.map((tick) => `${toDigits(tick, 6)}${suffix}`),
           },
         ],
         series: [{}, ...this.gpus.map(({ index }) => lineStyle(index, index === this.chosen))],
@@ -186,7 +173,7 @@ class Charts {
           draw: [(chart) => this.drawMarks(chart, limit, flags)],
         },
       },
-      joined([...tables, wholeRun]).slice(0, -1),
+      joinLines([...tables, wholeRun]).slice(0, -1),
       area,
     );
     addTip(plot.over, () => this.tip(plot, lines));
@@ -197,10 +184,8 @@ class Charts {
   drawStages(chart, named) {
     onCanvas(chart, (ctx, { x, left, right, top, bottom }) => {
       const band = (from, to, colour) => {
-        const [a, b] = [
-          Math.max(x(from), left),
-          Math.min(x(Math.min(to, this.history.end)), right),
-        ];
+        const a = Math.max(x(from), left);
+        const b = Math.min(x(Math.min(to, this.history.end)), right);
         ctx.fillStyle = colour;
         if (b > a) ctx.fillRect(a, top, b - a, bottom - top);
         return [a, b];
@@ -230,7 +215,7 @@ class Charts {
         const at = x(event.at);
         if (at < left - 1 || at > right + 1) continue;
         strokeLine(ctx, COLOURS.ink, [2, 2], [at, flags ? top - 22 : top], [at, bottom]);
-        if (!flags || at - 9 < taken - 36) continue; // a crowd shows its first few
+        if (!flags || at - 9 < taken - 36) continue; // crowded events get few flags
         const from = Math.max(at - 9, taken);
         Object.assign(ctx, { fillStyle: COLOURS.ink, textAlign: "center" });
         ctx.fillRect(from, top - 32, 18, 15);
@@ -245,15 +230,14 @@ class Charts {
     const { left } = plot.cursor;
     const at = plot.posToVal(left, "x");
     const reach = (pixels) => plot.posToVal(left + pixels, "x") - at;
+    const distance = (point) => Math.abs(point.at - at);
     const stage = this.history.stages.findLast(({ from }) => from <= at);
     const readings = lines.map((line, n) => {
-      const near = line.filter(
-        (point) => point.value != null && Math.abs(point.at - at) < reach(12),
-      );
-      near.sort((a, b) => Math.abs(a.at - at) - Math.abs(b.at - at));
+      const near = line.filter((point) => point.value != null && distance(point) < reach(12));
+      near.sort((a, b) => distance(a) - distance(b));
       return near[0] && `GPU ${this.gpus[n].index}: ${near[0].text}`;
     });
-    const events = this.events.filter((event) => Math.abs(event.at - at) < reach(6));
+    const events = this.events.filter((event) => distance(event) < reach(6));
     return [
       [clockTime(at), stage?.name].filter(Boolean).join(", "),
       ...events.slice(0, 4).map(({ where, what }) => `⚑ ${where}: ${what}`),
@@ -273,7 +257,7 @@ function lineStyle(index, chosen) {
   };
 }
 
-/** A stage that is shorter than a step has one value, which no line would show. */
+/** Finds the points that no line would show, such as the only value of a very short stage. */
 function lonePoints(chart, series) {
   const own = chart.data[series].flatMap((value, n) => (value === undefined ? [] : { value, n }));
   const lone = own.filter(

@@ -1,4 +1,4 @@
-// What all parts of the page use. Text goes in only as text nodes, never as markup.
+// Defines the helpers that all scripts share. Text is inserted as text nodes, never as markup.
 
 const SIGNS = { fail: "✕", incomplete: "?", warn: "!", pass: "✓" };
 const COLOURS = {
@@ -17,7 +17,7 @@ const FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
 
 const byId = (id) => document.getElementById(id);
 
-/** make("td.number", {title: "..."}, "text", child). Null and false children are left out. */
+/** Builds an element: make("td.number", {title: "..."}, "text", child). Skips null and false. */
 function make(what, ...children) {
   const [tag, ...classes] = what.split(".");
   const element = document.createElement(tag);
@@ -27,6 +27,13 @@ function make(what, ...children) {
   return element;
 }
 
+function scrollingTable(classes, head, rows) {
+  const parts = [make("thead", make("tr", head)), make("tbody", rows)];
+  return make("div.scroll", make(`table${classes}`, parts));
+}
+
+const gpuAt = (host, slot) => host.gpus.find(({ index }) => index === slot);
+const isProblem = ({ severity }) => severity !== "info";
 const badge = (verdict) => make(`span.badge.${verdict}`, `${SIGNS[verdict]} ${verdict}`);
 const linkTo = (host, gpu) => `#host-${host}${gpu == null ? "" : `-${gpu}`}`;
 const hostLabel = ({ name, verdict }) => (verdict === "pass" ? name : `${name} (${verdict})`);
@@ -34,9 +41,9 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 const fixed = (value, digits = 0) => (value == null ? "–" : value.toFixed(digits));
 const lowest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 const highest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
-const known = (values) => values.filter((value) => value != null);
+const nonNull = (values) => values.filter((value) => value != null);
 
-/** As `rate_text` in verdict/digits.py: 0.00123, 1.23, 612.3 or 12.34M. */
+/** Formats a rate as `rate_text` in verdict/digits.py does: 0.00123, 1.23, 612.3 or 12.34M. */
 function rateText(value) {
   if (value >= 1e15) return value.toExponential(3);
   if (value >= 1e6) {
@@ -79,9 +86,9 @@ function grouped(items, keyOf) {
   return groups;
 }
 
-/** The other half of packing.py. `take(count)` gives the next of its numbers. */
+/** Reverses `pack` in packing.py. `take(count)` returns the next `count` numbers. */
 async function unpack(id) {
-  // An element is whole once another follows it.
+  // While the file is loading, an element is complete only once another follows it.
   if (!byId(id)?.nextElementSibling && document.readyState === "loading") {
     await new Promise((done) => document.addEventListener("DOMContentLoaded", done));
   }
@@ -107,7 +114,7 @@ function halfFloat(bits) {
   return unit * (exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14);
 }
 
-/** The first line is the tip's title. */
+/** Shows a tooltip, whose first line is its title. */
 function showTip(event, [title, ...lines]) {
   const tip = byId("tip");
   tip.replaceChildren(make("b", title), ...lines.filter(Boolean).map((line) => make("p", line)));
@@ -122,7 +129,7 @@ function hideTip() {
   byId("tip").hidden = true;
 }
 
-/** `linesAt(event)` gives the tip for where the pointer is, or nothing. */
+/** Adds a tooltip. `linesAt(event)` returns its lines at the pointer, or nothing to hide it. */
 function addTip(element, linesAt) {
   element.addEventListener("mouseleave", hideTip);
   element.addEventListener("mousemove", (event) => {

@@ -1,4 +1,4 @@
-// Figures across sizes. Under each curve is its change, where the small end counts like the peak.
+// Draws figures against their size. A plot under each curve shows its change in percent.
 
 const BANDS = { before: "rgba(90, 102, 117, .16)", after: "rgba(11, 92, 173, .2)" };
 
@@ -12,13 +12,13 @@ function sizeText(size, unit) {
 const fullSize = ({ size, size_unit: unit }) =>
   unit === "bytes" && size > 0 ? sizeText(size, unit) : `${size.toLocaleString("en")} ${unit}`;
 
-/** Returns the plots. The curves of one stage share their scales, so that they can be compared. */
-function drawCurves(parent, figures, hosts, ofFleet) {
+/** Returns the plots. The curves of one stage share their scales, to make them comparable. */
+function drawCurves(parent, figures, hosts, isFleet) {
   const alike = grouped(figures, (each) => JSON.stringify([each.size_unit, each.unit]));
   const curves = [...alike.values()].flatMap((ofStage) =>
-    graveFirst(ofStage, ({ name }) => name).map((points) => {
+    groupWorstFirst(ofStage, ({ name }) => name).map((points) => {
       points.sort((a, b) => a.size - b.size);
-      const box = parent.appendChild(make("div.curve", curveHead(points, ofFleet)));
+      const box = parent.appendChild(make("div.curve", curveHead(points, isFleet)));
       return { box, points, ofStage };
     }),
   );
@@ -30,18 +30,18 @@ function drawCurves(parent, figures, hosts, ofFleet) {
     for (const plot of plots) {
       box.append(plot.root);
       const pointed = () => points[plot.cursor.idx];
-      addTip(plot.over, () => pointed() && pointTip(pointed(), hosts, ofFleet));
-      plot.over.onclick = () => ofFleet && pointed()?.worst && goTo(worstLink(pointed()));
+      addTip(plot.over, () => pointed() && pointTip(pointed(), hosts, isFleet));
+      plot.over.onclick = () => isFleet && pointed()?.worst && goTo(worstLink(pointed()));
     }
-    const said = ({ before, after }) => known([before, after]).map(([, middle]) => amount(middle));
+    const medians = ({ before, after }) => nonNull([before, after]).map((each) => amount(each[1]));
     plots[0].root.role = "img";
-    const spoken = points.map((point) => `${fullSize(point)}: ${said(point).join(" to ")}`);
-    plots[0].root.ariaLabel = spoken.join("; ");
+    const labels = points.map((point) => `${fullSize(point)}: ${medians(point).join(" to ")}`);
+    plots[0].root.ariaLabel = labels.join("; ");
     return plots;
   });
 }
 
-function curveHead(points, ofFleet) {
+function curveHead(points, isFleet) {
   const [{ name, unit, size_unit: sizeUnit }] = points;
   const head = [make("b", name), " ", make("small", `${unit} by ${sizeUnit}`)];
   const outcome = outcomeOf(points);
@@ -52,32 +52,32 @@ function curveHead(points, ofFleet) {
   const even = some.every(({ results }) => results[outcome] === gpus);
   const where =
     some.length === points.length ? "every size" : `${some.length} of ${points.length} sizes`;
-  const who = ofFleet ? `, on ${even ? "" : "up to "}${counted(gpus, "GPU")}` : "";
+  const who = isFleet ? `, on ${even ? "" : "up to "}${counted(gpus, "GPU")}` : "";
   const text = `${word} at ${where}${outcome === "same" ? "" : who}`;
   return [...head, make(`span.result.${tone}`, `${sign} ${text}`)];
 }
 
-function pointTip(point, hosts, ofFleet) {
+function pointTip(point, hosts, isFleet) {
   const { name, unit, before, after, worse, limit, noise, spread } = point;
   const withRange = ([low, middle, high]) =>
     `${amount(middle)} ${unit}${low === high ? "" : ` (${amount(low)} to ${amount(high)})`}`;
   const title = `${name}, ${fullSize(point)}`;
-  const repeats = spread != null && `Its repeats spread by ±${brief(spread)}`;
+  const repeats = spread != null && `Its repeats spread by ±${threeDigits(spread)}`;
   if (!before) return [title, withRange(after), repeats];
-  const limits = `limit ${brief(limit)}${changeUnit(point)}, noise ${fixed(noise, 1)}`;
+  const limits = `limit ${threeDigits(limit)}${changeUnit(point)}, noise ${fixed(noise, 1)}`;
   return [
     title,
     `Before: ${withRange(before)}`,
     `After: ${withRange(after)}`,
     repeats,
     `${changeText(point, worse[1])}; ${limits}${changeUnit(point)}`,
-    outcomeText(point, ofFleet),
-    ofFleet && `Worst: ${worstName(point, hosts)}, ${changeText(point, worstChange(point))}`,
+    outcomeText(point, isFleet),
+    isFleet && `Worst: ${worstName(point, hosts)}, ${changeText(point, worstChange(point))}`,
   ];
 }
 
-/** The lines of a [low, middle, high], for `sizePlot`. */
-function ranged(points, of, fill, style) {
+/** Returns the three lines for `sizePlot`. `of(point)` gives [low, middle, high]. */
+function rangeLines(points, of, fill, style) {
   const line = (n) => points.map((point) => of(point)?.[n] ?? null);
   return { low: line(0), middle: line(1), high: line(2), fill, style };
 }
@@ -88,7 +88,7 @@ const afterStyle = () => ({
   points: { show: true, size: 5, width: 0, fill: COLOURS.own },
 });
 
-/** A hook that draws a line from `middle - reach` to `middle + reach` at each size. */
+/** Returns a hook that draws error bars from `middle - reach` to `middle + reach`. */
 function whiskers(points, of) {
   return (chart) =>
     onCanvas(chart, (ctx, { x, y, top, bottom }) => {
@@ -104,7 +104,7 @@ function whiskers(points, of) {
 }
 
 function valuePlot(points, ofStage, width) {
-  const values = known(ofStage.flatMap(({ before, after }) => [...(before ?? []), ...after]));
+  const values = nonNull(ofStage.flatMap(({ before, after }) => [...(before ?? []), ...after]));
   const [low, high] = values.length ? [lowest(values), highest(values)] : [0, 1];
   const logarithmic = low > 0 && high > 8 * low && high < 1e9 * low;
   const beforeStyle = {
@@ -116,8 +116,8 @@ function valuePlot(points, ofStage, width) {
   return sizePlot(points, {
     size: { width, height: 150 },
     lines: [
-      ranged(points, ({ before }) => before, BANDS.before, beforeStyle),
-      ranged(points, ({ after }) => after, BANDS.after, afterStyle()),
+      rangeLines(points, ({ before }) => before, BANDS.before, beforeStyle),
+      rangeLines(points, ({ after }) => after, BANDS.after, afterStyle()),
     ],
     scale: logarithmic
       ? { distr: 3, range: () => [low / 1.3, high * 1.3] }
@@ -127,7 +127,7 @@ function valuePlot(points, ofStage, width) {
         splits: () => logTicks(low / 1.3, high * 1.3),
         filter: (_, all) => all,
       }),
-      values: (_, ticks) => ticks.map((tick) => (tick < 1e4 ? brief(tick) : sizeText(tick))),
+      values: (_, ticks) => ticks.map((tick) => (tick < 1e4 ? threeDigits(tick) : sizeText(tick))),
     },
     draw: [whiskers(points, ({ after, spread }) => [after[1], spread])],
   });
@@ -143,15 +143,16 @@ function logTicks(low, high) {
 
 function changePlot(points, ofStage, width) {
   const gain = (worse) => (worse == null ? null : -worse);
-  const limit = highest([1, ...known(ofStage.map(({ limit }) => limit))]);
-  const all = [limit, -limit / 2, ...known(ofStage.flatMap(({ worse }) => worse ?? []))].map(gain);
+  const limit = highest([1, ...nonNull(ofStage.map(({ limit }) => limit))]);
+  const changes = nonNull(ofStage.flatMap(({ worse }) => worse ?? []));
+  const all = [limit, -limit / 2, ...changes].map(gain);
   const room = (highest(all) - lowest(all)) * 0.14;
   const drawMarks = (chart) =>
     onCanvas(chart, (ctx, { x, y, left, right }) => {
       strokeLine(ctx, COLOURS.soft, [], [left, y(0)], [right, y(0)]);
       Object.assign(ctx, { font: `bold ${FONT}`, textAlign: "center", lineWidth: 4 });
       ctx.strokeStyle = "#fff";
-      for (const point of points.filter(isGrave)) {
+      for (const point of points.filter(isPastLimit)) {
         const { sign, tone } = OUTCOMES[outcomeOf([point])];
         ctx.fillStyle = tone === "fail" ? COLOURS.fail : COLOURS.warnText;
         ctx.strokeText(sign, x(point.size), y(-worstChange(point)));
@@ -163,7 +164,7 @@ function changePlot(points, ofStage, width) {
     size: { width, height: 84 },
     lines: [
       { middle: points.map(({ limit }) => gain(limit)), style: limitStyle },
-      ranged(points, ({ worse }) => worse?.map(gain).reverse(), BANDS.after, afterStyle()),
+      rangeLines(points, ({ worse }) => worse?.map(gain).reverse(), BANDS.after, afterStyle()),
     ],
     scale: { range: () => [lowest(all) - room, highest(all) + room] },
     axis: {
@@ -194,7 +195,7 @@ function sizePlot(points, { size, lines, scale, axis, draw, sizesNamed = true })
     grid: { width: 1, stroke: COLOURS.grid },
   };
   const range = [sizes[0] / 1.4, sizes.at(-1) * 1.4];
-  const named = spacedOut(sizes, Math.log(range[1] / range[0]) * (54 / size.width));
+  const named = labelledSizes(sizes, Math.log(range[1] / range[0]) * (54 / size.width));
   return new uPlot(
     {
       ...size,
@@ -220,8 +221,8 @@ function sizePlot(points, { size, lines, scale, axis, draw, sizesNamed = true })
   );
 }
 
-/** Those of the sizes that have room for a label: their logarithms are `gap` apart. */
-function spacedOut(sizes, gap) {
+/** Returns the sizes that have room for a label: their logarithms are at least `gap` apart. */
+function labelledSizes(sizes, gap) {
   const kept = [];
   for (const size of sizes) if (!(Math.log(size / kept.at(-1)) < gap)) kept.push(size);
   return new Set(kept);

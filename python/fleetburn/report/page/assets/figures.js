@@ -1,4 +1,4 @@
-// The probes' figures, and before and after: of like GPUs, or of one GPU beside its neighbours.
+// Shows the probes' figures and the comparison with the baseline, for a GPU model or one GPU.
 // A figure is a summary from figures.py. Its `before`, `after` and `worse` are [low, middle, high].
 
 const OUTCOMES = {
@@ -9,34 +9,6 @@ const OUTCOMES = {
   same: { tone: "none", sign: "=", word: "within the limit" },
 };
 
-const ABOUT = new Map([
-  ["rates", "The burn's loads and links. More is better."],
-  [
-    "probe-pairs",
-    "A molecular-dynamics kernel, by the number of atoms. More is better. " +
-      "Small systems show the cost of a launch, and large ones the compiled code.",
-  ],
-  [
-    "probe-launch",
-    "The time that a call to the driver takes. Less is better. “p99” is the time that one call " +
-      "in 100 exceeds, and “busy” means with other work on all CPU cores or on core 0.",
-  ],
-  [
-    "probe-cpu",
-    "The CPU time that a launch takes, where less is better, " +
-      "and the share of the CPU that is left for other work, where more is.",
-  ],
-  [
-    "probe-overlap",
-    "How much of one piece of work is hidden behind another. At 100% they run fully at once.",
-  ],
-  [
-    "probe-copies",
-    "Copies between host and GPU, by size. More is better. " +
-      "“far” is memory on another NUMA node than the GPU's.",
-  ],
-]);
-
 const FOUR_DIGITS = new Intl.NumberFormat("en", {
   minimumSignificantDigits: 4,
   maximumSignificantDigits: 4,
@@ -44,13 +16,13 @@ const FOUR_DIGITS = new Intl.NumberFormat("en", {
 
 const amount = (value) =>
   value == null || value >= 1e6 ? rateText(value) : FOUR_DIGITS.format(value);
-const brief = (value) => (value == null ? "–" : String(+value.toPrecision(3)));
+const threeDigits = (value) => (value == null ? "–" : String(+value.toPrecision(3)));
 const outcomeOf = (figures) =>
   Object.keys(OUTCOMES).find((name) => figures.some(({ results }) => results[name]));
-const isGrave = ({ results }) => Boolean(results.regression || results.unclear);
+const isPastLimit = ({ results }) => Boolean(results.regression || results.unclear);
 const onCurve = ({ size }) => size > 0;
 const topicOf = ({ stage, name }) => (name == null ? "rates" : stage);
-/** A percentage changes by points. */
+/** A figure that is itself a percentage changes by percentage points. */
 const changeUnit = ({ unit }) => (unit === "%" ? "\u00a0points" : "%");
 
 function changeText(figure, worse) {
@@ -59,41 +31,41 @@ function changeText(figure, worse) {
   return `${fixed(Math.abs(worse), 1)}${changeUnit(figure)}${way}`;
 }
 
-/** By the number of GPUs that got worse, and then by how many limits worse the worst is. */
+/** Sorts by the number of GPUs that got worse, then by the worst change relative to the limit. */
 function worstFirst(a, b) {
   const more = (of) => of(b) - of(a);
   return (
     more(({ results }) => results.regression ?? 0) ||
-    more(isGrave) ||
+    more(isPastLimit) ||
     more((figure) => worstChange(figure) / figure.limit || 0)
   );
 }
 
-/** Groups. Those with a figure past its limit come first; the others keep the order of the run. */
-function graveFirst(figures, keyOf) {
+/** Groups figures by `keyOf`. Groups with one past its limit come first, the rest in run order. */
+function groupWorstFirst(figures, keyOf) {
   const groups = grouped(figures, keyOf);
-  const grave = figures.filter(isGrave).sort(worstFirst).map(keyOf);
-  return [...new Set([...grave, ...groups.keys()])].map((key) => groups.get(key));
+  const past = figures.filter(isPastLimit).sort(worstFirst).map(keyOf);
+  return [...new Set([...past, ...groups.keys()])].map((key) => groups.get(key));
 }
 
-/** Measures for the map: each GPU's worst figure, of all and of each probe. */
-function changeMeasures(hosts, { glance }) {
+/** Returns the map's measures for a GPU's worst figure, overall and in each topic. */
+function changeMeasures(hosts, { mapValues }) {
   const topics = new Set();
   for (const host of hosts) {
     for (const gpu of host.gpus) {
-      gpu.changes = new Map(Object.entries(glance[host.number]?.[gpu.index] ?? {}));
+      gpu.changes = new Map(Object.entries(mapValues[host.number]?.[gpu.index] ?? {}));
       for (const topic of gpu.changes.keys()) topics.add(topic);
     }
   }
   const measure = (title, chosen) => ({
     title: `${title}, against the baseline`,
-    unit: " limits worse",
+    unit: "× the limit",
     colours: BLUES,
     part: "figures",
     text: (value) => fixed(Math.max(value, 0), value < 9.95 ? 1 : 0),
     ends: (values) => [0, Math.min(Math.max(2, Math.ceil(highest(values))), 5)],
     of(gpu) {
-      const own = known(chosen.map((topic) => gpu.changes.get(topic)));
+      const own = nonNull(chosen.map((topic) => gpu.changes.get(topic)));
       return own.length ? highest(own) : null;
     },
   });
@@ -101,25 +73,25 @@ function changeMeasures(hosts, { glance }) {
   return each.length ? [measure("Worst figure", [...topics]), ...each] : [];
 }
 
-/** Such as "✕ worse on 3 GPUs". */
-function outcomeText({ results }, ofFleet) {
+/** Returns a text such as "✕ worse on 3 GPUs". */
+function outcomeText({ results }, isFleet) {
   const name = outcomeOf([{ results }]);
   if (!name) return "not compared";
   const { sign, word } = OUTCOMES[name];
-  const gpus = ofFleet && name !== "same" ? ` on ${counted(results[name], "GPU")}` : "";
+  const gpus = isFleet && name !== "same" ? ` on ${counted(results[name], "GPU")}` : "";
   return `${sign} ${word}${gpus}`;
 }
 
 class FigureView {
-  constructor(hosts, { models, hosts: detailed }) {
-    Object.assign(this, { hosts, models, detailed, plots: [] });
+  constructor(hosts, { models, hosts: detailed, notes }) {
+    Object.assign(this, { hosts, models, detailed, notes: new Map(Object.entries(notes)) });
     const ofModel = ({ card, gpus, worse }) =>
       `${counted(gpus, "GPU")}: ${card}${worse ? ` (${worse.toLocaleString("en")} worse)` : ""}`;
     const group = (label, texts) =>
       make("optgroup", { label }, ...texts.map((text) => make("option", text)));
     const [whose, which] = [byId("whose"), byId("which-gpu")];
     whose.append(
-      group("Like GPUs", models.map(ofModel)),
+      group("One GPU model", models.map(ofModel)),
       group("One host", detailed.map((number) => hostLabel(hosts[number]))),
     );
     whose.hidden = models.length === 1 && models[0].gpus === 1;
@@ -136,22 +108,22 @@ class FigureView {
   }
 
   showModel({ card, gpus, figures }) {
-    this.turn = Symbol();
+    this.request = Symbol();
     byId("which-gpu").hidden = true;
     const title = [card, " ", make("small", counted(gpus, "GPU"))];
-    this.shown = { title, figures, ofFleet: gpus > 1, range: gpus > 1 && "lowest to highest GPU" };
+    this.shown = { title, figures, isFleet: gpus > 1, range: gpus > 1 && "lowest to highest GPU" };
     this.draw();
   }
 
-  /** Without a slot, shows the GPU that fared worst. */
+  /** Shows one GPU's figures. Without a slot, it picks the GPU with the most regressions. */
   async show(number, slot) {
-    const turn = (this.turn = Symbol());
+    const request = (this.request = Symbol());
     const { keys, gpus } = (await unpack(`figures-of-${number}`)).content;
-    if (turn !== this.turn) return; // something else was asked for meanwhile
+    if (request !== this.request) return; // a later request has replaced this one
     const host = this.hosts[number];
     const all = gpus.map(([index, rows]) => ({
       index,
-      card: host.gpus.find((gpu) => gpu.index === index),
+      card: gpuAt(host, index),
       figures: rows.map((row, n) => row && ownFigure(keys[n], row)),
     }));
     const worse = (gpu) => gpu.figures.filter((figure) => figure?.results.regression).length;
@@ -167,38 +139,38 @@ class FigureView {
     which.replaceChildren(...all.map((gpu) => make("option", { value: gpu.index }, label(gpu))));
     Object.assign(which, { value: chosen.index, hidden: all.length < 2 });
     const link = make("a", { href: linkTo(number, chosen.index) }, "over time");
-    const beside = (n) => known(like.map(({ figures }) => figures[n]));
+    const beside = (n) => nonNull(like.map(({ figures }) => figures[n]));
     this.shown = {
       title: [`${host.name}, GPU ${chosen.index} `, make("small", `${name}; `, link)],
-      figures: known(chosen.figures.map((figure, n) => figure && among(figure, beside(n)))),
-      range: like.length > 1 && "the host's like GPUs",
+      figures: nonNull(chosen.figures.map((own, n) => own && withHostRange(own, beside(n)))),
+      range: like.length > 1 && "the host's identical GPUs",
     };
     this.draw();
   }
 
   draw() {
-    const { title, figures, ofFleet, range } = this.shown;
+    const { title, figures, isFleet, range } = this.shown;
     const view = byId("figure-view");
-    this.plots.forEach((plot) => plot.destroy());
-    view.replaceChildren(make("h3", title), figureKey(figures, ofFleet, range));
-    this.plots = graveFirst(figures, topicOf).flatMap((all) => {
+    this.plots?.forEach((plot) => plot.destroy());
+    view.replaceChildren(make("h3", title), figureKey(figures, isFleet, range));
+    this.plots = groupWorstFirst(figures, topicOf).flatMap((all) => {
       const [topic, curves] = [topicOf(all[0]), make("div.curves")];
       const [sized, others] = [all.filter(onCurve), all.filter((each) => !onCurve(each))];
       view.append(
         make(
           "div.topic",
           make("h4", topic),
-          make("p.about", ABOUT.get(topic)),
+          make("p.about", this.notes.get(topic)),
           sized.length > 0 && curves,
-          figureRows(others, this.hosts, ofFleet, range),
+          figureRows(others, this.hosts, isFleet, range),
         ),
       );
-      return drawCurves(curves, sized, this.hosts, ofFleet);
+      return drawCurves(curves, sized, this.hosts, isFleet);
     });
   }
 }
 
-function figureKey(figures, ofFleet, range) {
+function figureKey(figures, isFleet, range) {
   const compared = figures.some(({ before }) => before);
   const curved = figures.some(onCurve);
   const sign = (name, text) => {
@@ -206,13 +178,13 @@ function figureKey(figures, ofFleet, range) {
     const used = figures.some(({ results }) => results[name]);
     return used && make("span", make(`b.${tone}`, sign), text);
   };
-  const [middle, worst] = ofFleet ? [": the median GPU", ", at the worst GPU"] : ["", ""];
+  const [middle, worst] = isFleet ? [": the median GPU", ", at the worst GPU"] : ["", ""];
   const whiskers = `spread of the repeats${compared ? ", and noise of the change" : ""}`;
   return make(
     "p.key",
     curved && compared && keyLine(COLOURS.soft, "dashed", "before"),
     curved && keyLine(COLOURS.own, "solid", `${compared ? "after" : "this run"}${middle}`),
-    !curved && ofFleet && make("span", "The numbers are the median GPU's."),
+    !curved && isFleet && make("span", "The numbers are the median GPU's."),
     range && make("span", make("i.range"), ` ${range}`),
     curved && make("span", make("i.whisker"), ` ${whiskers}`),
     compared && keyLine(COLOURS.fail, "dotted", "the limit"),
@@ -222,17 +194,17 @@ function figureKey(figures, ofFleet, range) {
   );
 }
 
-/** The other half of `_row` in figures.py. */
+/** Reads a row that `_row` in figures.py wrote. */
 function ownFigure(key, [after, spread, before, worse, limit, noise, result, peer]) {
   if (!result) return { ...key, after, spread, results: {} };
   return { ...key, after, spread, before, worse, limit, noise, peer, results: { [result]: 1 } };
 }
 
-/** One GPU's values, each between the lowest and the highest of its host. */
-function among(figure, like) {
+/** Puts each of a GPU's values between the lowest and highest among its host's identical GPUs. */
+function withHostRange(figure, like) {
   const range = (field) => {
     if (!(field in figure)) return null;
-    const values = known(like.map((each) => each[field]));
+    const values = nonNull(like.map((each) => each[field]));
     return values.length ? [lowest(values), figure[field], highest(values)] : [null, null, null];
   };
   return { ...figure, before: range("before"), after: range("after"), worse: range("worse") };

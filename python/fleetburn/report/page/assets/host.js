@@ -1,4 +1,4 @@
-// One host: its facts, GPUs, findings, charts and events.
+// Shows one host: its facts, GPUs, findings, charts and events.
 
 class HostView {
   constructor(hosts) {
@@ -11,39 +11,29 @@ class HostView {
     choice.parentNode.style.display = hosts.length > 1 ? "" : "none";
   }
 
-  /** Without a slot, shows the GPU that has the gravest finding. */
+  /** Shows a host and charts one GPU. Without a slot, it picks the GPU with the worst finding. */
   async show(number, slot) {
     const host = this.hosts[number];
-    const turn = (this.turn = Symbol());
+    const request = (this.request = Symbol());
     Object.assign(this, { number, slot });
     byId("choice").selectedIndex = number;
     byId("previous").disabled = number === 0;
     byId("next").disabled = number === this.hosts.length - 1;
     const history = await readHistory(number);
-    if (turn !== this.turn) return; // another host was asked for meanwhile
-    const blamed = host.findings
-      .filter(({ severity }) => severity !== "info")
-      .map(({ gpu }) => gpu);
+    if (request !== this.request) return; // a later request has replaced this one
+    const blamed = host.findings.filter(isProblem).map(({ gpu }) => gpu);
     const present = host.gpus.map(({ index }) => index);
     const chosen = [slot, ...blamed, ...present].find((index) => present.includes(index));
     const charts = make("div");
+    const tag = host.simulated && make("span.tag", "simulated");
+    const fact = ([name, value]) => make("div", make("dt", name), make("dd", value));
     this.charts?.destroy();
     byId("details").replaceChildren(
       make(
         "div",
-        make(
-          "h3",
-          host.name,
-          " ",
-          badge(host.verdict),
-          " ",
-          host.simulated && make("span.tag", "simulated"),
-        ),
-        make(
-          "dl.facts",
-          host.facts.map(([name, value]) => make("div", make("dt", name), make("dd", value))),
-        ),
-        present.length ? this.gpuTable(host, chosen) : make("p", "Its record holds no GPU."),
+        make("h3", host.name, " ", badge(host.verdict), " ", tag),
+        make("dl.facts", host.facts.map(fact)),
+        present.length ? this.gpuTable(host, chosen) : make("p", "The record lists no GPU."),
         findingList(host),
         present.length ? chartHeading(chosen, present.length, history) : null,
         charts,
@@ -69,26 +59,21 @@ class HostView {
       ["Mean MHz", ".number", (gpu) => fixed(gpu.mean_sm_clock_mhz)],
     ];
     const rows = host.gpus.map((gpu) => {
-      const row = make(
-        gpu.index === chosen ? "tr.chosen" : "tr",
-        columns.map(([, style, of]) => make(`td${style}`, of(gpu))),
-      );
+      const cells = columns.map(([, style, of]) => make(`td${style}`, of(gpu)));
+      const row = make(gpu.index === chosen ? "tr.chosen" : "tr", cells);
       row.dataset.link = linkTo(host.number, gpu.index);
       row.onclick = (event) => {
         event.preventDefault();
-        if (getSelection().isCollapsed) this.show(host.number, gpu.index); // not to copy a serial
+        if (getSelection().isCollapsed) this.show(host.number, gpu.index); // not on selecting text
       };
       return row;
     });
-    const head = make(
-      "tr",
-      columns.map(([title, style]) => make(`th${style}`, title)),
-    );
-    return make("div.scroll", make("table.gpus", make("thead", head), make("tbody", rows)));
+    const head = columns.map(([title, style]) => make(`th${style}`, title));
+    return scrollingTable(".gpus", head, rows);
   }
 }
 
-/** The same words about several GPUs are said once. */
+/** Lists findings and skipped stages. A message that several GPUs share appears once. */
 function findingList({ findings, skipped }) {
   const skips = skipped.map(([gpu, stage, reason]) => ({
     severity: "info",
@@ -101,7 +86,7 @@ function findingList({ findings, skipped }) {
     "ul.findings",
     [...alike.values()].map((same, n, all) => {
       const { severity, code, message, advice } = same[0];
-      const gpus = known(same.map(({ gpu }) => gpu));
+      const gpus = nonNull(same.map(({ gpu }) => gpu));
       const who = gpus.length ? `GPU${gpus.length > 1 ? "s" : ""} ${gpus.join(", ")}: ` : "";
       return make(
         "li",
@@ -114,6 +99,8 @@ function findingList({ findings, skipped }) {
 }
 
 function chartHeading(chosen, gpus, history) {
+  const help =
+    "Bands are stages. Time counts from the host's start. Drag to zoom, double-click to undo.";
   return [
     make("h3", gpus > 1 ? `GPU ${chosen} beside its neighbours` : `GPU ${chosen}`),
     make(
@@ -121,13 +108,8 @@ function chartHeading(chosen, gpus, history) {
       keyLine(COLOURS.own, "solid", `GPU ${chosen}`),
       gpus > 1 && keyLine(COLOURS.other, "solid", "the host's other GPUs"),
       history.events.length > 0 && keyLine(COLOURS.ink, "dotted", "an event, numbered as below"),
-      make(
-        "span",
-        "Bands are stages. Time counts from the host's start. " +
-          "Drag to zoom, double-click to undo.",
-      ),
-      history.stages.some(({ name }) => name.startsWith("probe")) &&
-        make("span", "Probes have no rate."),
+      make("span", help),
+      history.hasProbes && make("span", "Probes have no rate."),
     ),
   ];
 }
@@ -139,16 +121,12 @@ function eventList({ events, moreEvents }, chosen) {
       make("td", make(gpu == null || gpu === chosen ? "b.flag.own" : "b.flag", String(n + 1))),
       make("td.number", clockTime(at)),
       make("td", where),
-      make(
-        "td",
-        what,
-        lines.map((text) => make("samp", text)),
-      ),
+      make("td", what, lines.map((text) => make("samp", text))),
     ),
   );
   return [
     make("h3", "Events"),
-    rows.length ? make("table.events", make("tbody", rows)) : make("p", "None was recorded."),
-    moreEvents > 0 && make("small", `And ${moreEvents} later ones, which the host's record holds.`),
+    rows.length ? make("table.events", make("tbody", rows)) : make("p", "No event was recorded."),
+    moreEvents > 0 && make("small", `The host's record has ${moreEvents} later events.`),
   ];
 }

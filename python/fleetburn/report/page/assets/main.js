@@ -1,10 +1,10 @@
-// Reads the fleet, draws the page, and follows links to hosts: #host-NUMBER or #host-NUMBER-GPU.
-// With "figures" for "host", a link leads to the host's probes and its comparison with a baseline.
+// Reads the fleet, draws the page, and follows links of the form #host-NUMBER[-GPU].
+// A link to #figures-NUMBER[-GPU] leads to that host's probes and its comparison with a baseline.
 
 let hostView;
-let figureView; // only where the run has probes or a baseline
+let figureView; // set only if the run has probes or a baseline
 
-function placeOf(link) {
+function parseLink(link) {
   const [, number, slot] = link.match(/^#(?:host|figures)-(\d+)(?:-(\d+))?$/) ?? [];
   return [number, slot].map((part) => part && Number(part));
 }
@@ -15,7 +15,7 @@ function goTo(link) {
 }
 
 async function followLink() {
-  const [number, slot] = placeOf(location.hash);
+  const [number, slot] = parseLink(location.hash);
   if (!hostView.hosts[number]) return;
   hideTip();
   const ofFigures = location.hash.startsWith("#figures") && figureView?.holds(number);
@@ -38,14 +38,13 @@ async function readFleet() {
   });
   for (const spread of fleet.spreads) {
     spread.rates.forEach((rate, n) => {
-      const gpu = fleet.hosts[spread.hosts[n]].gpus.find(({ index }) => index === spread.gpus[n]);
-      gpu.rates.push({ spread, rate });
+      gpuAt(fleet.hosts[spread.hosts[n]], spread.gpus[n]).rates.push({ spread, rate });
     });
   }
   return fleet;
 }
 
-function followWidth() {
+function redrawOnResize() {
   const main = document.querySelector("main");
   let width = main.clientWidth;
   addEventListener("resize", () => {
@@ -69,10 +68,10 @@ async function main() {
   if (figures) figureView = new FigureView(fleet.hosts, figures);
   drawMaps(fleet, figures ? changeMeasures(fleet.hosts, figures) : []);
   drawSpreads(fleet);
-  followWidth();
+  redrawOnResize();
   performance.mark("drawn");
   addEventListener("hashchange", followLink);
-  // A link to where the address already points changes nothing that the browser would tell of.
+  // The browser sends no hashchange event for a link to the current address.
   addEventListener("click", ({ target, defaultPrevented }) => {
     if (!defaultPrevented && target.hash && target.hash === location.hash) followLink();
   });

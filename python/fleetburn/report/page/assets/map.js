@@ -1,7 +1,7 @@
-// The two maps of hosts by GPU slot.
+// Draws the two heat maps of hosts by GPU slot, one for rates and one for sensors.
 
 const NAMED_ROWS = 48; // a larger fleet gets small cells, in blocks side by side
-const MIDDLING_FLEET = 256; // and beyond this, smaller still
+const HUGE_FLEET = 256; // a larger fleet gets still smaller cells
 const MAX_SLOTS = 64;
 const BLUES = [
   [240, 245, 250],
@@ -16,7 +16,7 @@ const HEAT = [
   [125, 25, 15],
 ];
 
-/** A measure's `of(gpu)` is drawn light at the first of its `ends(values)` and dark at the last. */
+/** A map shows one measure, and shades its `of(gpu)` from light to dark across `ends(values)`. */
 function rateMeasures(spreads) {
   const measure = (title, chosen) => {
     const wanted = new Set(chosen);
@@ -28,8 +28,8 @@ function rateMeasures(spreads) {
       text: (value) => signed(value, value > -9.95 ? 1 : 0),
       ends: () => [fail / 10, -fail],
       of(gpu) {
-        const own = gpu.rates.filter(({ spread }) => wanted.has(spread) && spread.usual > 0);
-        const sum = own.reduce((total, { spread, rate }) => total + rate / spread.usual, 0);
+        const own = gpu.rates.filter(({ spread }) => wanted.has(spread) && spread.median > 0);
+        const sum = own.reduce((total, { spread, rate }) => total + rate / spread.median, 0);
         return own.length ? 100 * (sum / own.length - 1) : null;
       },
     };
@@ -37,12 +37,12 @@ function rateMeasures(spreads) {
   const loads = spreads.filter((spread) => !spread.is_copy);
   const each = [...grouped(spreads, (spread) => spread.name)];
   return [...(loads.length ? [["Speed in all loads", loads]] : []), ...each].map(([name, chosen]) =>
-    measure(`${name}, against like GPUs`, chosen),
+    measure(`${name}, against identical GPUs`, chosen),
   );
 }
 
 function sensorMeasures() {
-  // A scale spans at least so much, or a healthy fleet's noise would look like a fault.
+  // A scale has a minimum span, or the noise in a healthy fleet would look like a fault.
   const rising = (span) => (values) => {
     const low = Math.floor(lowest(values));
     return [low, Math.max(Math.ceil(highest(values)), low + span)];
@@ -72,16 +72,16 @@ function shade(colours, share) {
   return `rgb(${from.map((part, n) => Math.round(part + (to[n] - part) * (at % 1)))})`;
 }
 
-/** A GPU that is missing has a finding and no readings. */
+/** Returns the GPU indexes in use, including those of missing GPUs, which have only a finding. */
 function slotsOf(hosts) {
   const used = hosts.flatMap((host) => [
     ...host.gpus.map((gpu) => gpu.index),
-    ...known(host.findings.map((finding) => finding.gpu)),
+    ...nonNull(host.findings.map((finding) => finding.gpu)),
   ]);
   return [...new Set(used)].sort((a, b) => a - b).slice(0, MAX_SLOTS);
 }
 
-/** `changes` are the measures against a baseline. They lead the first map. */
+/** Draws both maps. The first lists `changes`, the measures against a baseline, at its top. */
 function drawMaps({ hosts, spreads }, changes) {
   if (byId("map").hidden) return;
   const slots = slotsOf(hosts);
@@ -91,7 +91,7 @@ function drawMaps({ hosts, spreads }, changes) {
   const letters = highest(hosts.map(({ name }) => name.length));
   byId("maps").style.setProperty("--name", `${Math.min(Math.max(letters + 1, 8), 21)}ch`);
   byId("maps").classList.toggle("large", large);
-  byId("maps").classList.toggle("huge", hosts.length > MIDDLING_FLEET);
+  byId("maps").classList.toggle("huge", hosts.length > HUGE_FLEET);
   byId("maps").replaceChildren(...offered.map((list) => oneMap(hosts, slots, large, list)));
 }
 
@@ -104,13 +104,9 @@ function oneMap(hosts, slots, large, measures) {
   const [scale, body] = [make("span.scale"), make("div")];
   const measure = () => measures[choice.selectedIndex];
   choice.onchange = () => {
-    const values = hosts.map((host) =>
-      slots.map((slot) => {
-        const gpu = host.gpus.find(({ index }) => index === slot);
-        return gpu ? measure().of(gpu) : null;
-      }),
-    );
-    const read = known(values.flat());
+    const valueOf = (gpu) => (gpu ? measure().of(gpu) : null);
+    const values = hosts.map((host) => slots.map((slot) => valueOf(gpuAt(host, slot))));
+    const read = nonNull(values.flat());
     const ends = measure().ends(read);
     const painter = {
       ...measure(),
@@ -140,7 +136,7 @@ function namedLayout(hosts, slots, values, painter) {
 }
 
 function blockLayout(hosts, slots, values, painter) {
-  const size = hosts.length > MIDDLING_FLEET ? 32 : hosts.length > 64 ? 16 : 8;
+  const size = hosts.length > HUGE_FLEET ? 32 : hosts.length > 64 ? 16 : 8;
   const blocks = [...grouped(hosts, (host) => Math.floor(host.number / size)).values()].map(
     (some) =>
       make(
@@ -156,21 +152,14 @@ function blockLayout(hosts, slots, values, painter) {
 }
 
 function slotNumbers(slots) {
-  return make(
-    "div.row",
-    make("span.name"),
-    make("i.mark"),
-    slots.map((slot) => make("i.slot", `GPU ${slot}`)),
-  );
+  const numbers = slots.map((slot) => make("i.slot", `GPU ${slot}`));
+  return make("div.row", make("span.name"), make("i.mark"), numbers);
 }
 
 function slotMedians(slots, values, painter) {
-  return make(
-    "div.row.foot",
-    make("span.name", "Median"),
-    make("i.mark"),
-    slots.map((_, n) => cell(median(known(values.map((row) => row[n]))), painter, true)),
-  );
+  const medians = slots.map((_, n) => median(nonNull(values.map((row) => row[n]))));
+  const cells = medians.map((value) => cell(value, painter, true));
+  return make("div.row.foot", make("span.name", "Median"), make("i.mark"), cells);
 }
 
 function hostRow(host, slots, values, painter, withText) {
@@ -187,8 +176,8 @@ function hostRow(host, slots, values, painter, withText) {
 }
 
 function slotVerdict(host, slot) {
-  const worst = host.findings.find(({ gpu, severity }) => gpu === slot && severity !== "info");
-  return host.gpus.find(({ index }) => index === slot)?.verdict ?? worst?.severity;
+  const worst = host.findings.filter(isProblem).find(({ gpu }) => gpu === slot);
+  return gpuAt(host, slot)?.verdict ?? worst?.severity;
 }
 
 function cell(value, painter, withText) {
@@ -202,12 +191,11 @@ function cell(value, painter, withText) {
 }
 
 function cellTip(hosts, target, measure) {
-  const [number, slot] = placeOf(target.dataset.link);
+  const [number, slot] = parseLink(target.dataset.link);
   const host = hosts[number];
-  const codes = (findings) =>
-    [...new Set(findings.filter((f) => f.severity !== "info").map((f) => f.code))].join(", ");
+  const codes = (some) => [...new Set(some.filter(isProblem).map(({ code }) => code))].join(", ");
   if (slot == null) return [`${host.name}: ${host.verdict}`, codes(host.findings)];
-  const gpu = host.gpus.find(({ index }) => index === slot);
+  const gpu = gpuAt(host, slot);
   const value = gpu && measure.of(gpu);
   return [
     `${host.name}, GPU ${slot}: ${slotVerdict(host, slot) ?? "no such GPU in its record"}`,

@@ -1,16 +1,16 @@
-// The figures that have no size, and the stages' own rates, as rows.
+// Builds the tables of the stages' rates and of the figures that have no size.
 
 const ROWS_SHOWN = 6;
-// A gauge counts in limits, so that every row has its limit in the same place.
+// A gauge's scale is in multiples of the limit, so that all rows have the limit in one place.
 const GAUGE = { worse: 4, better: 2 };
 
-function figureRows(figures, hosts, ofFleet, range) {
+function figureRows(figures, hosts, isFleet, range) {
   const compared = figures.filter(({ before }) => before).sort(worstFirst);
   const alone = figures.filter(({ before }) => !before);
   return [
-    ...rowTables(".compared", comparedColumns(hosts, ofFleet), compared),
+    ...rowTables(".compared", comparedColumns(hosts, isFleet), compared),
     alone.length > 0 && byId("baseline") && make("p.key", "Not compared with the baseline:"),
-    ...rowTables("", plainColumns(ofFleet, range), alone),
+    ...rowTables("", plainColumns(isFleet, range), alone),
   ];
 }
 
@@ -20,18 +20,15 @@ function figureName(figure) {
   return [name ?? stage, " ", make("small", notes.filter(Boolean).join(", "))];
 }
 
-/** The first rows, and the rest folded. A column is its title, its classes and its content. */
+/** Shows the first rows, and folds the rest. A column is [title, CSS classes, cell function]. */
 function rowTables(style, columns, figures) {
   const used = columns.filter(Boolean);
   const copy = (title) => title.cloneNode?.(true) ?? title;
-  const head = () => make("tr", used.map(([title, style]) => make(`th${style}`, copy(title))));
+  const head = () => used.map(([title, style]) => make(`th${style}`, copy(title)));
   const row = (figure) => make("tr", used.map(([, style, of]) => make(`td${style}`, of(figure))));
-  const body = (some) => make("tbody", some.map(row));
-  const table = (some) =>
-    make("div.scroll", make(`table.rows${style}`, make("thead", head()), body(some)));
+  const table = (some) => scrollingTable(`.rows${style}`, head(), some.map(row));
   const rest = figures.slice(ROWS_SHOWN);
-  const grave = rest.filter(isGrave).length;
-  const past = style && `, ${grave || "none"} past the limit`;
+  const past = style && `, ${rest.filter(isPastLimit).length || "none"} past the limit`;
   const summary = make("summary", `${counted(rest.length, "more figure")}${past}`);
   return [
     figures.length > 0 && table(figures.slice(0, ROWS_SHOWN)),
@@ -39,47 +36,47 @@ function rowTables(style, columns, figures) {
   ];
 }
 
-function plainColumns(ofFleet, range) {
+function plainColumns(isFleet, range) {
   return [
     ["Figure", "", figureName],
-    [ofFleet ? "Median GPU" : "Median", ".number", ({ after }) => amount(after[1])],
+    [isFleet ? "Median GPU" : "Median", ".number", ({ after }) => amount(after[1])],
     ["", ".unit", ({ unit }) => make("small", unit)],
-    ["Spread of repeats", ".number", ({ spread }) => `±${brief(spread)}`],
+    ["Spread of repeats", ".number", ({ spread }) => `±${threeDigits(spread)}`],
     range && ["Lowest GPU", ".number", ({ after }) => amount(after[0])],
     range && ["Highest GPU", ".number", ({ after }) => amount(after[2])],
   ];
 }
 
-function comparedColumns(hosts, ofFleet) {
+function comparedColumns(hosts, isFleet) {
   const toned = (figure, text) => make(`span.result.${OUTCOMES[outcomeOf([figure])].tone}`, text);
   const worst = (figure) => [
     make("a", { href: worstLink(figure) }, worstName(figure, hosts)),
     " ",
     make("small", changeText(figure, worstChange(figure))),
   ];
-  const marks = make("div", placed("span", 1, "limit"), placed("span", 0, "0"));
+  const marks = make("div", onGauge("span", 1, "limit"), onGauge("span", 0, "0"));
   const inUnit = (figure, text) => [text, make("small", figure.unit === "%" ? "\u00a0pts" : "%")];
   return [
     ["Figure", "", figureName],
     ["Before", ".number", ({ before }) => amount(before[1])],
     ["After", ".number", ({ after }) => amount(after[1])],
     ["", ".unit", ({ unit }) => make("small", unit)],
-    [ofFleet ? "Median change" : "Change", ".number.change", (f) => changeText(f, f.worse[1])],
-    ["Limit", ".number.percent", (figure) => inUnit(figure, brief(figure.limit))],
+    [isFleet ? "Median change" : "Change", ".number.change", (f) => changeText(f, f.worse[1])],
+    ["Limit", ".number.percent", (figure) => inUnit(figure, threeDigits(figure.limit))],
     ["Noise", ".number.percent", (figure) => inUnit(figure, fixed(figure.noise, 1))],
     [marks, ".gauge", gauge],
-    ["Result", ".outcome", (figure) => toned(figure, outcomeText(figure, ofFleet))],
-    ofFleet && ["Worst GPU", ".worst", worst],
+    ["Result", ".outcome", (figure) => toned(figure, outcomeText(figure, isFleet))],
+    isFleet && ["Worst GPU", ".worst", worst],
   ];
 }
 
-/** Percent from the gauge's left end, which is the worse one. */
+/** Returns a position in percent from the gauge's left end, which is the worse end. */
 function gaugeAt(limits) {
   const held = Math.min(Math.max(limits, -GAUGE.better), GAUGE.worse);
   return (100 * (GAUGE.worse - held)) / (GAUGE.worse + GAUGE.better);
 }
 
-function placed(what, limits, text) {
+function onGauge(what, limits, text) {
   const element = make(what, text);
   element.style.left = `${gaugeAt(limits)}%`;
   return element;
@@ -87,9 +84,9 @@ function placed(what, limits, text) {
 
 function gauge({ worse, limit }) {
   const [best, middle, worst] = worse.map((percent) => percent / limit || 0);
-  const range = placed("i.range", worst);
+  const range = onGauge("i.range", worst);
   range.style.width = `${gaugeAt(best) - gaugeAt(worst)}%`;
   const dot = middle > GAUGE.worse ? "◀" : middle < -GAUGE.better ? "▶" : "●";
-  const parts = [range, placed("i.zero", 0), placed("i.limit", 1), placed("b", middle, dot)];
+  const parts = [range, onGauge("i.zero", 0), onGauge("i.limit", 1), onGauge("b", middle, dot)];
   return make("div", { ariaHidden: true }, parts);
 }

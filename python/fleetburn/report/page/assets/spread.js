@@ -1,4 +1,4 @@
-// The table of rates, with a histogram for each comparison that the rule `slow` makes.
+// Builds the table of rates, with a histogram for each comparison that the rule `slow` makes.
 
 const BINS = 70;
 const BARS = { width: 300, height: 54 };
@@ -6,63 +6,46 @@ const BARS = { width: 300, height: 54 };
 function drawSpreads({ hosts, spreads }) {
   const parts = [...grouped(spreads, (spread) => spread.card)].flatMap(([card, rows]) => {
     const gpus = highest(rows.map((spread) => spread.rates.length));
-    const head = make(
-      "tr",
+    const head = [
       make("th", "Rate"),
       gpus > 1 && make("th.slowest", "Slowest GPU"),
-      (gpus > 1 ? ["Slowest", "Median", "Fastest"] : ["Mean"]).map((t) => make("th.number", t)),
+      ...(gpus > 1 ? ["Slowest", "Median", "Fastest"] : ["Mean"]).map((t) => make("th.number", t)),
       make("th.unit"),
-      ["From its peers' median", "From a fixed figure"].map((title) => make("th.bars", title)),
-    );
+      ...["From its peers' median", "From a reference rate"].map((title) => make("th.bars", title)),
+    ];
+    const body = rows.map((spread) => spreadRow(spread, hosts, gpus > 1));
     return [
       make("h3", card, " ", make("small", counted(gpus, "GPU"))),
-      make(
-        "div.scroll",
-        make(
-          "table.spread",
-          make("thead", head),
-          make(
-            "tbody",
-            rows.map((spread) => spreadRow(spread, hosts, gpus > 1)),
-          ),
-        ),
-      ),
+      scrollingTable(".spread", head, body),
     ];
   });
   byId("spreads").replaceChildren(...(parts.length ? parts : ["No rate was measured."]));
 }
 
 function spreadRow(spread, hosts, several) {
-  const { rates, figure } = spread;
+  const { rates, reference } = spread;
   const nameOf = (n) => `${hosts[spread.hosts[n]].name}, GPU\u00a0${spread.gpus[n]}`;
   const linkOf = (n) => linkTo(spread.hosts[n], spread.gpus[n]);
   const bars = (hundredths, limits, otherwise) => {
     const points = hundredths.flatMap((value, n) => (value == null ? [] : { n, at: value / 100 }));
     if (!points.length) return make("td.bars", make("small", otherwise));
-    // Such as NVLink, which is held only to what PCIe could do.
+    // This happens with NVLink, whose only reference is the speed of PCIe.
     if (!limits.fail && points.every(({ at }) => at > 10)) {
       return make("td.bars", make("small", "far above the limit that warns"));
     }
     return make("td.bars", histogram(points, limits, nameOf, linkOf));
   };
   const slowest = rates.indexOf(lowest(rates));
+  const slowestName = hosts.length > 1 ? nameOf(slowest) : `GPU ${spread.gpus[slowest]}`;
   const numbers = several ? [rates[slowest], median(rates), highest(rates)] : rates;
   return make(
     "tr",
     make("td", make("b", spread.name), make("small", spread.variant), utilisation(spread)),
-    several &&
-      make(
-        "td.slowest",
-        make(
-          "a",
-          { href: linkOf(slowest) },
-          hosts.length > 1 ? nameOf(slowest) : `GPU ${spread.gpus[slowest]}`,
-        ),
-      ),
+    several && make("td.slowest", make("a", { href: linkOf(slowest) }, slowestName)),
     numbers.map((r) => make("td.number", rateText(r))),
     make("td.unit", make("small", spread.unit)),
     bars(spread.from_peers, { ...spread, name: "peers" }, "no peer"),
-    bars(spread.from_figure, figure, "none is known or declared"),
+    bars(spread.from_reference, reference, "none is known or declared"),
   );
 }
 
@@ -71,7 +54,7 @@ function utilisation({ utilisations }) {
   return utilisations.length > 0 && make("small", `GPU busy: ${[...ends].join(" to ")}%`);
 }
 
-/** `limits` has the `name` of zero, and the percentages under it that `warn` and `fail`. */
+/** Draws a histogram. `limits` has the `name` of its zero, and percentages `warn` and `fail`. */
 function histogram(points, limits, nameOf, linkOf) {
   const { warn, fail } = limits;
   const low = -Math.min(100, Math.ceil((fail ?? warn) / 5 + 3) * 5);
@@ -87,10 +70,7 @@ function histogram(points, limits, nameOf, linkOf) {
   const heights = kinds.map((kind) =>
     middles.map((_, bin) => height(bins.get(bin)?.filter((p) => verdictOf(p) === kind).length)),
   );
-  const lines = [
-    ["fail", fail],
-    ["warn", warn],
-  ].filter(([, percent]) => percent);
+  const lines = Object.entries({ fail, warn }).filter(([, percent]) => percent);
   const chart = new uPlot(
     {
       ...BARS,
@@ -99,7 +79,7 @@ function histogram(points, limits, nameOf, linkOf) {
       cursor: { x: false, y: false, points: { show: false }, drag: { x: false } },
       scales: {
         x: { time: false, range: [low, 10] },
-        y: { range: [0, highest(known(heights.flat()))] },
+        y: { range: [0, highest(nonNull(heights.flat()))] },
       },
       axes: [
         {
@@ -139,11 +119,11 @@ function histogram(points, limits, nameOf, linkOf) {
   });
   chart.over.onclick = () => pointed() && goTo(linkOf(pointed()[0].n));
   const past = (kind) => points.filter((point) => verdictOf(point) === kind).length;
-  const said = lines.map(
+  const counts = lines.map(
     ([kind, percent]) => `${percent}% under ${kind}s: ${counted(past(kind), "GPU")}`,
   );
   chart.root.role = "img";
-  chart.root.ariaLabel = [limits.name, ...said].join("; ");
+  chart.root.ariaLabel = [limits.name, ...counts].join("; ");
   return chart.root;
 }
 

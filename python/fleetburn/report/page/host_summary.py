@@ -1,4 +1,4 @@
-"""What the page needs of one record, small enough to keep for a thousand hosts."""
+"""Reduces a record to what the page needs, which is small enough to keep for a thousand hosts."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,12 @@ from ...model.limits import Limits
 from ...model.record import HostFacts, Record
 from ...verdict.rates.host_rates import HostSpeeds, host_speeds
 from ...verdict.rules.applications import discounted, not_run
+from .gpu_rates import ChartedRates, charted_rates
 from .history import packed_history
-from .standings import HostRates, host_rates
 
 
 @dataclass(frozen=True)
-class HostDigest:
+class HostSummary:
     profile: str | None
     duration_s: float | None  # as planned
     started_at: float | None
@@ -21,17 +21,17 @@ class HostDigest:
     cut_short: bool  # some GPU did not finish every stage
     chose_gpus: bool  # the plan named only some of the host's GPUs
     has_kernel_log: bool
-    not_run: tuple[str, ...]  # the applications that came to nothing, and why
-    rates: HostRates
-    history: str
+    not_run: tuple[str, ...]  # a message for each application that gave no result
+    rates: ChartedRates
+    history: str  # packed for the page
 
 
-def digest(record: Record, limits: Limits, speeds: HostSpeeds | None = None) -> HostDigest:
-    """Pass the `speeds` of a record that was examined: they cost as much as all the rest."""
+def summarise_host(record: Record, limits: Limits, speeds: HostSpeeds | None = None) -> HostSummary:
+    """Pass `speeds` if they are already known: computing them takes half of the time."""
     record = discounted(record)
     plan, facts = record.plan, record.facts
     capabilities = {max(gpu.identity.capability or 0, 0) for gpu in record.gpus}
-    return HostDigest(
+    return HostSummary(
         profile=plan.profile if plan else None,
         duration_s=plan.duration_s if plan else None,
         started_at=record.started_at,
@@ -44,6 +44,6 @@ def digest(record: Record, limits: Limits, speeds: HostSpeeds | None = None) -> 
         chose_gpus=bool(plan and plan.gpus and facts and len(plan.gpus) < facts.gpu_count),
         has_kernel_log=record.kernel_log is not None,
         not_run=tuple(dict.fromkeys(finding.message for finding in not_run(record, limits))),
-        rates=host_rates(record, speeds or host_speeds(record, limits), limits),
+        rates=charted_rates(record, speeds or host_speeds(record, limits), limits),
         history=packed_history(record, limits),
     )

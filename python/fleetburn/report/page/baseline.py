@@ -1,19 +1,18 @@
-"""The page's words about a baseline: what is not as it was, and what got worse."""
+"""Summarises the comparison with a baseline for the page: what changed, and what got worse."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...model.report import Compared, Difference, HostReport
-from .figures import Gravity, gravity, outcome, short
-from .overview import counted, some_of
+from .figures import RATES_TOPIC, Rank, outcome, rank, rounded
+from .overview import counted, first_few
 
 _Place = tuple[int, int | None]  # a host's number, and a GPU's index or None for the whole host
-_RATES = "rates"  # `topicOf` in assets/figures.js names them alike
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangedValue:
     before: str | None
     after: str | None
     where: str
@@ -21,82 +20,82 @@ class Change:
 
 @dataclass
 class WorseStage:
-    """The figures of one stage that are past their limits."""
+    """Collects the GPUs on which a stage has a figure past its limit."""
 
     worst: Compared
-    host: int  # of `worst`: its number on the page, and its name
+    host: int  # the page's number for the host that has `worst`
     host_name: str
     regressed: set[_Place] = field(default_factory=set)
     unclear: set[_Place] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
-class Changes:
+class BaselineSummary:
     taken_at: float | None
-    gpus: int  # that were compared
+    gpus: int  # the number that were compared
     figures: int
     noisy: int  # figures that are within their limits, but too noisy to prove it
-    digests: int
+    checksums: int
     worse_gpus: int
     worse_hosts: int
-    unclear_gpus: int  # of the others
-    not_compared: str  # where, if anywhere
-    differences: dict[str, list[Change]]  # by what differs, the most common first
-    stages: list[WorseStage]  # the gravest first
-    gravest: dict[int, Gravity]  # by host
-    # For the map, by host, GPU and probe: how many limits worse its worst figure is.
-    glance: dict[int, dict[int, dict[str, float | None]]]
+    unclear_gpus: int  # among those that did not get worse
+    not_compared: str  # names the hosts and GPUs, if there are any
+    differences: dict[str, list[ChangedValue]]  # by what changed, most common first
+    stages: list[WorseStage]  # worst first
+    worst_ranks: dict[int, Rank]  # by host
+    # By host, GPU and topic: the change of the worst figure, as a multiple of its limit.
+    map_values: dict[int, dict[int, dict[str, float | None]]]
 
 
-def changes(names: Sequence[str], hosts: Sequence[HostReport]) -> Changes | None:
-    """None without a baseline."""
+def summarise_baseline(names: Sequence[str], hosts: Sequence[HostReport]) -> BaselineSummary | None:
+    """Return None if the run has no baseline."""
     if not (baselines := {n: host.baseline for n, host in enumerate(hosts) if host.baseline}):
         return None
     stages: dict[str, WorseStage] = {}
-    gravest, glance, noisy = {}, {}, 0
+    worst_ranks, map_values, noisy = {}, {}, 0
     for number, against in baselines.items():
         figures = list(against.figures)
         noisy += list(map(outcome, figures)).count("noisy")
         if worst := _worst_of_each_stage(figures):
-            gravest[number], glance[number] = max(map(gravity, worst)), _glance(worst)
+            worst_ranks[number], map_values[number] = max(map(rank, worst)), _map_values(worst)
             _add_worse(stages, number, names[number], worst)
-    others: list[_Place] = []
+    not_compared: list[_Place] = []
     for number, host in enumerate(hosts):
-        left = [(number, g.index) for g in host.gpus if g.index not in glance.get(number, ())]
-        others += left if number in glance else [(number, None)]
+        left = [(number, g.index) for g in host.gpus if g.index not in map_values.get(number, ())]
+        not_compared += left if number in map_values else [(number, None)]
     worse = {place for stage in stages.values() for place in stage.regressed}
-    return Changes(
+    return BaselineSummary(
         taken_at=min(filter(None, (each.taken_at for each in baselines.values())), default=None),
-        gpus=sum(map(len, glance.values())),
+        gpus=sum(map(len, map_values.values())),
         figures=sum(len(each.figures) for each in baselines.values()),
         noisy=noisy,
-        digests=sum(each.digests for each in baselines.values()),
+        checksums=sum(each.digests for each in baselines.values()),
         worse_gpus=len(worse),
         worse_hosts=len({number for number, _ in worse}),
         unclear_gpus=len({place for stage in stages.values() for place in stage.unclear} - worse),
-        not_compared=_where(others, names, hosts) if others else "",
+        not_compared=_where_text(not_compared, names, hosts) if not_compared else "",
         differences=_differences(names, hosts),
         stages=sorted(
-            stages.values(), key=lambda s: (len(s.regressed), gravity(s.worst)), reverse=True
+            stages.values(), key=lambda s: (len(s.regressed), rank(s.worst)), reverse=True
         ),
-        gravest=gravest,
-        glance=glance,
+        worst_ranks=worst_ranks,
+        map_values=map_values,
     )
 
 
 def _worst_of_each_stage(figures: Sequence[Compared]) -> list[Compared]:
-    """On each GPU."""
+    """Return the worst figure for each pair of GPU and stage."""
     stages: dict[tuple[int, str], list[Compared]] = defaultdict(list)
     for figure in figures:
         stages[figure.gpu, figure.stage].append(figure)
-    return [max(each, key=gravity) for each in stages.values()]
+    return [max(each, key=rank) for each in stages.values()]
 
 
-def _glance(worst: Sequence[Compared]) -> dict[int, dict[str, float | None]]:
+def _map_values(worst: Sequence[Compared]) -> dict[int, dict[str, float | None]]:
     gpus: dict[int, dict[str, float | None]] = defaultdict(dict)
-    for figure in sorted(worst, key=gravity):  # so that the gravest rate is the one that stays
-        topic = _RATES if figure.name is None else figure.stage
-        gpus[figure.gpu][topic] = short(gravity(figure)[1], ".2f")
+    for figure in sorted(worst, key=rank):  # the worst of a topic comes last, and is kept
+        topic = RATES_TOPIC if figure.name is None else figure.stage
+        gpus[figure.gpu][topic] = rounded(rank(figure)[1], ".2f")
     return gpus
 
 
@@ -106,7 +105,7 @@ def _add_worse(
     for figure in worst:
         if outcome(figure) in ("regression", "unclear"):
             stage = stages.setdefault(figure.stage, WorseStage(figure, number, name))
-            if gravity(figure) > gravity(stage.worst):
+            if rank(figure) > rank(stage.worst):
                 stage.worst, stage.host, stage.host_name = figure, number, name
             places = stage.regressed if figure.result == "regression" else stage.unclear
             places.add((number, figure.gpu))
@@ -120,19 +119,21 @@ def _title(difference: Difference) -> str:
     return "GPU added" if difference.after else "GPU gone"
 
 
-def _differences(names: Sequence[str], hosts: Sequence[HostReport]) -> dict[str, list[Change]]:
-    """A fleet is upgraded alike, so each is said once."""
+def _differences(
+    names: Sequence[str], hosts: Sequence[HostReport]
+) -> dict[str, list[ChangedValue]]:
+    """List each change once, with the hosts that have it, since an upgrade changes all alike."""
     alike: dict[tuple[str, str | None, str | None], list[_Place]] = defaultdict(list)
     for number, host in enumerate(hosts):
         for each in host.baseline.differences if host.baseline else ():
             alike[_title(each), each.before, each.after].append((number, each.gpu))
-    found: dict[str, list[Change]] = defaultdict(list)
+    found: dict[str, list[ChangedValue]] = defaultdict(list)
     for (what, before, after), places in sorted(alike.items(), key=lambda item: -len(item[1])):
-        found[what].append(Change(before, after, _where(places, names, hosts)))
+        found[what].append(ChangedValue(before, after, _where_text(places, names, hosts)))
     return found
 
 
-def _where(places: Sequence[_Place], names: Sequence[str], hosts: Sequence[HostReport]) -> str:
+def _where_text(places: Sequence[_Place], names: Sequence[str], hosts: Sequence[HostReport]) -> str:
     by_host: dict[int, set[int | None]] = defaultdict(set)
     for number, gpu in places:
         by_host[number].add(gpu)
@@ -146,4 +147,5 @@ def _where(places: Sequence[_Place], names: Sequence[str], hosts: Sequence[HostR
             parts.append(f"{names[number]} GPU {'+'.join(map(str, gpus))}")
     if whole == len(hosts) > 1:
         return f"all {counted(whole, 'host')}"
-    return f"{counted(len(parts), 'host')}: " * (len(parts) > 2) + some_of(parts)
+    listed = first_few(parts)
+    return f"{counted(len(parts), 'host')}: {listed}" if len(parts) > 2 else listed

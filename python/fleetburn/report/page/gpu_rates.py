@@ -1,6 +1,5 @@
-"""Each GPU's place in each rate, as far as one record can tell."""
+"""Reduces one record's rates to a single value for each GPU in each row of the page's table."""
 
-import functools
 import math
 from array import array
 from collections import defaultdict
@@ -16,8 +15,8 @@ from ...verdict.rates.peer_rates import grouped_stages
 from ...verdict.rates.standards import ceiling, expected_figure
 
 
-class Kind(NamedTuple):
-    """What the rates in one row of the page have in common."""
+class RowKey(NamedTuple):
+    """Identifies a row of the page's table of rates."""
 
     card: str
     pci_id: str | None
@@ -25,79 +24,76 @@ class Kind(NamedTuple):
     variant: str
     unit: str
     is_copy: bool
-    leeway: int
+    tolerance_class: int
 
 
-class Figure(NamedTuple):
-    """What a rate is held against besides its peers, and the percentages under it that count."""
+class Reference(NamedTuple):
+    """Names a known, declared or theoretical rate, and how many percent under it warn and fail."""
 
     name: str
     warn: float | None
     fail: float | None
 
 
-class Standing(NamedTuple):
-    """One GPU in all its runs of one stage."""
+class GpuRate(NamedTuple):
+    """Summarises all runs of one stage on one GPU."""
 
-    kind: Kind
+    key: RowKey
     gpu: int
     rate: float  # the lowest mean
-    entry: int  # of that, in HostSpeeds
-    figure: Figure | None
-    share_of_figure: float | None
+    entry: int  # the index of that run in HostSpeeds
+    reference: Reference | None
+    share_of_reference: float | None
     utilisation_percent: float | None  # in that run
 
 
 @dataclass(frozen=True)
-class HostRates:
+class ChartedRates:
     speeds: HostSpeeds
-    standings: list[Standing]
-    # For each entry of `speeds`:
-    standing_of: Sequence[int]  # its place in `standings`, or -1 if it has no rate
-    neighbourhood_of: Sequence[int]  # a number that it shares with its peers on this host
+    gpu_rates: list[GpuRate]
+    # These two have an item for each entry of `speeds`.
+    gpu_rate_of: Sequence[int]  # its index in `gpu_rates`, or -1 if it has no rate
+    peer_group_of: Sequence[int]  # a number that it shares with its peers on this host
 
 
 def variant(workload: Workload) -> tuple[str, str]:
-    """A copy's settings name such things as its NUMA node, which would split its row."""
+    """Return a row's name and variant. A copy's NUMA node and other settings are left out."""
     if not workload.is_copy:
         return workload.name, workload.settings
     return workload.name, "over NVLink" if workload.over_nvlink else "over PCIe"
 
 
-def host_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> HostRates:
+def charted_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> ChartedRates:
     means, worsts = speeds.rates
     stages = [stage for gpu in record.gpus for stage in gpu.stages if not stage.skipped]
-    gpus = {gpu.identity.index: (gpu, _card(record, gpu)) for gpu in record.gpus}
+    gpus = {gpu.identity.index: gpu for gpu in record.gpus}
     by_tolerance_class = limits.by_tolerance_class()
-    standings: list[Standing] = []
-    standing_of = array("i", [-1]) * len(means)
-    shared: dict[Any, Any] = {}  # one copy of each, so that a fleet's digests are small
+    gpu_rates: list[GpuRate] = []
+    gpu_rate_of = array("i", [-1]) * len(means)
+    shared: dict[Any, Any] = {}  # equal keys and references share one object, to save memory
     for (index, name, which), entries in _runs(speeds).items():
         slowest = min(entries, key=means.__getitem__)
-        (gpu, card), work = gpus[index], speeds.workloads[slowest]
-        kind = Kind(
+        gpu, work = gpus[index], speeds.workloads[slowest]
+        card = card_name(gpu.identity.name, gpu.before.power_limit_w, record.simulated)
+        key = RowKey(
             card, gpu.identity.pci_id, name, which, work.unit, work.is_copy, work.tolerance_class
         )
         lowest = means[slowest]
         for entry in entries:
-            standing_of[entry] = len(standings)
-            if worsts[entry] < lowest:  # never if it is NaN
+            gpu_rate_of[entry] = len(gpu_rates)
+            if worsts[entry] < lowest:  # false if the worst rate is NaN
                 lowest = worsts[entry]
-        # A link allows the same in every run; a clock does not.
-        runs = [stages[slowest]] if kind.is_copy else [stages[entry] for entry in entries]
-        figure, share = _figure(gpu, runs, lowest, by_tolerance_class[kind.leeway])
-        kind, figure = shared.setdefault(kind, kind), shared.setdefault(figure, figure)
-        used = stages[slowest].utilisation_percent
-        standings.append(
-            Standing(
-                kind, index, means[slowest], slowest, figure, share, used.mean if used else None
-            )
-        )
-    return HostRates(speeds, standings, standing_of, _neighbourhoods(record, speeds))
+        # A link's ceiling is the same in every run, but a clock's is not.
+        runs = [stages[slowest]] if key.is_copy else [stages[entry] for entry in entries]
+        reference, share = _reference(gpu, runs, lowest, by_tolerance_class[key.tolerance_class])
+        key, reference = shared.setdefault(key, key), shared.setdefault(reference, reference)
+        used = stats.mean if (stats := stages[slowest].utilisation_percent) else None
+        gpu_rates.append(GpuRate(key, index, means[slowest], slowest, reference, share, used))
+    return ChartedRates(speeds, gpu_rates, gpu_rate_of, _peer_groups(record, speeds))
 
 
 def _runs(speeds: HostSpeeds) -> dict[tuple[int, str, str], list[int]]:
-    """The entries that have a rate, by GPU and variant."""
+    """Group the entries that have a rate by GPU, name and variant."""
     alike: dict[tuple[int, str, str], list[int]] = defaultdict(list)
     columns = zip(speeds.gpus, speeds.workloads, speeds.rates[0], strict=True)
     for entry, (index, work, mean) in enumerate(columns):
@@ -109,8 +105,8 @@ def _runs(speeds: HostSpeeds) -> dict[tuple[int, str, str], list[int]]:
     return runs
 
 
-def _neighbourhoods(record: Record, speeds: HostSpeeds) -> Sequence[int]:
-    """Only copies between GPUs are grouped on their host otherwise than in the fleet."""
+def _peer_groups(record: Record, speeds: HostSpeeds) -> Sequence[int]:
+    """Number each entry's peer group on its host. It is the fleet's, except for peer copies."""
     numbers = array("I", speeds.places)
     known: dict[Hashable, int] = {}
     entries = (entry for entry, work in enumerate(speeds.workloads) if work.peer is not None)
@@ -123,21 +119,18 @@ def _neighbourhoods(record: Record, speeds: HostSpeeds) -> Sequence[int]:
 
 
 def card_name(model: str, power_limit_w: float | None, simulated: bool) -> str:
-    """GPUs that share it are drawn together."""
+    """Return the heading under which the page shows such GPUs together."""
     limit = f" at {power_limit_w:g} W" if power_limit_w else ""
-    return f"{model}{limit}{', simulated' * simulated}"
+    return f"{model}{limit}{', simulated' if simulated else ''}"
 
 
-def _card(record: Record, gpu: GpuRecord) -> str:
-    return card_name(gpu.identity.name, gpu.before.power_limit_w, record.simulated)
-
-
-def _figure(
+def _reference(
     gpu: GpuRecord, runs: Sequence[StageResult], lowest: float, limits: Limits
-) -> tuple[Figure, float] | tuple[None, None]:
+) -> tuple[Reference, float] | tuple[None, None]:
     if expected := expected_figure(gpu, runs[0], limits):
         declared = runs[0].workload.name.lower() in limits.expected_rates
-        return _fixed(declared, expected[1], limits.fail_under_known), lowest / expected[1]
+        name = f"{'declared' if declared else 'known'} rate: {amount(expected[1])}"
+        return Reference(name, None, limits.fail_under_known), lowest / expected[1]
     shares = [
         ((run.best_rate or 0) / most.rate, most.of, most.percent)
         for run in runs
@@ -146,9 +139,4 @@ def _figure(
     if not shares:
         return None, None
     share, part, percent = min(shares)
-    return Figure(f"what {part} allows", 100 - percent, None), share
-
-
-@functools.lru_cache
-def _fixed(declared: bool, rate: float, percent: float) -> Figure:
-    return Figure(f"{'declared' if declared else 'known'} figure: {amount(rate)}", None, percent)
+    return Reference(f"what {part} allows", 100 - percent, None), share
