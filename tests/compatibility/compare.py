@@ -1,5 +1,6 @@
 """Finds what today's code has removed or changed of a release's output. It may add to it."""
 
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -18,6 +19,9 @@ def changes(released, today, path=""):
         if len(released) != len(today):
             return {f"{path}/length".lstrip("/"): len(today)}
         pairs = zip(range(len(today)), released, today, strict=True)
+    elif isinstance(released, float) and isinstance(today, float):
+        # Python's versions add floats differently in the last bits.
+        return {} if math.isclose(released, today, rel_tol=1e-12) else {path: today}
     else:
         same = released == today and isinstance(released, bool) == isinstance(today, bool)
         return {} if same else {path: today}

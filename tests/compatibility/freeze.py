@@ -15,7 +15,7 @@ from pathlib import Path
 
 import yaml
 
-from compatibility import observe
+from compatibility import halted_upgrade, observe
 from compatibility.make_runs import RunMaker
 from compatibility.versions import Release
 from support.commands import DATA, ROOT, read_json
@@ -85,6 +85,8 @@ def freeze(commit, scratch):
         RunMaker(version, scratch, path).make_all(inputs["files"]["limits.yml"])
     if not (path := release.folder / "stored-runs.json.xz").exists():
         path.write_bytes(lzma.compress(json.dumps(stored_runs(version, scratch)).encode()))
+    if not (path := release.folder / "halted-upgrade.json.xz").exists():
+        path.write_bytes(halted_upgrade.halt(version, Path(tempfile.mkdtemp(dir=scratch))))
     if not (path := release.folder / "surface.json").exists():
         text = json.dumps(surface(version, release, inputs, commit, scratch), indent=1)
         path.write_text(f"{text}\n")

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from compatibility.halted_upgrade import LIMITS, restore, standings, upgrade_site
 from compatibility.versions import TODAY
 from support.commands import finish, read_json, serious, wait_for
 from support.site import Site
@@ -74,35 +75,19 @@ def test_a_burn_that_the_release_started_is_collected(released, tmp_path):
         assert (site.job_of(host) / "collected").exists()
 
 
-def test_an_upgrade_that_the_release_halted_is_resumed(released, tmp_path):
-    def on_570(*faults):
-        return {"burnin_simulate": {"speed": 100, "driver": "570.172.08", "faults": list(faults)}}
-
-    def standings():
-        hosts = read_json(site.run_dir / "upgrade.json")["hosts"]
-        return {name: host["standing"] for name, host in hosts.items()}
-
-    site = Site(tmp_path)
-    site.variables |= on_570() | {
-        "nvidia_driver_version": 580,
-        "driver_upgrade_canaries": 2,
-        "burnin_poll_interval": 1,
-        "burnin_report_bug_report_timeout": 0,
-    }
-    slow = {"gpu": "all", "kind": "slow", "factor": 0.94, "driver": 580}
-    limits = {"regression_rate_percent": 4}
-    site.hosts({"a": {}, "b": on_570(slow), "c": {}}, burnin_report_limits=limits)
-    assert released.play(site, "driver_upgrade").status != 0
-    assert standings() == {"a": "upgraded", "b": "failed", "c": "untouched"}
+def test_an_upgrade_that_the_release_halted_is_resumed(release, tmp_path):
+    site = upgrade_site(tmp_path)
+    restore((release.folder / "halted-upgrade.json.xz").read_bytes(), site)
+    assert standings(site) == {"a": "upgraded", "b": "failed", "c": "untouched"}
     kept = [*site.run_dir.glob("before/records/*.json"), site.run_dir / "records/a.json"]
     contents = [path.read_bytes() for path in kept]
 
     # Host b is repaired. Each host keeps its baseline's stages, whatever the variables say.
-    site.hosts({"a": {}, "b": {}, "c": {}}, burnin_stages="memory")
+    site.hosts({"a": {}, "b": {}, "c": {}}, burnin_stages="memory", driver_upgrade_canaries="b,c")
     assert TODAY.play(site, "driver_upgrade").status == 0
-    assert standings() == dict.fromkeys("abc", "upgraded")
+    assert standings(site) == dict.fromkeys("abc", "upgraded")
     assert [path.read_bytes() for path in kept] == contents
-    assert limits.items() <= site.report()["limits"].items()
+    assert LIMITS.items() <= site.report()["limits"].items()
     for host in site.report()["hosts"].values():
         assert (host["verdict"], host["driver"]) == ("pass", "580")
         assert [figure["stage"] for figure in host["baseline"]["figures"]] == ["gemm-bf16"]
