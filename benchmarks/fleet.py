@@ -1,4 +1,4 @@
-"""Simulated hosts over a real sshd, some of them bad, with the controller killed halfway.
+"""Burns simulated hosts over a real sshd, some of them bad, and kills the controller halfway.
 
 python benchmarks/fleet.py [HOSTS [SECONDS]]
 
@@ -20,7 +20,7 @@ from support.site import Site
 from support.sshd import Sshd
 
 FORKS, FLAP_S, SIMULATED_S = 25, 45, 40
-# Every twenty hosts have one of each: the faults, and the finding that is due.
+# One host in twenty is of each kind. The values are its faults and its expected findings.
 KINDS = {
     "slow": ([{"gpu": 0, "kind": "slow", "factor": 0.87}], {"slow"}),
     "wrong": ([{"gpu": 0, "kind": "corrupt", "how": "bit"}], {"wrong_result"}),
@@ -32,7 +32,7 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Mark:
-    """The playbook as it printed a line. Its CPU time includes its forks and ssh clients."""
+    """Holds a printed line and the playbook's cost until then, with its forks and ssh clients."""
 
     line: str
     wall_s: float
@@ -66,7 +66,7 @@ def inventory(site, count, seconds):
     for n in range(count):
         kind = kinds[n % len(kinds)]
         faults, _ = KINDS.get(kind, ([], None))
-        # A slow clock, and so little work, since all of these hosts share the controller's cores.
+        # A slow clock means little work, since all hosts share the controller's cores.
         simulation = {"gpus": 1, "speed": SIMULATED_S / seconds, "faults": faults, "seed": n}
         down = f"[ -e {site.folder}/{kind}-down ] && echo No route to host >&2 && exit 255"
         ssh = script(site.folder / f"ssh-{kind}", down, 'exec ssh "$@"')
@@ -91,15 +91,15 @@ def flap(path, over):
 def run(site, count, seconds):
     hosts, over = inventory(site, count, seconds), threading.Event()
     (site.folder / "dead-down").touch()
-    first, sweeps = site.start("--forks", FORKS, start_new_session=True), []
+    first, polls = site.start("--forks", FORKS, start_new_session=True), []
     for mark in marks(first):
         if " left; " in mark.line:
-            if not sweeps:
+            if not polls:
                 flapping = (site.folder / "flapping-down", over)
                 threading.Thread(target=flap, args=flapping, daemon=True).start()
-            sweeps.append(mark)
+            polls.append(mark)
             hours, minutes, rest = map(int, mark.line.split()[1].split(":"))
-            if len(sweeps) > 3 and 3600 * hours + 60 * minutes + rest < seconds / 2:
+            if len(polls) > 3 and 3600 * hours + 60 * minutes + rest < seconds / 2:
                 break
     os.killpg(first.pid, signal.SIGKILL)
     first.wait()
@@ -121,16 +121,16 @@ def run(site, count, seconds):
         print(name, host["findings"])
 
     attached = next(mark for mark in later if " left; " in mark.line)
-    last_sweep = next(mark for mark in reversed(later) if " left; " in mark.line)
+    last_poll = next(mark for mark in reversed(later) if " left; " in mark.line)
     costs = {
-        "to prepare and start": sweeps[0].cpu_s,
-        "for each sweep": (sweeps[-1].cpu_s - sweeps[0].cpu_s) / (len(sweeps) - 1),
+        "to prepare and start": polls[0].cpu_s,
+        "for each poll": (polls[-1].cpu_s - polls[0].cpu_s) / (len(polls) - 1),
         "to attach": attached.cpu_s,
-        "for the last sweep, the report and the bundles": later[-1].cpu_s - last_sweep.cpu_s,
+        "for the last poll, the report and the bundles": later[-1].cpu_s - last_poll.cpu_s,
     }
     for what, cpu_s in costs.items():
         print(f"The controller's CPU time {what}: {1000 * cpu_s / count:.0f} ms a host")
-    print(f"Its main process peaked at {max(m.peak_mib for m in sweeps + later):.0f} MiB")
+    print(f"Its main process peaked at {max(m.peak_mib for m in polls + later):.0f} MiB")
     return not wrong and len(site.jobs()) == alive
 
 

@@ -1,4 +1,4 @@
-"""What the playbook adds to a burn of this machine, once that is prepared.
+"""Measures the time that the playbook adds to a burn of this machine, once that is prepared.
 
 python benchmarks/playbook.py [SECONDS] [--simulate]
 
@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# Or Ansible prints a task's title late, or not at all.
+# Without these, Ansible prints a task's title late, or not at all.
 TITLES_FIRST = {"ANSIBLE_DISPLAY_OK_HOSTS": "true", "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true"}
 
 
@@ -62,7 +62,7 @@ def main(arguments):
     calls = sum(task.count("Using module file") for task in tasks if "Poll the job" not in task)
     print(f"`fleetburn burn {seconds}` took {alone_s:.1f} s, and the playbook {took_s:.1f} s:")
     print(f"{took_s - alone_s:.1f} s more than the command, {took_s - seconds:.1f} s over the load")
-    print(f"{calls} module calls besides the sweeps")
+    print(f"{calls} module calls besides the polls")
 
 
 if __name__ == "__main__":

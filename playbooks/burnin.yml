@@ -8,12 +8,12 @@
   tags: [burnin]
   strategy: ansible.builtin.linear
   tasks:
-    - name: Leave out the hosts that have no part in a retest
+    - name: Leave out the hosts that are not being retested
       ansible.builtin.include_role:
         name: fleetburn.gpu.burnin
-        tasks_from: stand_by
+        tasks_from: end_host
         rolespec_validate: false
-      when: inventory_hostname in __burnin_run.bystanders | default([])
+      when: inventory_hostname in __burnin_run.not_retested | default([])
 
     - name: Report
       ansible.builtin.import_role:

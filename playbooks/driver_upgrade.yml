@@ -15,14 +15,14 @@
         tasks_from: check
 
 - name: Take the baseline
-  hosts: "{{ query('fleetburn.gpu.upgrade_turn', 'baseline') }}"
+  hosts: "{{ query('fleetburn.gpu.upgrade_hosts', 'baseline') }}"
   gather_facts: false
   tags: [driver_upgrade]
   strategy: ansible.builtin.linear
   ignore_unreachable: true
   vars:
-    __burnin_pinned: "{{ __driver_upgrade.settings_dir }}"
-    __burnin_play_only_burns: true
+    __burnin_upgrade_settings: "{{ __driver_upgrade.settings_dir }}"
+    __burnin_may_end_play: true
   tasks:
     - name: Burn
       ansible.builtin.import_role:
@@ -30,7 +30,7 @@
         tasks_from: baseline
 
 - name: Judge the baseline
-  hosts: "{{ query('fleetburn.gpu.upgrade_turn', 'baseline') }}"
+  hosts: "{{ query('fleetburn.gpu.upgrade_hosts', 'baseline') }}"
   gather_facts: false
   tags: [driver_upgrade]
   strategy: ansible.builtin.linear
@@ -44,14 +44,14 @@
         __driver_upgrade_phase: baseline
 
 - name: Upgrade
-  hosts: "{{ query('fleetburn.gpu.upgrade_turn', 'batches') }}"
-  serial: "{{ query('fleetburn.gpu.upgrade_turn', 'sizes') }}"
+  hosts: "{{ query('fleetburn.gpu.upgrade_hosts', 'batches') }}"
+  serial: "{{ query('fleetburn.gpu.upgrade_hosts', 'sizes') }}"
   gather_facts: false
   tags: [driver_upgrade]
   strategy: ansible.builtin.linear
   ignore_unreachable: true
   vars:
-    __burnin_pinned: "{{ __driver_upgrade.settings_dir }}"
+    __burnin_upgrade_settings: "{{ __driver_upgrade.settings_dir }}"
     __burnin_reboots: true
     __driver_upgrade_phase: batch
   tasks:

@@ -4,11 +4,11 @@
   vars:
     __burnin_mode: start
 
-- name: Leave
+- name: Check the start
   hosts: "{{ burnin_hosts | default('all') }}"
   gather_facts: false
   tags: [burnin]
   tasks:
-    - name: Fail each host that is not burning well
-      fleetburn.gpu.attend:
-        state: left
+    - name: Fail each host that is not burning, or already has a failure
+      fleetburn.gpu.host_job:
+        step: require_burning

@@ -7,14 +7,14 @@
   strategy: ansible.builtin.linear
   ignore_unreachable: true
   vars:
-    __burnin_play_only_burns: true
+    __burnin_may_end_play: true
   tasks:
-    - name: Plan
+    - name: Open the run
       ansible.builtin.import_role:
         name: fleetburn.gpu.burnin
-        tasks_from: plan
+        tasks_from: open_run
 
-    - name: Prepare the hosts that have no burn to rejoin
+    - name: Prepare the hosts that have no burn to attach to
       block:
         - name: Install the driver
           ansible.builtin.include_role:
@@ -24,18 +24,18 @@
           when:
             - burnin_install_driver is defined
             - inventory_hostname in __burnin_run.starting
-            - (__burnin_planned.settings | from_json).install_driver
+            - (__burnin_variables.settings | from_json).install_driver
 
-        - name: Prepare
+        - name: Prepare the runtime
           ansible.builtin.import_role:
             name: fleetburn.gpu.burnin_runtime
-            rolespec_validate: false  # the plan has checked every variable
+            rolespec_validate: false  # every variable has been checked already
           when: inventory_hostname in __burnin_run.starting
       rescue:
         - name: Leave the host out
           ansible.builtin.import_role:
             name: fleetburn.gpu.burnin
-            tasks_from: abandon
+            tasks_from: give_up
 
     - name: Burn
       ansible.builtin.import_role:

@@ -1,269 +1,138 @@
-"""The steps of the playbook driver_upgrade. Most run once for all hosts."""
+"""Takes the steps of the playbook driver_upgrade. Most run once for all hosts."""
 
 import os
-import shutil
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, ClassVar
 
 from ansible import context
+from ansible.parsing.splitter import parse_kv
+from ansible.parsing.utils.yaml import from_yaml
 from ansible.utils.display import Display
 
 from ...python.fleetburn.errors import UsageError
-from ...python.fleetburn.fleet.driver import files as driver_files
-from ...python.fleetburn.fleet.driver import host as driver_host
 from ...python.fleetburn.fleet.driver.settings import read_driver_settings
-from ...python.fleetburn.fleet.jobs.answers import Look
-from ...python.fleetburn.fleet.jobs.progress_text import named_hosts, some_of
-from ...python.fleetburn.fleet.jobs.state import JobState
-from ...python.fleetburn.fleet.settings import Settings
-from ...python.fleetburn.fleet.upgrade.commands import Call, call_of, driver_from
-from ...python.fleetburn.fleet.upgrade.intake import Candidate, Intake
-from ...python.fleetburn.fleet.upgrade.progress import Progress, reason_of, scratch
-from ...python.fleetburn.fleet.upgrade.settings import Rollout, read_rollout
-from ...python.fleetburn.fleet.upgrade.text import totals
-from ...python.fleetburn.model.report import Report
-from ...python.fleetburn.report.judging import judge_run
-from ...python.fleetburn.report.wording import counted, reasons
+from ...python.fleetburn.fleet.task_results import Result, problem_of
+from ...python.fleetburn.fleet.upgrade.planner import UpgradeCandidate, UpgradePlanner
+from ...python.fleetburn.fleet.upgrade.rollback import Invocation, inspect_driver, read_invocation
+from ...python.fleetburn.fleet.upgrade.settings import Rollout, common_rollout, read_rollout
+from ...python.fleetburn.fleet.upgrade.steps import UpgradeSteps
+from ...python.fleetburn.fleet.upgrade.upgrader import Upgrader
+from ...python.fleetburn.parsing import values
 from ...python.fleetburn.store import codec
-from ...python.fleetburn.store.run_folder import BUNDLES_NAME, HTML_NAME, RunFolder
-from ..plugin_utils.base import (
-    LOOKED,
-    PLANNED,
-    TAKEN_OVER,
-    HostAction,
-    Result,
-    hashed,
-    problem_of,
-    say,
-)
+from ..plugin_utils.base import say, step
+from ..plugin_utils.burn_action import UPGRADE_SCRATCH, ClusterAction
 
-# Where the role registers the steps that run for each host.
-_READ = "__driver_upgrade_read"
+# The role registers the steps `read_variables`, `inspect` and `refuse` under these names.
+_VARIABLES = "__driver_upgrade_variables"
 _INSPECTED = "__driver_upgrade_inspected"
-_CHECKED = "__driver_upgrade_checked"
-_INSPECT_S = 600
-_LINES_SHOWN = 10
+_REFUSED = "__driver_upgrade_refused"
 
 
-class ActionModule(HostAction):
-    ARGUMENTS: ClassVar = {"step": {}, "failure": {"type": "dict"}}
-
-    def act(self, args: Mapping[str, Any]) -> Result:
-        self._args = args
-        steps = {
-            "read": self._read,
-            "review": self._review,
-            "inspect": self._inspect,
-            "refused": self._refused,
-            "begin": self._begin,
-            "judge_baseline": self._judge_baseline,
-            "close_baseline": self._close_baseline,
-            "open_batch": self._open_batch,
-            "touch": self._touch,
-            "judge_batch": self._judge_batch,
-            "close_batch": self._close_batch,
-            "owed": self._owed,
-            "end": self._end,
-        }
-        return steps[args["step"]]()
-
-    @property
-    def _batch(self) -> list[str]:
-        return list(map(str, self.variables["ansible_play_batch"]))
-
-    @property
-    def _jobs(self) -> list[JobState]:
-        """Or a record in the burn's folder might be another playbook's."""
-        if len(jobs := self.jobs.of(self._batch)) < len(self._batch):
-            raise UsageError(TAKEN_OVER)
-        return jobs
-
-    @property
-    def _call(self) -> Call:
-        return call_of(os.environ.get("FLEETBURN_SCRIPT", ""), context.CLIARGS)
-
-    def _read(self) -> Result:
+class ActionModule(ClusterAction):
+    @step()
+    def read_variables(self) -> Result:
         try:
             rollout = read_rollout(self.variables, self._templar.template)
-        except UsageError as error:
+        except UsageError as error:  # `validate` reports it, once for all hosts
             return {"refusal": str(error)}
-        return {"rollout": codec.dumps(rollout), "has_profile": self.has_profile}
+        profile = self._templar.template(self.variables.get("burnin_profile"))
+        return {"rollout": codec.dumps(rollout), "has_profile": not values.is_unset(profile)}
 
-    def _rollout(self) -> Rollout:
-        hosts = {}
-        for host, read in self.of_every_host(_READ).items():
-            if "refusal" in read:
-                raise UsageError(read["refusal"])
-            hosts[str(read["rollout"])] = host
-        if len(hosts) > 1:
-            first, second, *_ = hosts.values()
-            raise UsageError(
-                f"{first} and {second} differ in nvidia_driver_version or a driver_upgrade_* "
-                "variable; set them for all hosts, or upgrade each group on its own with --limit"
-            )
-        return codec.loads(Rollout, next(iter(hosts)))
-
-    def _intake(self) -> Intake:
-        rollout, variables = self._rollout(), self._call.variables
-        plans, looks, reads = map(self.of_every_host, (PLANNED, LOOKED, _READ))
-        inspected = self.of_every_host(_INSPECTED)
-        candidates = {
-            host: Candidate(
-                codec.loads(Settings, plan["settings"]),
-                codec.loads(Look, looks[host]["look"]),
-                variables + ("-e", "burnin_profile=upgrade") * (not reads[host]["has_profile"]),
-                dict(inspected.get(host, {}).get("driver_from", {})),
-            )
-            for host, plan in plans.items()
-        }
-        return Intake(rollout, candidates, set(map(str, self.variables["groups"]["all"])))
-
-    def _review(self) -> Result:
-        intake = self._intake()
-        real = {host for host, each in intake.settings.items() if not each.plan.simulation}
+    @step()
+    def validate(self) -> Result:
+        planner = self._planner()
+        real = {host for host, each in planner.settings.items() if not each.plan.simulation}
         return {
-            "to_check": list(intake.settings),
-            "to_inspect": [host for host in intake.without_baseline if host in real],
-            "reboot": self._rollout().reboot,
+            "to_check": list(planner.settings),
+            "to_inspect": [host for host in planner.without_baseline if host in real],
+            "reboot": planner.rollout.reboot,
         }
 
-    def _inspect(self) -> Result:
-        found = self.call("driver", _INSPECT_S, question="facts", paths=driver_files.PATHS)
-        if found.get("failed"):
-            return {"failed": True, "msg": problem_of(found).detail}
-        machine = codec.loads(driver_host.Host, str(found.get("answer")))
+    @step()
+    def inspect(self) -> Result:
         new = read_driver_settings(self.variables, self._templar.template)
-        return {"driver_from": driver_from(machine, new)}
+        return {"rollback_variables": inspect_driver(self, new)}
 
-    def _refused(self) -> Result:
-        return {"refusal": problem_of(self._args["failure"]).detail}
+    @step(failure="dict")
+    def refuse(self, failure: Result) -> Result:
+        return {"refusal": problem_of(failure).detail}
 
-    def _begin(self) -> Result:
-        checked = self.of_every_host(_CHECKED).items()
-        if refused := {host: each["refusal"] for host, each in checked if "refusal" in each}:
-            say(*(f"{host}: {why}" for host, why in list(refused.items())[:_LINES_SHOWN]))
-            raise UsageError(
-                f"the new driver is refused on {named_hosts(list(refused))}. No host was changed. "
-                "Remove the cause, or leave those hosts out with --limit"
+    @step()
+    def begin(self) -> Result:
+        self._steps.refuse_hosts(self.registered(_REFUSED, "refusal"))
+        self._steps.begin(self._planner(), _invocation())
+        return {"settings_dir": str(UPGRADE_SCRATCH / "settings")}
+
+    @step()
+    def judge_baseline(self) -> Result:
+        return {"failed_hosts": self._steps.judge_baseline(self.current_run, self.batch)}
+
+    @step()
+    def close_baseline(self) -> Result:
+        self._steps.close_baseline(self.current_run, self.batch)
+        return {}
+
+    @step()
+    def open_batch(self) -> Result:
+        self._steps.open_batch(self.batch)
+        return {}
+
+    @step()
+    def mark_touched(self) -> Result:
+        return {"hosts": self._steps.mark_touched(self.current_run, self.batch)}
+
+    @step()
+    def judge_batch(self) -> Result:
+        return {"failed_hosts": self._steps.judge_batch(self.current_run, self.batch)}
+
+    @step()
+    def close_batch(self) -> Result:
+        return {"halted": self._steps.close_batch(self.current_run, self.batch)}
+
+    @step()
+    def locate_scheduler(self) -> Result:
+        upgrader = Upgrader(UPGRADE_SCRATCH)
+        pending = list(upgrader.pending_node_updates())
+        return {"host": upgrader.hosts[pending[0]].scheduler.host} if pending else {}
+
+    @step()
+    def settle_remaining(self) -> Result:
+        upgrader = Upgrader(UPGRADE_SCRATCH)
+        hosts = {name: host.scheduler for name, host in upgrader.hosts.items()}
+        return self.settle_nodes(hosts, upgrader.pending_node_updates())
+
+    @step()
+    def summarize(self) -> Result:
+        if self.check_mode:
+            return {"good": self._steps.forecast()}
+        upgrader = Upgrader(UPGRADE_SCRATCH)
+        Display().display(f"\n{upgrader.summary()}")
+        return {"good": upgrader.confirmed()}
+
+    @property
+    def _steps(self) -> UpgradeSteps:
+        return UpgradeSteps(UPGRADE_SCRATCH, self.check_mode, say)
+
+    def _planner(self) -> UpgradePlanner:
+        if refusals := list(self.registered(_VARIABLES, "refusal").values()):
+            raise UsageError(refusals[0])
+        texts = self.registered(_VARIABLES, "rollout")
+        rollout = common_rollout({host: codec.loads(Rollout, text) for host, text in texts.items()})
+        has_profile, contacts = self.registered(_VARIABLES, "has_profile"), self.all_contacts()
+        inspected = self.registered(_INSPECTED, "rollback_variables")
+        options, candidates = _invocation().variables, {}
+        for host, settings in self.all_settings().items():
+            # The burn after a rollback would otherwise run another default profile.
+            profile = () if has_profile[host] else ("-e", "burnin_profile=upgrade")
+            rollback = dict(inspected.get(host, {}))
+            candidates[host] = UpgradeCandidate(
+                settings, contacts[host], options + profile, rollback
             )
-        intake, check_mode = self._intake(), bool(self._task.check_mode)
-        progress = Progress.begin(scratch(), intake, self._call, check_mode)
-        say(f"This upgrade's folder is {intake.folder.path}")
-        if intake.kept:
-            say(f"Keeping the baseline's plan and runtime on {named_hosts(intake.kept)}")
-        if intake.without_baseline:
-            verb = "Would take" if check_mode else "Taking"
-            say(f"{verb} a baseline of {named_hosts(intake.without_baseline)}")
-            progress.save()
-        else:
-            self._schedule(progress)
-        return {"settings_dir": str(scratch() / "settings")}
+        return UpgradePlanner(rollout, candidates, set(map(str, self.variables["groups"]["all"])))
 
-    def _judge_baseline(self) -> Result:
-        progress, burn = Progress(scratch()), self.jobs.folder
-        if not self._task.check_mode:
-            report = progress.take_baselines(burn, {job.host: job.run_id for job in self._jobs})
-            say(f"The baseline's report: {progress.folder.baseline.path / HTML_NAME}")
-            return self._results(report, [n for n in self._batch if not progress.hosts[n].held_by])
-        report = judge_run(burn)
-        for name in self._batch:
-            findings = self.beyond_check_mode(report.hosts[name].findings)
-            if findings:
-                progress.change(name, reason="; ".join(reasons(findings)))
-            else:
-                progress.change(name, previous="its driver")
-        progress.save()
-        return self._results(report, ())
 
-    def _close_baseline(self) -> Result:
-        progress = Progress(scratch())
-        self._keep_bundles(progress.folder.baseline)
-        progress.settle(self._batch)
-        self._schedule(progress)
-        return {}
+def parse_extra_vars(text: str) -> Result:
+    return dict(from_yaml(text) if text.startswith("{") else parse_kv(text))
 
-    def _schedule(self, progress: Progress) -> None:
-        progress.schedule()
-        hosts, agenda = progress.hosts, progress.agenda
-        ready = {name for name in agenda.to_burn if hosts[name].previous}
-        left = [name for name in agenda.in_play if name not in ready and not hosts[name].done]
-        if left:
-            say(f"Not upgrading {named_hosts(left)}")
-            say(*(f"  {name}: {hosts[name].reason}" for name in left[:_LINES_SHOWN]))
-        if self._task.check_mode:
-            progress.save()
-        else:
-            progress.report()
 
-    def _open_batch(self) -> Result:
-        progress = Progress(scratch())
-        progress.open_batch(self._batch)
-        what = "the canaries" if progress.hosts[self._batch[0]].canary else "a batch"
-        after = sum(map(len, progress.agenda.batches[1:]))
-        say(f"Upgrading {what}, {named_hosts(self._batch)}; {after} more to come")
-        return {}
-
-    def _touch(self) -> Result:
-        hosts = [job.host for job in self._jobs if job.status == "waiting"]
-        Progress(scratch()).touch(hosts)
-        return {"hosts": hosts}
-
-    def _judge_batch(self) -> Result:
-        report = Progress(scratch()).take_burns(self.jobs.folder, [job.host for job in self._jobs])
-        return self._results(report, self._batch)
-
-    def _close_batch(self) -> Result:
-        progress = Progress(scratch())
-        self._keep_bundles(progress.folder.run)
-        progress.settle(self._batch)
-        progress.save()
-        hosts = progress.hosts
-        failed = [name for name in self._batch if hosts[name].went_wrong][:_LINES_SHOWN]
-        say(*(f"{name}: {hosts[name].reason}"[:400] for name in failed), totals(progress.upgrade))
-        return {"halted": bool(progress.agenda.halted)}
-
-    def _owed(self) -> Result:
-        if not (owed := Progress(scratch()).owed_to_slurm()):
-            return {}
-        (path := scratch() / "owed.json").write_text(codec.dumps(owed))
-        return {"host": owed[0].slurm.host, "file": str(path)}
-
-    def _end(self) -> Result:
-        progress = Progress(scratch())
-        hosts, agenda = progress.hosts, progress.agenda
-        to_come = {name for batch in agenda.batches for name in batch}
-        good = progress.confirmed()
-        if not self._task.check_mode:
-            Display().display(f"\n{progress.summary()}")
-            return {"good": good}
-        for batch in agenda.batches[:_LINES_SHOWN]:
-            what = "the canaries" if hosts[batch[0]].canary else "a batch"
-            say(f"Would upgrade {what} to {agenda.rollout.version}: {some_of(batch)}")
-        if more := len(agenda.batches[_LINES_SHOWN:]):
-            say(f"and so on, {counted(more, 'more time')}")
-        if to_come & {*agenda.without_baseline} and not agenda.rollout.canaries.names:
-            say("The canaries may be others: only the baseline tells the kinds of host apart")
-        if agenda.halted:
-            say(f"Would halt at once: {agenda.halted}")
-        ready = f"{len(to_come)} of {len(agenda.in_play)} hosts are ready"
-        say(f"Check mode: {ready}, and {len(good)} are upgraded. Nothing was changed.")
-        return {"good": [*good, *to_come]}
-
-    def _results(self, report: Report, hosts: Sequence[str]) -> Result:
-        """For Slurm and the bundles, in the files that fleetburn.gpu.report would leave them."""
-        results = Path(self.this_run["scratch"], "results")
-        results.mkdir()
-        for name in hosts:
-            judged = report.hosts[name]
-            result = {**vars(judged), "reason": reason_of(judged)}
-            (results / hashed(name)).write_text(codec.dumps({"result": result}))
-        failed = [name for name in hosts if report.hosts[name].verdict == "fail"]
-        return {"results_dir": str(results), "failed_hosts": failed}
-
-    def _keep_bundles(self, run: RunFolder) -> None:
-        for name in self._batch:
-            run.bundle_path(name).unlink(missing_ok=True)  # of an earlier try
-            if (packed := self.jobs.folder.bundle_path(name)).exists():
-                (run.path / BUNDLES_NAME).mkdir(exist_ok=True)
-                shutil.move(packed, run.bundle_path(name))
+def _invocation() -> Invocation:
+    program = os.environ.get("FLEETBURN_SCRIPT", "")
+    return read_invocation(program, context.CLIARGS, parse_extra_vars)

@@ -4,7 +4,7 @@ DOCUMENTATION = r"""
 name: hosts
 short_description: Return a host pattern, or fail if it matches no host
 description:
-  - For a play's C(hosts). A check in a play of its own would be skipped under C(--limit).
+  - Use it in a play's C(hosts). A check in a separate play would be skipped under C(--limit).
 author: The fleetburn maintainers
 version_added: 0.1.0
 options:
@@ -43,8 +43,9 @@ class LookupModule(LookupBase):  # type: ignore[misc]
         limit = variables.get("ansible_limit")
         inventory.subset(limit)
         if not inventory.get_hosts(terms[0]) and not context.CLIARGS.get("syntax"):
+            within = f" within --limit {limit}" if limit else ""
             raise AnsibleError(
-                f"no host matches '{terms[0]}'{f' within --limit {limit}' * bool(limit)}, so "
-                "nothing was burned; check the inventory given with -i, and burnin_hosts"
+                f"no host matches '{terms[0]}'{within}, so nothing was burned; "
+                "check the inventory given with -i, and burnin_hosts"
             )
         return terms

@@ -1,8 +1,8 @@
 """Starts a process that outlives the connection, and the logout that follows.
 
 systemd may end everything in a login's control group. So the caller first moves itself into a
-scope of its own, and what it then starts is born there. That starts the process once and in one
-way, whatever systemd answers.
+systemd scope of its own, which its child inherits. The process is thus started exactly once and in
+the same way, whether or not systemd cooperates.
 """
 
 from __future__ import annotations
@@ -18,13 +18,13 @@ import uuid
 from pathlib import Path
 from typing import IO, Callable
 
-PATIENCE_S = 15.0  # for all of one call's dealings with systemd
+TIMEOUT_S = 15.0  # the time allowed for all of one call's requests to systemd
 
 _SYSTEMD_RUNS = Path("/run/systemd/system")
 _CGROUPS = Path("/proc/self/cgroup")
 _LINGERING_USERS = Path("/var/lib/systemd/linger")
 _LOGIN = re.compile(r"/user-(?P<uid>\d+)\.slice/(?:(?P<session>session-)|user@)")
-_MARK = "turned_lingering_on"  # in the folder of the burn that has to turn it off again
+_MARK = "turned_lingering_on"  # a file in the folder of the burn that must turn lingering off
 _NO_LIMIT = str(2**64 - 1)
 
 
@@ -33,7 +33,7 @@ class _SystemdError(Exception):
 
 
 def detach(command: list[str], folder: Path, log: IO[str], lock: IO[str]) -> str | None:
-    """The process inherits `lock`. Returns a warning if a logout may still end it."""
+    """Start a process that inherits `lock`. Return a warning if a logout may still end it."""
     warning = None
     try:
         _leave_login(_Systemd(), folder)
@@ -58,13 +58,13 @@ def detach(command: list[str], folder: Path, log: IO[str], lock: IO[str]) -> str
 
 
 def release(folder: Path) -> str | None:
-    """Undoes what `detach` changed, once the process has ended. Returns a warning if it cannot."""
+    """Undo what `detach` changed, once the process has ended. Return a warning on failure."""
     mark, systemd = folder / _MARK, _Systemd()
     if not mark.exists():
         return None
     try:
         others = [other for other in systemd.burn_folders() if other != folder and other.is_dir()]
-        if others:  # they would end with the lingering, so one of them takes over
+        if others:  # they still need lingering, so one of them must turn it off later
             (others[0] / _MARK).touch()
         elif _lingers():
             systemd.set_lingering("disable")
@@ -82,7 +82,8 @@ def _leave_login(systemd: _Systemd, folder: Path) -> None:
     if not login:
         return
     if os.geteuid():
-        # With `become`, the session is another user's. A user's manager always ends at logout.
+        # With `become`, the session's owner decides. Outside a session we run under a user's
+        # manager, which always ends at logout.
         if login["session"] and not systemd.kills_at_logout(_name(int(login["uid"]))):
             return
         if not _lingers():
@@ -99,15 +100,15 @@ def _name(uid: int) -> str:
 
 
 def _lingers() -> bool:
-    # loginctl fails alike for a user who is not logged in and when it gets no answer.
+    # loginctl cannot be used: it fails both for a user who is logged out and on a timeout.
     return (_LINGERING_USERS / _name(os.geteuid())).exists()
 
 
 class _Systemd:
-    """Root's manager is the system's, and another user's is their own."""
+    """Talks to the system's manager as root, and otherwise to the user's own manager."""
 
     def __init__(self) -> None:
-        self._deadline = time.monotonic() + PATIENCE_S
+        self._deadline = time.monotonic() + TIMEOUT_S
         self._manager = "--user" if os.geteuid() else "--system"
         self._user_bus = Path(f"/run/user/{os.geteuid()}/bus")
 
@@ -126,7 +127,7 @@ class _Systemd:
         self._run(f"loginctl --no-ask-password {verb}-linger {os.geteuid()}")
 
     def wait_for_user_manager(self) -> None:
-        """It may be starting, or still stopping after the last burn."""
+        """Wait, since the manager may be starting, or still stopping after the last burn."""
         unit = f"user@{os.geteuid()}.service"
         self._wait(lambda: not self._run("systemctl list-jobs --no-legend", unit), unit)
         if not self._user_bus.exists():
@@ -138,7 +139,7 @@ class _Systemd:
             ["PIDs", "au", "1", str(os.getpid())],
             ["Description", "s", str(folder)],
             ["CollectMode", "s", "inactive-or-failed"],
-            ["TasksMax", "t", _NO_LIMIT],  # a scope's default may be far under a login's
+            ["TasksMax", "t", _NO_LIMIT],  # a scope's default may be far lower than a login's
         ]
         self._run(
             f"busctl {self._manager} call org.freedesktop.systemd1 /org/freedesktop/systemd1 "
@@ -150,7 +151,7 @@ class _Systemd:
         self._wait(lambda: scope in _CGROUPS.read_text(), scope)
 
     def burn_folders(self) -> list[Path]:
-        """Of the user's burns that are running."""
+        """Return the job folder of each burn that this user is running."""
         if not self._user_bus.exists():
             return []
         answer = self._run("systemctl --user show --property=Description --value fleetburn-*.scope")
@@ -159,7 +160,7 @@ class _Systemd:
     def _wait(self, started: Callable[[], bool], unit: str) -> None:
         while not started():
             if time.monotonic() > self._deadline:
-                raise _SystemdError(f"systemd did not start {unit} in {PATIENCE_S:g} s")
+                raise _SystemdError(f"systemd did not start {unit} in {TIMEOUT_S:g} s")
             time.sleep(0.05)
 
     def _run(self, words: str, *more: str) -> str:
@@ -179,7 +180,7 @@ class _Systemd:
                 timeout=self._deadline - time.monotonic(),
             )
         except subprocess.TimeoutExpired:
-            raise _SystemdError(f"{command[0]} got no answer in {PATIENCE_S:g} s") from None
+            raise _SystemdError(f"{command[0]} got no answer in {TIMEOUT_S:g} s") from None
         except OSError as error:
             raise _SystemdError(f"{command[0]} cannot be run: {error.strerror}") from None
         if done.returncode:

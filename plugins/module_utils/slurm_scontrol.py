@@ -1,4 +1,4 @@
-"""Reads and updates Slurm's nodes, with one run of scontrol for each, however many they are."""
+"""Updates any number of Slurm's nodes with one run of scontrol, and reads them with another."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Sequence
 
 TIMEOUT_S = 120
 
-# Debian 12's scontrol has no JSON. Its one-line form cannot tell a reason from the next field.
+# Debian 12's scontrol has no JSON, and in its one-line format a reason runs into the next field.
 _NODE = re.compile(r"^NodeName=(\S+).*\n((?: .*\n)*)", re.MULTILINE)
 _STATE = re.compile(r"^ {3}State=(\S+)", re.MULTILINE)
 _REASON = re.compile(r"^ {3}Reason=(.*?)(?: \[[^][]*@[^][]*\])?$((?:\n {4}.*)*)", re.MULTILINE)
@@ -17,9 +17,9 @@ _REASON = re.compile(r"^ {3}Reason=(.*?)(?: \[[^][]*@[^][]*\])?$((?:\n {4}.*)*)"
 def update_and_show(
     scontrol: Sequence[str], updates: Sequence[str], nodes: Sequence[str]
 ) -> dict[str, Any]:
-    """A refused update is no failure: Slurm may have carried out the others, or part of it."""
+    """Read the nodes even if an update is refused, since Slurm may have applied the others."""
     try:
-        # On standard input, where no shell or sudo rule sees the reasons.
+        # The updates go to standard input, where no shell or sudo rule interprets the reasons.
         refusals = _run(scontrol, "\n".join([*updates, "quit\n"])).stderr if updates else ""
         shown = _run([*scontrol, "--all", "--future", "show", "node"], "")
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -1,4 +1,4 @@
-"""The folder on a host where fleetburn keeps its runtime and its jobs.
+"""Creates and checks the folder on a host where fleetburn keeps its runtime and its jobs.
 
 Code is run from it, often as root, so no other user may be able to change what is in it.
 """
@@ -17,19 +17,19 @@ from typing import Iterator
 DEFAULT_STATE_DIR = "~/.local/state/fleetburn"
 
 _OUR_FOLDERS = {"runtime", "jobs"}
-_NOBODY = 65534  # as NFS and containers show a root that they do not map
+_NOBODY = 65534  # NFS and containers show this owner for a root that they do not map
 
 
 class UnsafeFolder(OSError):
     def __init__(self, why: str) -> None:
         super().__init__(
-            f"{why}, so fleetburn's code could be swapped there; mend that, or set "
+            f"{why}, so fleetburn's code could be swapped there; fix that, or set "
             "burnin_state_dir to a private folder"
         )
 
 
 def use_own_home() -> None:
-    """Makes `~` this user's home, where `become` has kept the login user's. Call it first."""
+    """Make `~` this user's home if `become` has kept the login user's. Call this first."""
     with contextlib.suppress(KeyError, OSError):
         if Path(os.environ["HOME"]).stat().st_uid == os.geteuid():
             return
@@ -38,9 +38,9 @@ def use_own_home() -> None:
 
 
 def private_folder(state_dir: Path, *names: str) -> Path:
-    """A folder inside the state folder. Whatever is created is for its owner alone."""
+    """Return a folder inside the state folder, and create what is missing with mode 0700."""
     check_folder(state_dir, *names)
-    if _is_ours_alone(state_dir):
+    if _should_be_closed(state_dir):
         state_dir.chmod(0o700)
     folder = state_dir.joinpath(*names)
     for step in (*reversed(folder.parents), folder):
@@ -51,16 +51,16 @@ def private_folder(state_dir: Path, *names: str) -> Path:
 
 
 def check_folder(state_dir: Path, *names: str) -> None:
-    """Raises UnsafeFolder if another user could replace what is, or will be, in the folder."""
-    _check_way(state_dir.parent)
-    _check_step(state_dir, {0})
+    """Raise UnsafeFolder if another user could replace what is, or will be, in the folder."""
+    _check_ancestry(state_dir.parent)
+    _check_entry(state_dir, {0})
     for depth in range(len(names)):
-        _check_step(state_dir.joinpath(*names[: depth + 1]), set(), may_be_shared=False)
+        _check_entry(state_dir.joinpath(*names[: depth + 1]), set(), may_be_shared=False)
 
 
 @contextlib.contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
-    """Gives whether the lock is held, which it always is after waiting."""
+    """Lock a folder, and yield True if that succeeded. With `wait` it always does."""
     with (folder / "lock").open("a") as lock:
         held = False
         with contextlib.suppress(BlockingIOError):
@@ -69,8 +69,8 @@ def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
         yield held
 
 
-def _is_ours_alone(folder: Path) -> bool:
-    """Whether it is open to others, and closing it could be in nobody's way."""
+def _should_be_closed(folder: Path) -> bool:
+    """Return True if the folder is open to other users, but only fleetburn uses it."""
     if not folder.is_dir() or folder.is_symlink():
         return False
     status = folder.stat()
@@ -85,12 +85,12 @@ def _is_ours_alone(folder: Path) -> bool:
     )
 
 
-def _check_way(folder: Path) -> None:
+def _check_ancestry(folder: Path) -> None:
     for step in (*reversed(folder.parents), folder):
-        _check_step(step, {0, _NOBODY})
+        _check_entry(step, {0, _NOBODY})
 
 
-def _check_step(path: Path, other_owners: set[int], may_be_shared: bool = True) -> None:
+def _check_entry(path: Path, other_owners: set[int], may_be_shared: bool = True) -> None:
     try:
         status = path.stat()  # which also refuses a loop of links
     except FileNotFoundError:
@@ -99,7 +99,7 @@ def _check_step(path: Path, other_owners: set[int], may_be_shared: bool = True) 
         if owner != os.geteuid() and owner not in other_owners:
             raise UnsafeFolder(f"{path} belongs to another user (uid {owner})")
     if path.is_symlink():
-        _check_way(path.parent / os.readlink(path))
+        _check_ancestry(path.parent / os.readlink(path))
     shared_safely = may_be_shared and status.st_mode & stat.S_ISVTX  # as /tmp is
     if stat.S_ISDIR(status.st_mode) and _others_can_write(status) and not shared_safely:
         raise UnsafeFolder(f"other users can write to {path} ({stat.filemode(status.st_mode)})")

@@ -29,7 +29,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Gather NVIDIA's report
+- name: Collect NVIDIA's bug report
   fleetburn.gpu.bug_report:
     python: "{{ runtime.python }}"
     library: "{{ runtime.library }}"

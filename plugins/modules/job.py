@@ -20,7 +20,7 @@ options:
       - V(found) describes the host's latest job.
       - V(started) starts the job O(id), unless it was started before. It fails while another runs.
       - V(polled) describes the job O(id), with its record once it has ended.
-      - V(collected) notes that the job O(id) is in a report.
+      - V(collected) marks the job O(id) as included in a report.
     type: str
     choices: [found, started, polled, collected]
     required: true
@@ -29,14 +29,14 @@ options:
     type: str
     required: true
   id:
-    description: Names the job.
+    description: The job's id.
     type: str
   state_dir:
     description: Where jobs are kept on the host.
     type: path
     default: ~/.local/state/fleetburn
   stop:
-    description: Ask the job to end its load. With O(state=started), end the one before.
+    description: Ask the job to end its load. With O(state=started), stop the previous job.
     type: bool
     default: false
   spec:
@@ -50,7 +50,7 @@ options:
     type: float
     default: 0
   start_at_uptime:
-    description: The same moment by /proc/uptime, which holds however long the call takes.
+    description: The same moment by /proc/uptime, which stays right however long the call takes.
     type: float
   record:
     description: With O(state=polled), return only a V(final) record, or V(any).
@@ -60,7 +60,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Look at the latest burn
+- name: Find the latest burn
   fleetburn.gpu.job:
     state: found
     name: "{{ inventory_hostname }}"
@@ -87,7 +87,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.detach import detach, release
-from ..module_utils.job_files import (
+from ..module_utils.poll import (
     answer,
     ask_to_stop,
     boot_id,
@@ -109,7 +109,7 @@ from ..module_utils.state_dir import (
 STOP_WAIT_S = 40
 
 
-class Busy(Exception):
+class HostBusy(Exception):
     pass
 
 
@@ -128,7 +128,7 @@ def launch(module: AnsibleModule, job: Path) -> None:
     job.mkdir(mode=0o700)
     (job / "job.json").write_text(json.dumps(spec))
     (job / "alive").write_text(boot_id())
-    # Before the launch, so that no burn runs that a later look would miss.
+    # Write these before the launch, so that every burn that runs can be found later.
     (job.parent / "owner").write_text(f"{params['name']} {boot_id()}", encoding="utf-8")
     (job.parent / "latest").write_text(params["id"])
     with (job / "alive").open("a") as lock, (job / "log").open("w") as log:
@@ -138,31 +138,31 @@ def launch(module: AnsibleModule, job: Path) -> None:
         module.warn(warning)
 
 
-def make_way(module: AnsibleModule, jobs: Path) -> None:
-    before, deadline = jobs / folder_name(text(jobs / "latest")), time.monotonic() + STOP_WAIT_S
-    while is_running(before):
+def end_previous_job(module: AnsibleModule, jobs: Path) -> None:
+    previous, deadline = jobs / folder_name(text(jobs / "latest")), time.monotonic() + STOP_WAIT_S
+    while is_running(previous):
         if not module.params["stop"]:
-            raise Busy("another burn has begun here; the playbook fleetburn.gpu.stop ends it")
+            raise HostBusy("another burn has begun here; the playbook fleetburn.gpu.stop ends it")
         if time.monotonic() > deadline:
-            raise Busy(f"its last burn did not end within {STOP_WAIT_S} s of being told to")
-        (before / "stop").touch()
+            raise HostBusy(f"its last burn did not end within {STOP_WAIT_S} s of a stop request")
+        (previous / "stop").touch()
         time.sleep(0.1)
-    if warning := release(before):
+    if warning := release(previous):
         module.warn(warning)
 
 
 def start(module: AnsibleModule, state_dir: Path, job: Path) -> None:
     metrics = module.params["prometheus_dir"]
     if metrics and not (Path(metrics).is_dir() and os.access(metrics, os.W_OK)):
-        raise OSError(f"burnin_prometheus_dir: {metrics} is not a folder that it may write to")
+        raise OSError(f"burnin_prometheus_dir: {metrics} is not a writable folder")
     if not module.check_mode:
         with locked(private_folder(state_dir, "jobs", job.parent.name)):
             if not job.exists():
-                make_way(module, job.parent)
+                end_previous_job(module, job.parent)
                 launch(module, job)
 
 
-def carry_out(module: AnsibleModule) -> dict[str, Any]:
+def run_state(module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     state, state_dir = params["state"], Path(params["state_dir"]).absolute()
     check_folder(state_dir, "jobs")
@@ -200,8 +200,8 @@ def main() -> None:
         supports_check_mode=True,
     )
     try:
-        module.exit_json(**carry_out(module))
-    except Busy as error:
+        module.exit_json(**run_state(module))
+    except HostBusy as error:
         module.fail_json(msg=str(error), problem="busy")
     except (OSError, ValueError) as error:
         module.fail_json(msg=f"its job cannot be {module.params['state']}: {error}")

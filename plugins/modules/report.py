@@ -3,21 +3,27 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: report
-short_description: Judge the fleet
+short_description: Judge the fleet, or pack a failed host's bundle
 description:
-  - Judges the run's records, writes the reports, and prints a summary.
-  - A step of this collection's roles, which runs as an action plugin. Its options are internal.
+  - An action plugin for this collection's roles. Its options are internal.
 author: The fleetburn maintainers
 version_added: 0.1.0
 attributes:
   check_mode:
-    description: Writes no report, and gives no host a pass.
+    description: Counts the hosts that are ready, and saves nothing.
     support: full
+options:
+  step:
+    description:
+      - V(judge) writes and prints the report, and leaves each host's result in a file.
+      - V(bundle) packs a failed host's evidence. If it cannot, it only warns.
+    type: str
+    required: true
+    choices: [judge, bundle]
 """
 
 EXAMPLES = r"""
 - name: Judge the fleet
   fleetburn.gpu.report:
-  run_once: true
-  register: judged
+    step: judge
 """

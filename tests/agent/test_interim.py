@@ -1,11 +1,11 @@
-"""What a host says of its own burn while that runs."""
+"""Checks the interim verdict and the metrics that a host gives during its burn."""
 
 from dataclasses import replace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fleetburn.agent.commands.job_spec import JobSpec, Outlook
+from fleetburn.agent.commands.job_spec import InterimVerdict, JobSpec
 from fleetburn.agent.commands.prometheus import textfile
 from fleetburn.agent.supervisor import Controls, run_plan
 from fleetburn.model.finding import Finding
@@ -35,7 +35,9 @@ def test_a_stage_that_runs_is_slow_once_its_rate_has_settled(loaded_s, codes):
 def test_names_stay_labels_and_what_was_not_read_is_absent(text, ended):
     job = JobSpec(text, "run", make_plan({}), Limits(), "python", "library")
     card = GpuProgress(3, text, text, False, 7.5, "GB/s", 9, 1, 61, None, 1400, 1, 0, 9, False)
-    outlook = Outlook(ended, (Finding("slow", "fail", 3, "one"), Finding("slow", "fail", 3, "two")))
+    outlook = InterimVerdict(
+        ended, (Finding("slow", "fail", 3, "one"), Finding("slow", "fail", 3, "two"))
+    )
     content = textfile(job, Progress(1, "burning", 1, 2, 1, (card,)), outlook)
     samples = [s for family in text_string_to_metric_families(content) for s in family.samples]
     assert {sample.labels["host"] for sample in samples} == {text}

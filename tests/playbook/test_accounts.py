@@ -1,4 +1,4 @@
-"""The playbook as an ordinary user and with `become`, on a host with systemd."""
+"""Runs the playbook as an ordinary user and with `become`, on a host with systemd."""
 
 import stat
 

@@ -1,4 +1,4 @@
-"""The collection as it is installed, documented and used in other people's plays."""
+"""Checks the collection as it is installed, documented and used in other people's plays."""
 
 import json
 import re
@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import pytest
 import yaml
-from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.settings import (
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from fleetburn.fleet.settings import (
     VARIABLES,
     read_settings,
 )
-
 from support.commands import ROOT, finish, start
 from support.site import WHOLE_PROFILE, Site, ansible_program, simulated
 
@@ -46,7 +47,7 @@ def test_it_runs_when_installed(tmp_path, source):
 
 
 @pytest.mark.slow
-def test_the_roles_work_in_a_play_of_ones_own_and_burn_anew_each_time(tmp_path):
+def test_the_roles_work_in_a_play_of_ones_own_and_burn_again_each_time(tmp_path):
     site = Site(tmp_path)
     hosts = {"a": {}, "unprepared": {"burnin_runtime_python": "/absent/python"}}
     site.hosts(hosts, burnin_report_fail_hosts="no")
@@ -69,7 +70,7 @@ def test_the_roles_work_in_a_play_of_ones_own_and_burn_anew_each_time(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_burn_of_many_sweeps_is_followed_to_its_end(tmp_path):
+def test_a_burn_of_many_polls_is_followed_to_its_end(tmp_path):
     site = Site(tmp_path)
     site.hosts(
         {"a": {}}, **simulated(gpus=1, speed=3), burnin_poll_interval=0, burnin_host_timeout=0
@@ -103,6 +104,19 @@ def test_the_argument_specs_list_exactly_the_variables_that_are_read():
     defaults = {name: spec.get("default") for name, spec in options.items() if name not in paths}
     spelled_out = read_settings(defaults, lambda value: value)
     assert replace(spelled_out, given=()) == read_settings({}, lambda value: value)
+
+
+@pytest.mark.parametrize("role", ["burnin", "burnin_report", "burnin_slurm", "driver_upgrade"])
+@pytest.mark.parametrize(
+    "value",
+    ["", None, "~", "null", 10, "10", 1.5, "0x10", "10 %", True, "enabled", ["a"]],
+    ids=repr,
+)
+def test_no_declared_type_refuses_a_value_that_fleetburn_may_accept(role, value):
+    specs = yaml.safe_load((ROOT / f"roles/{role}/meta/argument_specs.yml").read_text())
+    options = specs["argument_specs"]["main"]["options"]
+    result = ArgumentSpecValidator(options).validate(dict.fromkeys(options, value))
+    assert result.error_messages == []
 
 
 def test_the_collection_and_the_library_have_one_version():

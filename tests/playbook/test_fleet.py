@@ -1,4 +1,4 @@
-"""burnin.yml on simulated hosts, over a real sshd."""
+"""Runs burnin.yml on simulated hosts, over a real sshd."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ def site(tmp_path, sshd):
 
 
 def wrapped_python(site, first, name="python"):
-    """An interpreter that runs a line of shell first."""
+    """Return an interpreter that runs a line of shell first."""
     path = site.folder / name
     path.write_text(f'#!/bin/sh\n{first}\nexec {sys.executable} "$@"\n')
     path.chmod(0o755)
@@ -126,7 +126,7 @@ def test_a_host_sets_no_variable_and_costs_few_calls(site):
     assert (done.status, done.out.count("All assertions passed")) == (0, 1)
     assert len(list((site.run_dir / "records").iterdir())) == 1
     answers = [line for line in calls.read_text().splitlines() if line.startswith("{")]
-    # One of them brings the library, which a prepared host has.
+    # One of these calls uploads the library, which a prepared host would already have.
     assert len(answers) == 5
 
 
@@ -176,7 +176,7 @@ def test_a_killed_job_is_noticed_even_without_its_runtime(site):
 
 @pytest.mark.parametrize("returns", [True, False])
 @pytest.mark.slow
-def test_a_host_that_drops_out_rejoins_or_is_lost(tmp_path, sshd, returns):
+def test_a_host_that_drops_out_returns_or_is_lost(tmp_path, sshd, returns):
     site = Site(tmp_path, sshd.variables(keep_connections=False))
     site.hosts({"a": {}}, **simulated(gpus=1, speed=5), burnin_host_timeout=120 if returns else 1)
     playbook = site.start()

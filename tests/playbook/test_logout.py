@@ -1,4 +1,4 @@
-"""A detached process and a logout, under a real systemd."""
+"""Checks under a real systemd that a detached process survives a logout."""
 
 import contextlib
 import fcntl
@@ -18,19 +18,19 @@ _NUMBERS = itertools.count()
 
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
-    """Ends the processes of everyone but dan, root's too."""
+    """Start a host on which a logout ends the processes of every user but dan, even root's."""
     folder = tmp_path_factory.mktemp("logout")
     with systemd_host(folder, "KillUserProcesses=yes", "KillExcludeUsers=dan") as host:
         yield host
 
 
 class Job:
-    """Started by a login that has ended."""
+    """Starts a detached process from a login, which then ends."""
 
-    def __init__(self, host, login, become=None, patience_s=60, under=""):
+    def __init__(self, host, login, become=None, timeout_s=60, under=""):
         self.host, self.login, self.become, self.under = host, login, become, under
         self.folder = f"/tmp/a job's $HOME 100%u é {next(_NUMBERS)}"
-        self.warning = self._call("start", patience_s)
+        self.warning = self._call("start", timeout_s)
         wait_for(self.path("pid").exists)
 
     def path(self, name):
@@ -58,11 +58,11 @@ class Job:
         self.host.console("sh", "-c", f"kill {self.pid()}")
         wait_for(lambda: not self.holds("alive"))  # so nothing else has inherited the lock
 
-    def release(self, patience_s=60):
-        return self._call("release", patience_s)
+    def release(self, timeout_s=60):
+        return self._call("release", timeout_s)
 
-    def _call(self, verb, patience_s):
-        code = shlex.join(["env", "INHERITED=yes", *_PROGRAM, verb, self.folder, str(patience_s)])
+    def _call(self, verb, timeout_s):
+        code = shlex.join(["env", "INHERITED=yes", *_PROGRAM, verb, self.folder, str(timeout_s)])
         if self.become:
             code = shlex.join(["su", self.become, "-c", code])
         return self.host.login(self.login, f"{self.under} {code}")
@@ -184,13 +184,13 @@ def test_lingering_that_cannot_be_turned_off_is_named_and_tried_again(host):
 def test_a_systemd_that_never_answers_costs_a_warning_and_not_the_burn(host):
     host.console("systemctl", "start", "polkit")
     with changed(host, "systemctl kill -s STOP polkit", "systemctl kill -s KILL polkit"):
-        job = Job(host, "ann", patience_s=2)
+        job = Job(host, "ann", timeout_s=2)
     assert "got no answer in 2 s" in job.warning
     assert job.path("log").read_text() == f"{job.folder} yes\n"
 
 
 def test_without_a_login_nothing_is_changed(host):
-    """As under an sshd without pam_systemd."""
+    """This is the case under an sshd without pam_systemd."""
     service = ["systemd-run", "--quiet", "--pipe", "--uid=cat", "--property=KillMode=process"]
     assert host.console(*service, *_PROGRAM, "start", "/tmp/no-login", "60") == ""
     assert wait_for(host.path("/tmp/no-login/log").read_text)

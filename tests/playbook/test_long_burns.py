@@ -1,4 +1,4 @@
-"""Burns that outlast their playbook: attaching, collecting, stopping and retesting."""
+"""Attaches to, collects, stops and retests burns that outlast their playbook."""
 
 import os
 import shutil
@@ -48,7 +48,7 @@ def test_a_killed_playbook_is_run_again_and_attaches_to_its_own_folder(site):
     assert [(job / "collected").exists() for job in site.jobs()] == [True, True]
 
 
-def test_a_burn_is_started_looked_at_never_doubled_and_stopped_with_a_report(site):
+def test_a_burn_is_started_inspected_never_doubled_and_stopped_with_a_report(site):
     site.hosts({"a": {}, "b": {}}, **A_DAY, burnin_report_tolerance=12)
     started = site.play(playbook=site.playbook("start"))
     assert (started.status, len(site.burning())) == (0, 2)
@@ -98,7 +98,7 @@ def test_tomorrow_a_burn_is_collected_whatever_became_of_its_hosts(site):
     assert site.play(playbook=site.playbook("start")).status == 0
     job = site.job_of("restarted")
     wait_for(lambda: any(gpu.loaded_s for gpu in read_record(job / "record.json").gpus))
-    os.kill(site.pid_of(job), signal.SIGTERM)  # as an orderly restart does
+    os.kill(site.pid_of(job), signal.SIGTERM)  # as a clean reboot does
     wait_for(lambda: read_json(job / "outlook.json")["ended"])
     record = read_record(job / "record.json")
     earlier = replace(record, boot=replace(record.boot, id="an earlier one"))
@@ -142,17 +142,17 @@ def test_another_controller_collects_a_burn_once_and_a_restart_ends_one(tmp_path
 @pytest.mark.slow
 def test_a_retest_is_judged_against_the_saved_fleet_and_overwrites_nothing(tmp_path):
     site = Site(tmp_path)
-    # Too little to fail by the model's known figure, and they agree with each other.
+    # They are not slow enough to fail by the model's known rate, and they agree with each other.
     slow = simulated({"gpu": 0, "kind": "slow", "factor": 0.87}, gpus=1)
     hosts = {"good1": {}, "good2": {}, "good3": {}, "slow1": slow, "slow2": slow}
     dead = {"ansible_connection": "ssh", "ansible_host": "127.0.0.1", "ansible_port": free_port()}
-    site.hosts(hosts | {"mended": dead})
+    site.hosts(hosts | {"repaired": dead})
     assert site.play().status != 0
     before = (site.run_dir / "report.json").read_text()
 
-    site.hosts(hosts | {"mended": {}})
+    site.hosts(hosts | {"repaired": {}})
     site.play("--limit", f"@{site.run_dir}/failed-hosts.txt", playbook=site.playbook("start"))
     assert site.play(playbook=site.playbook("collect")).status != 0
-    assert site.verdicts() == {"slow1": "fail", "slow2": "fail", "mended": "pass"}
+    assert site.verdicts() == {"slow1": "fail", "slow2": "fail", "repaired": "pass"}
     assert (site.report()["saved_peers"], len(site.jobs())) == (3, 8)
     assert [path.read_text() for path in site.run_dir.glob("earlier/*/report.json")] == [before]

@@ -1,4 +1,4 @@
-"""What burnin.yml refuses before it burns anything."""
+"""Checks what burnin.yml refuses before it burns anything."""
 
 import venv
 

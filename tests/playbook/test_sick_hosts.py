@@ -1,4 +1,4 @@
-"""What the playbook makes of hosts that restart, run out of disk or differ from the rest."""
+"""Runs the playbook on hosts that reboot, run out of disk or differ from the rest."""
 
 import os
 import resource
@@ -27,7 +27,7 @@ def test_a_restart_and_a_full_disk_are_named(tmp_path):
 
     resource.prlimit(site.pid_of(jobs["full"]), resource.RLIMIT_FSIZE, (2000, 2000))
     pid = site.pid_of(jobs["restarts"])
-    os.kill(pid, signal.SIGSTOP)  # it keeps its lock, so the playbook does not look too soon
+    os.kill(pid, signal.SIGSTOP)  # it keeps its lock, so the playbook does not collect it too soon
     record = read_record(path)
     path.write_text(record_text(replace(record, boot=replace(record.boot, id="an earlier one"))))
     os.kill(pid, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""The playbook driver_upgrade itself. test_upgrade_logic.py has its many cases."""
+"""Runs the playbook driver_upgrade. tests/fleet/upgrade has the many cases of its logic."""
 
 import re
 import shlex
@@ -17,7 +17,7 @@ def upgrade(site, *arguments):
     return site.play(*NEW, *arguments, playbook=site.playbook("driver_upgrade"))
 
 
-def test_it_halts_at_a_slow_canary_and_says_how_to_go_back(slurm_with, tmp_path):
+def test_it_halts_at_a_slow_canary_and_says_how_to_roll_back(slurm_with, tmp_path):
     slurm, site, updates = slurm_with("a", "b", "c"), Site(tmp_path), tmp_path / "updates"
     slow = {"gpu": "all", "kind": "slow", "stage": "probe-launch", "factor": 0.6, "driver": 580}
     site.hosts(

@@ -1,4 +1,4 @@
-"""A program for the host: calls `detach` or `release` as the job module does, on a sleeper."""
+"""Runs on a test host, and calls `detach` or `release` on `sleep` as the job module would."""
 
 import fcntl
 import subprocess
@@ -20,7 +20,7 @@ def held(path):
 
 def start(folder):
     folder.mkdir()
-    # For comparison, one that has only a session of its own.
+    # For comparison, start a process that has only a session of its own.
     quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.STDOUT}
     with held(folder / "plain") as lock:
         subprocess.Popen(
@@ -31,5 +31,5 @@ def start(folder):
 
 
 if __name__ == "__main__":
-    verb, folder, detach.PATIENCE_S = sys.argv[1], Path(sys.argv[2]), float(sys.argv[3])
+    verb, folder, detach.TIMEOUT_S = sys.argv[1], Path(sys.argv[2]), float(sys.argv[3])
     print({"start": start, "release": detach.release}[verb](folder) or "", end="")

@@ -1,4 +1,4 @@
-"""An operator's folder: an inventory, the hosts' state and the run's report."""
+"""Sets up an operator's folder with an inventory, the hosts' state and the run's report."""
 
 import json
 import os
@@ -37,7 +37,7 @@ class Site:
             "burnin_stages": "gemm-bf16",
             **simulated(gpus=1),
         }
-        # No configuration, and not in the clone: the playbook must need neither.
+        # Run without a configuration and outside the clone, since the playbook must need neither.
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("ANSIBLE_")}
         self.env |= {"ANSIBLE_HOME": str(folder / "ansible"), "ANSIBLE_PIPELINING": "true"}
 
@@ -81,7 +81,7 @@ class Site:
         return int(subprocess.run(["pgrep", "-f", f"job {job}$"], capture_output=True).stdout)
 
     def a_day_passes(self):
-        """As the controller's notes see it."""
+        """Move each job's planned end in the run's .jobs/ a day into the past."""
         for path in self.run_dir.glob(".jobs/*.json"):
             state = read_json(path)
             path.write_text(json.dumps(state | {"ends_at": state["ends_at"] - 86500}))

@@ -1,4 +1,4 @@
-"""A real Slurm cluster on loopback ports, with its own key, configuration and state."""
+"""Runs a real Slurm cluster on loopback ports, with its own key, configuration and state."""
 
 import getpass
 import ipaddress
@@ -31,7 +31,9 @@ class Slurm:
     """Only WORKER gets a slurmd, with its first job. Slurm takes the others for idle."""
 
     def __init__(self, nodes):
-        self.folder = folder = Path(tempfile.mkdtemp(prefix="slurm"))  # a socket's path is short
+        self.folder = folder = Path(
+            tempfile.mkdtemp(prefix="slurm")
+        )  # a socket's path must be short
         self.env = {"SLURM_CONF": str(folder / "slurm.conf")}
         self.daemons, self.job = [], None
         self.address = socket.gethostbyname(socket.gethostname())
@@ -85,7 +87,7 @@ class Slurm:
         self.run("scontrol", "update", f"NodeName={nodes}", f"State={state}", f"Reason={reason}")
 
     def out_of_service(self):
-        """{node: (state, reason)}, from sinfo, which the product does not use."""
+        """Return {node: (state, reason)} from sinfo, which fleetburn itself does not use."""
         lines = self.run("sinfo", "--noheader", "--Node", "--format=%N|%T|%E").splitlines()
         rows = [row for line in lines if len(row := line.split("|", 2)) == 3]
         states = ((node, state.rstrip("*"), reason) for node, state, reason in rows)

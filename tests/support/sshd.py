@@ -1,4 +1,4 @@
-"""A real OpenSSH server on a loopback port, which stands for any number of hosts."""
+"""Runs a real OpenSSH server on a loopback port, which stands for any number of hosts."""
 
 import contextlib
 import getpass
@@ -55,7 +55,7 @@ class Sshd:
         shutil.rmtree(self.sockets)
 
     def variables(self, keep_connections=True):
-        sharing = "-o ControlMaster=auto -o ControlPersist=60" * keep_connections
+        sharing = "-o ControlMaster=auto -o ControlPersist=60" if keep_connections else ""
         return {
             "ansible_connection": "ssh",
             "ansible_host": "127.0.0.1",

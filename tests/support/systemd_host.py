@@ -1,4 +1,4 @@
-"""A host with a real systemd, logind, polkit and sshd, and accounts of its own.
+"""Boots a host with a real systemd, logind, polkit and sshd, and accounts of its own.
 
 It runs this machine's programs, read-only, in namespaces and a control group made for it. Its
 /etc, /run and homes are in memory, and it starts only the units that are named here.
@@ -27,7 +27,7 @@ _PAM = "auth sufficient pam_permit.so\naccount required pam_permit.so\n"
 _PAM += "session required pam_permit.so\nsession optional pam_systemd.so\n"
 
 _JOIN = 'echo $$ >"$1/cgroup.procs"; shift; exec "$@"'
-# $1: its files. $2: an empty folder. The rest: folders to lend it.
+# $1 holds the host's files, and $2 is an empty folder. The other folders are mounted read-only.
 _BOOT = """
 files=$1 root=$2; shift 2
 mount -t tmpfs -o mode=755 none "$root"
@@ -80,7 +80,7 @@ def _what_is_missing():
 
 @contextlib.contextmanager
 def systemd_host(folder, *logind):
-    """`logind` holds lines of logind.conf. Skips the test where no such host can run."""
+    """Yield a host with these lines in logind.conf, or skip the test if none can run here."""
     if missing := _what_is_missing():
         pytest.skip(missing)
     with contextlib.closing(_SystemdHost(folder / "host", logind)) as host:
@@ -89,7 +89,7 @@ def systemd_host(folder, *logind):
 
 
 class _SystemdHost(Sshd):
-    """Anyone may `su` to anyone."""
+    """Runs the host. On it, any user may `su` to any other."""
 
     def __init__(self, folder, logind):
         super().__init__(folder)
@@ -121,7 +121,7 @@ class _SystemdHost(Sshd):
         return Path(f"/proc/{init}/root{inside}")
 
     def console(self, *command):
-        """Runs it as root, with no login."""
+        """Run a command as root, with no login."""
         (init,) = children(self.process.pid)
         enter = ["nsenter", f"--target={init}", "--mount", "--pid"]
         return _output([*enter, *command], env={"PATH": "/usr/bin:/usr/sbin"})

@@ -1,1 +1,1 @@
-"""The controller's logic, free of Ansible. The collection's plugins are adapters to it."""
+"""Holds the controller's logic, free of Ansible. The collection's plugins are adapters to it."""

@@ -1,5 +1,6 @@
-"""Parsers for the variables that name a path."""
+"""Parses the variables that name a path, and names the controller's temporary files."""
 
+import hashlib
 from typing import Any
 
 from ..parsing import values
@@ -10,7 +11,7 @@ def path(value: Any) -> str:
 
 
 def host_path(value: Any) -> str:
-    """Where a relative one would start depends on the connection."""
+    """Refuse a relative path, whose starting point would depend on the connection."""
     if not path(value).startswith(("/", "~", "$")):
         values.refuse(value, "a full path on the host; begin it with / or ~")
     return str(value)
@@ -21,7 +22,7 @@ def program(value: Any) -> str:
 
 
 def plain_host_path(value: Any) -> str:
-    """For those that no module reads, so that no variable in them is expanded."""
+    """Parse a host's path in which environment variables will not be expanded."""
     if not path(value).strip().startswith(("/", "~/")):
         values.refuse(value, "a full path on the host; begin it with / or ~/")
     return str(value).strip()
@@ -36,3 +37,8 @@ def url_or_host_path(value: Any) -> str:
     if not text.lower().startswith(("/", "~/", "http://", "https://", "file://")):
         values.refuse(value, "a URL or a full path on the host; begin it with https://, / or ~/")
     return text
+
+
+def hashed(text: str) -> str:
+    """Return a safe file name for any text. The roles get the same from `hash('sha256')`."""
+    return hashlib.sha256(text.encode()).hexdigest()

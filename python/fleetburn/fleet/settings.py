@@ -1,4 +1,4 @@
-"""The `burnin_*` variables, checked and typed. The roles' argument_specs.yml document them."""
+"""Reads and checks the `burnin_*` variables. The roles' argument_specs.yml document them."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -12,19 +12,23 @@ from ..parsing import values
 from ..plan.limits import limit_changes
 from ..plan.options import OPTIONS, make_plan
 from . import paths
-from .jobs.retest import NO_RUN
 from .runtime.settings import PROGRAM_PARSERS, RUNTIME_PARSERS, RuntimeSettings
-from .schedulers.slurm.settings import SLURM_PARSERS, SlurmSettings
+from .schedulers.interface import SchedulerSettings
+from .schedulers.slurm import SLURM_PARSERS, SlurmSettings
 from .variables import parsed, refuse_unknown
+
+NO_RUN = "false"  # the value of `report_fleet` or `report_baseline` that turns it off
 
 
 @dataclass(frozen=True)
 class Settings:
+    """Holds one host's variables. It is stored in the run's .jobs/."""
+
     plan: Plan
     limits: Limits
     runtime: RuntimeSettings
     slurm: SlurmSettings
-    given: tuple[str, ...]  # the fields of `limits` and `slurm` that variables set
+    given: tuple[str, ...]  # which fields of `limits` and `slurm` the operator set
     state_dir: str | None = None
     restart: bool = False
     install_driver: bool = False
@@ -40,18 +44,22 @@ class Settings:
     report_bug_report_timeout: float = BUG_REPORT_TIMEOUT_S
     report_baseline: str | None = None
 
+    @property
+    def scheduler(self) -> SchedulerSettings:
+        return self.slurm
 
-def going_on_with(saved: Settings, given: Settings) -> Settings:
-    """A burn keeps its plan, and each limit and Slurm setting that is not given anew."""
 
-    def anew(part: object) -> dict[str, Any]:
+def merge_saved(saved: Settings, given: Settings) -> Settings:
+    """Keep a burn's saved plan, and each limit or scheduler setting that is not given again."""
+
+    def overrides(part: object) -> dict[str, Any]:
         return {name: value for name, value in vars(part).items() if name in given.given}
 
     return replace(
         given,
         plan=saved.plan,
-        limits=replace(saved.limits, **anew(given.limits)),
-        slurm=replace(saved.slurm, **anew(given.slurm)),
+        limits=replace(saved.limits, **overrides(given.limits)),
+        slurm=replace(saved.slurm, **overrides(given.slurm)),
     )
 
 
@@ -83,10 +91,12 @@ VARIABLES = (
     *(f"{_PREFIX}runtime_{name}" for name in (*RUNTIME_PARSERS, *PROGRAM_PARSERS)),
     *(f"{_PREFIX}slurm_{name}" for name in SLURM_PARSERS),
 )
-_OTHERS = ("burnin_hosts", "burnin_result", "burnin_fleet")  # the playbook's own
+_OTHERS = ("burnin_hosts", "burnin_result", "burnin_fleet")  # the playbook's hosts, and its facts
 
 
-def read_settings(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> Settings:
+def read_settings(
+    variables: Mapping[str, Any], template: Callable[[Any], Any], default_profile: str | None = None
+) -> Settings:
     refuse_unknown(variables, _PREFIX, (*VARIABLES, "burnin_hosts"), "fleetburn", _OTHERS)
 
     def value(name: str) -> Any:
@@ -94,6 +104,8 @@ def read_settings(variables: Mapping[str, Any], template: Callable[[Any], Any]) 
 
     read = functools.partial(parsed, variables, template)
     options = {name: value(name) for name in _OPTIONS}
+    if values.is_unset(options["profile"]):
+        options["profile"] = default_profile
     programs = read(f"{_PREFIX}runtime_", PROGRAM_PARSERS)
     plan = make_plan(options | programs, lambda name: _PREFIX + name)
     limits, tolerance, tolerate = map(value, _LIMITS)

@@ -1,11 +1,22 @@
-"""Reads the results of Ansible's tasks, which are plain dictionaries."""
+"""Describes what an action offers this package, and reads the results of Ansible's tasks."""
 
-from collections.abc import Mapping
-from typing import Any, get_args
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, get_args
 
 from ..model.record import Problem, ProblemKind
 
 Result = dict[str, Any]
+Say = Callable[..., None]  # prints each argument as a line for the operator
+
+
+class HostConnection(Protocol):
+    """Reaches one host. A call that gets no answer in time returns a failed result."""
+
+    def call(self, module: str, deadline_s: float, **arguments: Any) -> Result:
+        """Run one of the collection's modules."""
+
+    def shell(self, command: Sequence[str], deadline_s: float, become: bool = False) -> Result:
+        """Run a command. The result's `line` is the last line of its output."""
 
 
 def problem_of(failure: Mapping[str, Any]) -> Problem:

@@ -14,7 +14,7 @@ def refuse_unknown(
     owner: str,
     also: Sequence[str] = (),
 ) -> None:
-    """Those in `also` are allowed, but never suggested."""
+    """Refuse a misspelled variable. The names in `also` are allowed, but never suggested."""
     for name in map(str, variables):
         if name.lower().startswith(prefix) and name not in (*known, *also):
             hint = values.suggestion(name.lower(), known)
@@ -27,7 +27,7 @@ def parsed(
     prefix: str,
     parsers: Mapping[str, values.Parser[Any]],
 ) -> dict[str, Any]:
-    """Those that are set, by their names without the prefix."""
+    """Return the parsed value of each variable that is set, by its name without the prefix."""
     return {
         name: values.named(prefix + name, parse, given)
         for name, parse in parsers.items()

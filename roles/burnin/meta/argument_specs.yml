@@ -1,11 +1,13 @@
 ---
-# Values are `raw` because fleetburn parses them itself: "10m", 600 and "600" are all durations.
+# Ansible only checks these types; fleetburn parses the original values. Any option may be unset with
+# an empty text or null. That rules out `int`, `float` and `bool`, which refuse an empty text, and
+# `str` or `path` with a default, which refuse null on ansible-core 2.17. Those options are `raw`.
 argument_specs:
   main:
-    short_description: Burn every GPU of the play's hosts at once, and bring the records home
+    short_description: Burn every GPU of the play's hosts at once, and fetch their records
     description:
       - Run fleetburn.gpu.burnin_runtime before it, and fleetburn.gpu.burnin_report after it.
-      - A duration reads 90, 90s, 10m or 1h30m. Files are read on the controller.
+      - A duration is written as 90, 90s, 10m or 1h30m. Files are read on the controller.
     options:
       burnin_profile:
         description: >-
@@ -15,15 +17,16 @@ argument_specs:
         default: quick
       burnin_duration:
         description: Scales the profile to last this long.
-        type: raw
+        type: str
       burnin_stages:
         description: Only these stages of the profile, such as gemm,memory, links-to-gpu or GMS.
-        type: raw
+        type: list
+        elements: str
       burnin_precision:
         description: >-
           fp64, fp32, tf32, fp16, bf16, fp8 or int8, for every GEMM stage.
           A host with a card that lacks it is not burned.
-        type: raw
+        type: str
       burnin_size:
         description: The size of each square product, a multiple of 256 from 1024 to 32768.
         type: raw
@@ -40,19 +43,19 @@ argument_specs:
         type: raw
       burnin_expect_model:
         description: Fail a GPU whose name lacks these words, such as H100 or A100 80GB.
-        type: raw
+        type: str
       burnin_expect_vbios:
         description: Fail a GPU that has another VBIOS.
-        type: raw
+        type: str
       burnin_expect_driver:
         description: Give no pass with another driver. A branch such as 580, or a version in quotes.
-        type: raw
+        type: str
       burnin_expect_ecc:
         description: Fail a GPU whose ECC is not this, on or off.
         type: raw
       burnin_expect_power_limit:
         description: Fail a GPU that has another power limit, in watts.
-        type: raw
+        type: str
       burnin_expect_pcie_width:
         description: Fail a GPU whose link has fewer lanes.
         type: raw
@@ -64,7 +67,7 @@ argument_specs:
         type: raw
       burnin_stop_temperature:
         description: Stop the load on a GPU whose core gets this hot, in C, and fail it.
-        type: raw
+        type: str
       burnin_hang_timeout:
         description: Fail a GPU that finishes no work, or gives no reading, for this long.
         type: raw
@@ -74,7 +77,7 @@ argument_specs:
         type: raw
       burnin_nvml_lib_path:
         description: The path of libnvidia-ml.so on the host, where the loader does not find it.
-        type: raw
+        type: path
       burnin_simulate:
         description: Burn this simulated host instead of real GPUs. A mapping, or a file's path.
         type: raw
@@ -98,18 +101,18 @@ argument_specs:
         description: >-
           The time between two such groups; 0 starts all at once. The default is 10 s, or less so
           that the ramp takes at most a quarter of the burn.
-        type: raw
+        type: str
       burnin_prometheus_dir:
         description: The folder of node_exporter's textfile collector, for the burn's metrics.
-        type: raw
+        type: path
       burnin_start_lead:
         description: >-
           The time allowed for starting all jobs before the load begins.
           The default grows with the number of hosts divided by forks.
-        type: raw
+        type: str
       burnin_poll_interval:
-        description: The time between looks at the hosts. The default is from 5 s to a minute.
-        type: raw
+        description: The time between polls of the hosts. The default is from 5 s to a minute.
+        type: str
       burnin_host_timeout:
         description: How long after the planned end a host that stopped answering counts as lost.
         type: raw

@@ -1,6 +1,6 @@
 ---
-- name: Make room
-  ansible.builtin.import_tasks: make_room.yml
+- name: Drain the nodes
+  ansible.builtin.import_tasks: drain.yml
 
 - name: Load the GPUs
   ansible.builtin.import_tasks: load.yml

@@ -1,12 +1,12 @@
 ---
-- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
-- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
-- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
-- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
-- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
-- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
-- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
-- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
-- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
-- { name: Sweep ten times, ansible.builtin.import_tasks: sweeps.yml }
-- { name: Go on, ansible.builtin.import_tasks: follow.yml }
+- { name: Poll ten times, ansible.builtin.import_tasks: poll_10.yml }
+- { name: Poll ten times, ansible.builtin.import_tasks: poll_10.yml }
+- { name: Poll ten times, ansible.builtin.import_tasks: poll_10.yml }
+- { name: Poll ten times, ansible.builtin.import_tasks: poll_10.yml }
+- { name: Poll ten times, ansible.builtin.import_tasks: poll_10.yml }
+- { name: Poll ten times, ansible.builtin.import_tasks: poll_10.yml }
+- { name: Poll ten times, ansible.builtin.import_tasks: poll_10.yml }
+- { name: Poll ten times, ansible.builtin.import_tasks: poll_10.yml }
+- { name: Poll ten times, ansible.builtin.import_tasks: poll_10.yml }
+- { name: Poll ten times, ansible.builtin.import_tasks: poll_10.yml }
+- { name: Keep polling, ansible.builtin.import_tasks: follow.yml }

@@ -1,6 +1,6 @@
 ---
-- name: Plan
-  ansible.builtin.import_tasks: plan.yml
+- name: Open the run
+  ansible.builtin.import_tasks: open_run.yml
 
 - name: Burn
   ansible.builtin.import_tasks: burn.yml

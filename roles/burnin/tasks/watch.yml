@@ -1,10 +1,12 @@
 ---
 - name: Show progress and wait
-  fleetburn.gpu.watch:
+  fleetburn.gpu.run:
+    step: watch
   register: __burnin_watch
   run_once: true  # noqa: run-once[task]
 
-# The sweeps that are already queued would take minutes on a large fleet. A user's play goes on.
+# Skipping through the queued polls would take minutes on a large fleet. Only our own playbooks
+# allow this, because a user's play may have later tasks.
 - name: End the play once there is nothing to wait for
   ansible.builtin.meta: end_play
-  when: __burnin_watch.done and __burnin_play_only_burns | default(false)
+  when: __burnin_watch.done and __burnin_may_end_play | default(false)

@@ -1,9 +1,10 @@
 ---
+# The role burnin's argument_specs.yml says why options are `raw`.
 argument_specs:
   main:
     short_description: Judge the fleet, write the reports, set the result facts and fail each bad host
     description:
-      - Set these variables before the role fleetburn.gpu.burnin runs, and alike for all hosts.
+      - Set these variables before the role fleetburn.gpu.burnin runs, and to the same values for all hosts.
     options:
       burnin_report_dir:
         description: This run's folder on the controller.
@@ -13,12 +14,12 @@ argument_specs:
         description: >-
           The folder of an earlier run, whose other hosts count as peers, or false for none.
           A retest of a run's failed hosts finds that run by itself.
-        type: raw
+        type: path
       burnin_report_baseline:
         description: >-
-          The folder of an earlier run, in which each GPU is compared with itself, or false for none.
+          The folder of an earlier run, to compare each GPU with its own results, or false for none.
           A burn keeps its baseline when you attach to it, and so does a retest of its failed hosts.
-        type: raw
+        type: path
       burnin_report_tolerance:
         description: Fail a GPU that is this many percent slower than its peers.
         type: raw

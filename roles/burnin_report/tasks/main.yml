@@ -1,6 +1,7 @@
 ---
 - name: Judge the fleet
   fleetburn.gpu.report:
+    step: judge
   register: __burnin_report
   run_once: true  # noqa: run-once[task]
   any_errors_fatal: true
@@ -9,13 +10,12 @@
   ansible.builtin.set_fact:
     burnin_result: "{{ __burnin_report_host.result }}"
     burnin_fleet: "{{ __burnin_report.fleet }}"
-    __burnin_report_bad: "{{ __burnin_report_host.bad }}"
-    __burnin_report_file: "{{ __burnin_report_path }}"
+    __burnin_report_fails_task: "{{ __burnin_report_host.fails_task }}"
   vars:
     __burnin_report_path: "{{ __burnin_report.results_dir }}/{{ inventory_hostname | hash('sha256') }}"
     __burnin_report_host: "{{ lookup('ansible.builtin.file', __burnin_report_path) | from_json }}"
 
-- name: Resume the node, or say why not
+- name: Resume the node, or leave it drained with its finding
   ansible.builtin.include_role:
     name: fleetburn.gpu.burnin_slurm
     tasks_from: settle
@@ -23,16 +23,16 @@
   when: __burnin_run.slurm
 
 - name: Pack each failed host's evidence
-  fleetburn.gpu.bundle:
-    result_file: "{{ __burnin_report_file }}.whole"
+  fleetburn.gpu.report:
+    step: bundle
   when: burnin_result.verdict == 'fail'
 
-# Last, so that a playbook that is killed before this can be run again.
-- name: Note that the burn has its report
-  fleetburn.gpu.attend:
-    state: reported
+# This comes last, so that a playbook that is killed earlier attaches when it is run again.
+- name: Mark the job as reported
+  fleetburn.gpu.host_job:
+    step: mark_reported
 
 - name: Fail each bad host
   ansible.builtin.fail:
     msg: "{{ burnin_result.reason }}"
-  when: __burnin_report_bad and __burnin_report.fail_hosts
+  when: __burnin_report_fails_task and __burnin_report.fail_hosts

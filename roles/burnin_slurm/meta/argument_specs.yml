@@ -1,4 +1,5 @@
 ---
+# The role burnin's argument_specs.yml says why options are `raw`.
 argument_specs:
   main:
     short_description: Drain a Slurm node for its burn, and resume it if it passes
@@ -11,7 +12,7 @@ argument_specs:
         default: false
       burnin_slurm_node:
         description: The node's name in Slurm, if that is not its name in the inventory.
-        type: raw
+        type: str
       burnin_slurm_host:
         description: The machine on which scontrol runs, the same for all hosts.
         type: raw

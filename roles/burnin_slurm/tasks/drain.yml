@@ -1,13 +1,15 @@
 ---
 - name: Find where scontrol runs
-  fleetburn.gpu.slurm:
-    step: before
+  fleetburn.gpu.scheduler:
+    step: locate
+    starting: true
   register: __burnin_slurm
   run_once: true  # noqa: run-once[task]
 
-# Its failure would fail every host, even one outside Slurm. The next task fails the right ones.
+# A failure here would fail every host, even those outside Slurm. The next task fails only the
+# hosts that it concerns.
 - name: Drain the nodes, and wait for their jobs  # noqa: ignore-errors
-  fleetburn.gpu.slurm:
+  fleetburn.gpu.scheduler:
     step: drain
   delegate_to: "{{ __burnin_slurm.host | default('localhost') }}"
   when: __burnin_slurm.host is defined
@@ -16,5 +18,5 @@
   ignore_unreachable: true
 
 - name: Burn only a node that is drained and idle
-  fleetburn.gpu.slurm:
-    step: admit
+  fleetburn.gpu.scheduler:
+    step: require_drained

@@ -1,11 +1,12 @@
 ---
+# The role burnin's argument_specs.yml says why options are `raw`.
 argument_specs:
   main:
     short_description: Upgrade the driver batch by batch, and prove that no GPU got slower or wrong
     description:
       - Run the playbook fleetburn.gpu.driver_upgrade, with nvidia_driver_version set.
       - It also takes the variables of fleetburn.gpu.nvidia_driver and of the burn's roles.
-      - Set these alike for all hosts.
+      - Set these to the same values for all hosts.
     options:
       driver_upgrade_canaries:
         description: >-
@@ -14,7 +15,7 @@ argument_specs:
         type: raw
         default: auto
       driver_upgrade_batch:
-        description: How many hosts then go at a time, as a number or a percentage of the play's.
+        description: The size of each later batch, as a number or a percentage of the play's hosts.
         type: raw
         default: 10%
       driver_upgrade_max_failures:

@@ -1,10 +1,10 @@
 ---
-- name: Plan
+- name: Open the run
   ansible.builtin.import_role:
     name: fleetburn.gpu.burnin
-    tasks_from: plan
+    tasks_from: open_run
 
-- name: Prepare
+- name: Prepare the runtime
   ansible.builtin.import_tasks: prepare.yml
 
 - name: Burn

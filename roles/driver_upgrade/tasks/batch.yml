@@ -5,19 +5,19 @@
   run_once: true  # noqa: run-once[task]
   any_errors_fatal: true
 
-- name: Plan
+- name: Open the run
   ansible.builtin.import_role:
     name: fleetburn.gpu.burnin
-    tasks_from: plan
+    tasks_from: open_run
 
-- name: Make room
+- name: Drain the nodes
   ansible.builtin.import_role:
     name: fleetburn.gpu.burnin
-    tasks_from: make_room
+    tasks_from: drain
 
-- name: Note which hosts are about to change
+- name: Record which hosts are about to change
   fleetburn.gpu.upgrade:
-    step: touch
+    step: mark_touched
   register: __driver_upgrade_touched
   run_once: true  # noqa: run-once[task]
   any_errors_fatal: true
@@ -29,15 +29,15 @@
         name: fleetburn.gpu.nvidia_driver
         rolespec_validate: false
       vars:
-        nvidia_driver_reboot: "{{ __driver_upgrade_review.reboot }}"  # noqa: var-naming[no-role-prefix]
+        nvidia_driver_reboot: "{{ __driver_upgrade_needs.reboot }}"  # noqa: var-naming[no-role-prefix]
       when: inventory_hostname in __driver_upgrade_touched.hosts
   rescue:
     - name: Leave the host out
       ansible.builtin.import_role:
         name: fleetburn.gpu.burnin
-        tasks_from: abandon
+        tasks_from: give_up
 
-- name: Prepare
+- name: Prepare the runtime
   ansible.builtin.import_tasks: prepare.yml
 
 - name: Burn

@@ -1,19 +1,19 @@
 ---
 - name: Read the upgrade's variables
   fleetburn.gpu.upgrade:
-    step: read
-  register: __driver_upgrade_read
+    step: read_variables
+  register: __driver_upgrade_variables
   any_errors_fatal: true
 
-- name: Look
+- name: Read the variables, and find existing jobs
   ansible.builtin.import_role:
     name: fleetburn.gpu.burnin
-    tasks_from: look
+    tasks_from: find_jobs
 
 - name: Find what each host needs
   fleetburn.gpu.upgrade:
-    step: review
-  register: __driver_upgrade_review
+    step: validate
+  register: __driver_upgrade_needs
   run_once: true  # noqa: run-once[task]
   any_errors_fatal: true
 
@@ -24,7 +24,7 @@
         step: inspect
       become: true
       register: __driver_upgrade_inspected
-      when: inventory_hostname in __driver_upgrade_review.to_inspect
+      when: inventory_hostname in __driver_upgrade_needs.to_inspect
 
     - name: Check the driver
       ansible.builtin.include_role:
@@ -32,16 +32,16 @@
         tasks_from: check
         rolespec_validate: false
       vars:
-        nvidia_driver_reboot: "{{ __driver_upgrade_review.reboot }}"  # noqa: var-naming[no-role-prefix]
-      when: inventory_hostname in __driver_upgrade_review.to_check
+        nvidia_driver_reboot: "{{ __driver_upgrade_needs.reboot }}"  # noqa: var-naming[no-role-prefix]
+      when: inventory_hostname in __driver_upgrade_needs.to_check
   rescue:
-    - name: Note why not
+    - name: Record why the host cannot have it
       fleetburn.gpu.upgrade:
-        step: refused
+        step: refuse
         failure: "{{ ansible_failed_result }}"
-      register: __driver_upgrade_checked
+      register: __driver_upgrade_refused
 
-- name: Begin the upgrade, or go on with it
+- name: Begin the upgrade, or resume it
   fleetburn.gpu.upgrade:
     step: begin
   register: __driver_upgrade

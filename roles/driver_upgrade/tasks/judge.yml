@@ -6,7 +6,7 @@
   run_once: true  # noqa: run-once[task]
   any_errors_fatal: true
 
-- name: Resume the node, or say why not
+- name: Resume the node, or leave it drained with its finding
   ansible.builtin.include_role:
     name: fleetburn.gpu.burnin_slurm
     tasks_from: settle
@@ -14,17 +14,17 @@
   when: __burnin_run.slurm
 
 - name: Pack each failed host's evidence  # noqa: ignore-errors
-  fleetburn.gpu.bundle:
-    result_file: "{{ __burnin_report.results_dir }}/{{ inventory_hostname | hash('sha256') }}"
+  fleetburn.gpu.report:
+    step: bundle
   when: inventory_hostname in __burnin_report.failed_hosts
   ignore_errors: true
 
-- name: Note that the burn has its report
-  fleetburn.gpu.attend:
-    state: reported
+- name: Mark the job as reported
+  fleetburn.gpu.host_job:
+    step: mark_reported
 
-# Last, so that a playbook that is killed before this does the above when it runs again.
-- name: Note how the upgrade stands
+# This comes last, so that a playbook that is killed earlier repeats the above when it is run again.
+- name: Save the upgrade's state
   fleetburn.gpu.upgrade:
     step: close_{{ __driver_upgrade_phase }}
   register: __driver_upgrade_closed

@@ -1,7 +1,7 @@
 ---
 - name: Prepare the hosts that are about to burn
   block:
-    - name: Prepare
+    - name: Prepare the runtime
       ansible.builtin.import_role:
         name: fleetburn.gpu.burnin_runtime
         rolespec_validate: false
@@ -10,4 +10,4 @@
     - name: Leave the host out
       ansible.builtin.import_role:
         name: fleetburn.gpu.burnin
-        tasks_from: abandon
+        tasks_from: give_up

@@ -1,1 +1,1 @@
-"""The commands that the collection's modules run on a host, from the library's archive."""
+"""Holds the commands that the collection runs on a host, from the library's archive."""

@@ -33,15 +33,15 @@ def gather_bug_report(timeout_s: float) -> BugReport:
 
 
 def _run(script: str, folder: Path, timeout_s: float) -> str:
-    """Returns what went wrong, if anything did."""
-    # To a file: a child that is stuck in the driver would hold a pipe open for ever.
-    with (folder / "said").open("wb") as said:
+    """Return what went wrong, or an empty text."""
+    # Use a file, because a child that is stuck in the driver would hold a pipe open for ever.
+    with (folder / "output").open("wb") as output:
         process = subprocess.Popen(
             [script],
             cwd=folder,
             stdin=subprocess.DEVNULL,
-            stdout=said,
-            stderr=said,
+            stdout=output,
+            stderr=output,
             start_new_session=True,
         )
     try:
@@ -53,10 +53,9 @@ def _run(script: str, folder: Path, timeout_s: float) -> str:
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait(_KILL_WAIT_S)
-    last_words = (folder / "said").read_text("utf-8", "replace").strip().splitlines()[-1:]
-    return ": ".join([f"{_SCRIPT} ended with status {status}", *last_words]) if status else ""
+    last_line = (folder / "output").read_text("utf-8", "replace").strip().splitlines()[-1:]
+    return ": ".join([f"{_SCRIPT} ended with status {status}", *last_line]) if status else ""
 
 
 def main() -> None:
-    """For the collection's `bug_report` module."""
     print(codec.dumps(gather_bug_report(float(sys.argv[1]))))

@@ -1,9 +1,9 @@
-"""A detached burn, which speaks to the collection's `job` module through files in one folder.
+"""Runs a detached burn. It exchanges these files in one folder with the `job` module and polls.
 
 job.json       in: what to run
 stop           in: its presence stops the load
 progress.json  out: rewritten as the burn goes on
-outlook.json   out: the failures so far
+outlook.json   out: the interim verdict
 record.json    out: rewritten too; final once its state is not "running"
 disk_error     out: blank, or why the final record could not be written
 """
@@ -24,7 +24,7 @@ from ...system.files import write_atomically
 from ...verdict.interim import failures_so_far
 from ..checkpointer import disk_problem
 from ..supervisor import Controls, run_plan, stop_on_signals
-from .job_spec import JobSpec, Outlook
+from .job_spec import InterimVerdict, JobSpec
 from .prometheus import textfile
 
 _ERROR_BYTES = 1024
@@ -36,11 +36,11 @@ class _Job:
         self._folder = folder
         self._spec = codec.loads(JobSpec, (folder / "job.json").read_bytes())
         self._progress = Progress(time.time(), "ended", 0, 0, 0, ())
-        self._outlook, self._judged_at = Outlook(), -math.inf
+        self._interim, self._judged_at = InterimVerdict(), -math.inf
 
     def run(self) -> None:
         spec, folder = self._spec, self._folder
-        # Made now, since a full disk would have no room for it.
+        # Reserve room for the message now, since a full disk would have none.
         (folder / "disk_error").write_bytes(b" " * _ERROR_BYTES)
         with stop_on_signals() as signalled:
             controls = Controls(
@@ -71,18 +71,18 @@ class _Job:
         if ended or (record.gpus and time.monotonic() > self._judged_at + _JUDGE_EVERY_S):
             self._judged_at = time.monotonic()
             try:
-                self._outlook = Outlook(ended, failures_so_far(record, self._spec.limits))
-                write_atomically(self._folder / "outlook.json", codec.dumps(self._outlook))
-            except Exception:  # noqa: BLE001 - what is only shown must not end a day's burn
+                self._interim = InterimVerdict(ended, failures_so_far(record, self._spec.limits))
+                write_atomically(self._folder / "outlook.json", codec.dumps(self._interim))
+            except Exception:  # noqa: BLE001 - a fault in mere display must not end a long burn
                 traceback.print_exc()
 
     def _export(self) -> None:
         if self._spec.prometheus_dir:
-            # Named as the host's jobs are, since hosts may share the folder.
+            # The name includes the host's, since hosts may share the folder.
             path = Path(self._spec.prometheus_dir, f"fleetburn-{self._folder.parent.name}.prom")
             with contextlib.suppress(OSError):  # the folder was checked at the start
-                write_atomically(path, textfile(self._spec, self._progress, self._outlook))
-                path.chmod(0o644)  # the exporter has an account of its own
+                write_atomically(path, textfile(self._spec, self._progress, self._interim))
+                path.chmod(0o644)  # node_exporter runs as another user
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The files that the controller and a detached burn exchange, beside its record and progress."""
+"""Defines job.json and outlook.json, which the controller and a detached burn exchange."""
 
 from dataclasses import dataclass
 
@@ -18,13 +18,13 @@ class JobSpec:
     prometheus_dir: str | None = None
     # The module that starts the job fills these in.
     start_at: float = 0.0  # Unix time, by the host's clock
-    driver: str = ""  # of the kernel module that was loaded
+    driver: str = ""  # the version of the kernel module that was loaded
     boot_id: str = ""
 
 
 @dataclass(frozen=True)
-class Outlook:
-    """How the host stands by its own record. It is only shown: the controller gives the verdict."""
+class InterimVerdict:
+    """Holds the failures that the host sees so far. Only the controller's verdict counts."""
 
     ended: bool = False
     failures: tuple[Finding, ...] = ()

@@ -1,10 +1,10 @@
-"""A burn as it stands, in the text format that node_exporter's textfile collector reads."""
+"""Formats a burn's metrics for node_exporter's textfile collector."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
 from ...model.progress import GpuProgress, Progress
-from .job_spec import JobSpec, Outlook
+from .job_spec import InterimVerdict, JobSpec
 
 _Labels = Mapping[str, object]
 
@@ -15,7 +15,7 @@ _SENSORS: Mapping[str, tuple[str, Callable[[GpuProgress], float | None]]] = {
 }
 
 
-def textfile(job: JobSpec, progress: Progress, outlook: Outlook) -> str:
+def textfile(job: JobSpec, progress: Progress, interim: InterimVerdict) -> str:
     common = {"host": job.host, "simulated": str(bool(job.plan.simulation)).lower()}
     lines = []
 
@@ -28,10 +28,10 @@ def textfile(job: JobSpec, progress: Progress, outlook: Outlook) -> str:
             if value is not None
         )
 
-    running = not outlook.ended
+    running = not interim.ended
     gpus = [({"gpu": gpu.index, "model": gpu.name}, gpu) for gpu in progress.gpus]
-    loaded = gpus if running else []  # or the last readings would be scraped for ever
-    failures = Counter((f.code, "" if f.gpu is None else f.gpu) for f in outlook.failures)
+    loaded = gpus if running else []  # otherwise the last readings would be scraped for ever
+    failures = Counter((f.code, "" if f.gpu is None else f.gpu) for f in interim.failures)
     metric("running", "1 until the burn has ended.", [({}, int(running))])
     metric("updated_timestamp_seconds", "When this file was written.", [({}, progress.at)])
     metric("remaining_seconds", "Until the planned end.", [({}, progress.real_seconds_left)])

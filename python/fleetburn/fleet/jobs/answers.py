@@ -1,4 +1,4 @@
-"""What the `job` module says of a host. None of it is trusted, so all of it is checked here."""
+"""Parses what a host says about its job. A host is not trusted, so all of it is checked here."""
 
 import base64
 import re
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ...agent.commands.job_spec import JobSpec, Outlook
+from ...agent.commands.job_spec import InterimVerdict, JobSpec
 from ...errors import FormatError
 from ...model.progress import Progress
 from ...model.record import Problem, Record
@@ -18,7 +18,7 @@ from ...store.records import MAX_RECORD_BYTES, parse_record
 T = TypeVar("T")
 
 _MAX_ANSWER_CHARACTERS = 4 * 2**20
-_SLOWEST, _LONGEST_S = 0.01, 2 * MAX_DURATION_S  # beyond any plan of ours
+_SLOWEST, _LONGEST_S = 0.01, 2 * MAX_DURATION_S  # no valid plan is slower or longer
 _ID = re.compile(r"[A-Za-z0-9-]{1,64}")
 
 
@@ -28,7 +28,7 @@ class HostJob:
     running: bool
     collected: bool
     stop_asked: bool
-    spec: str  # these three are files, which may be absent or damaged
+    spec: str  # this and the next two are the texts of files, which may be empty or damaged
     progress: str
     outlook: str
     disk_error: str
@@ -44,27 +44,30 @@ class HostJob:
     def read_progress(self) -> Progress | None:
         return _or_none(Progress, self.progress)
 
-    def read_outlook(self) -> Outlook:
-        return _or_none(Outlook, self.outlook) or Outlook()
+    def read_interim_verdict(self) -> InterimVerdict:
+        return _or_none(InterimVerdict, self.outlook) or InterimVerdict()
 
 
 @dataclass(frozen=True)
-class Answer:
+class HostAnswer:
     state_dir: str
     boot_id: str
     uptime_s: float
     driver: str
     job: HostJob | None
-    machine: str = ""
+    machine: str = ""  # a hash of /etc/machine-id
+
+
+Answer = HostAnswer
 
 
 @dataclass(frozen=True)
-class Look:
-    """The first call to a host, which has an answer or a problem."""
+class FirstContact:
+    """Holds the result of a playbook's first call to a host: an answer or a problem."""
 
     address: str
     seconds: float
-    answer: Answer | None = None
+    answer: HostAnswer | None = None
     problem: Problem | None = None
 
     @property
@@ -72,13 +75,13 @@ class Look:
         return self.answer.job if self.answer else None
 
 
-def answer_in(result: Mapping[str, Any]) -> Answer:
+def parse_answer(result: Mapping[str, Any]) -> HostAnswer:
     text = str(result.get("answer"))
     if len(text) > _MAX_ANSWER_CHARACTERS:
         raise FormatError("it is too long")
-    answer = codec.loads(Answer, text)
+    answer = codec.loads(HostAnswer, text)
     if answer.job and not _ID.fullmatch(answer.job.id):
-        raise FormatError("its job's name is none of ours")
+        raise FormatError("its job's id is not valid")
     return answer
 
 
@@ -88,7 +91,7 @@ def unpack_record(packed: Any) -> Record:
             base64.b64decode(str(packed)), MAX_RECORD_BYTES + 1
         )
     except (ValueError, zlib.error) as error:
-        raise FormatError(f"it was damaged on its way ({error})") from None
+        raise FormatError(f"it was damaged in transit ({error})") from None
     return parse_record(content)
 
 
@@ -97,3 +100,7 @@ def _or_none(kind: type[T], text: str) -> T | None:
         return codec.loads(kind, text)
     except FormatError:
         return None
+
+
+def unusable_answer(error: FormatError) -> Problem:
+    return Problem("bad_record", f"its answer is unusable: {error}")

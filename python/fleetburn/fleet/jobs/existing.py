@@ -1,6 +1,7 @@
-"""Whether a host has a burn that still awaits its report, and whether that is the one asked for.
+"""Finds the job that a host already has, and checks that it is the burn that is asked for.
 
-The host knows best. Where it is silent, or has lost its files, the controller's notes stand in.
+The host's answer comes first. If the host is unreachable or has lost its files, the state that the
+controller has cached in a run's .jobs/ is used instead.
 """
 
 import time
@@ -11,25 +12,25 @@ from ...agent.commands.job_spec import JobSpec
 from ...model.plan import Plan
 from ...report.wording import clock_time, utc
 from ...store.run_folder import RunFolder
-from ..settings import Settings, going_on_with
-from .answers import Answer, HostJob, Look
-from .state import Jobs, JobState, status_of
+from ..settings import Settings, merge_saved
+from .answers import FirstContact, HostAnswer, HostJob
+from .state import JobState, JobStore, status_from
 
-_RESTART = "To end it and burn anew, add -e burnin_restart=true"
-_WAYS_OUT = f"To have that burn's report, run the playbook fleetburn.gpu.collect. {_RESTART}"
+_RESTART = "To end it and start a new burn, add -e burnin_restart=true"
+_WAYS_OUT = f"To get that burn's report, run the playbook fleetburn.gpu.collect. {_RESTART}"
 
 
 @dataclass(frozen=True)
-class Note:
-    """The last that any run's folder knew of a host."""
+class CachedJobState:
+    """Holds the newest state of a host's job in any run's folder, and the store that has it."""
 
-    jobs: Jobs
+    jobs: JobStore
     state: JobState
 
 
 @dataclass(frozen=True)
-class Conflict:
-    """Why a burn does not answer today's question."""
+class JobConflict:
+    """Says why an existing job cannot serve as the burn that is asked for."""
 
     reason: str
     advice: str = _WAYS_OUT
@@ -38,94 +39,104 @@ class Conflict:
 
 
 @dataclass(frozen=True)
-class Claim:
-    state: JobState  # with which to follow it
-    is_open: bool  # it runs, or no report has it yet
-    note: Note | None  # about this same job
-    conflict: Conflict | None = None
-    job: HostJob | None = None  # None: it rests on the note alone
+class ExistingJob:
+    state: JobState
+    awaits_report: bool  # it still runs, or is in no report yet
+    cached: CachedJobState | None  # None unless the cached state is of this same job
+    conflict: JobConflict | None = None
+    job: HostJob | None = None  # None if only the cached state knows of it
 
 
-def latest_notes(hosts: Sequence[str], folders: Sequence[RunFolder]) -> dict[str, Note]:
-    """`folders`: the newest first."""
-    notes: dict[str, Note] = {}
-    for jobs in (Jobs(folder) for folder in folders if folder.jobs.exists()):
-        unknown = [host for host in hosts if host not in notes]
-        notes |= {state.host: Note(jobs, state) for state in jobs.of(unknown)}
-    return notes
+def latest_cached_states(
+    hosts: Sequence[str], folders: Sequence[RunFolder]
+) -> dict[str, CachedJobState]:
+    """Return each host's state from the first of `folders`, newest first, that has one."""
+    found: dict[str, CachedJobState] = {}
+    for jobs in (JobStore(folder) for folder in folders if folder.jobs.exists()):
+        unknown = [host for host in hosts if host not in found]
+        found |= {state.host: CachedJobState(jobs, state) for state in jobs.of(unknown)}
+    return found
 
 
-def claim_of(host: str, settings: Settings, look: Look, note: Note | None) -> Claim | None:
-    job, answer = look.job, look.answer
-    if note and not (job and note.state.id == job.id):
-        if claim := _from_the_note(note, settings, look):
-            return claim
-        note = None
+def existing_job(
+    host: str, settings: Settings, contact: FirstContact, cached: CachedJobState | None
+) -> ExistingJob | None:
+    job, answer = contact.job, contact.answer
+    if cached and not (job and cached.state.id == job.id):
+        if existing := _from_cache(cached, settings, contact):
+            return existing
+        cached = None
     if not (answer and job):
         return None
-    # A host may have been out of reach just when it was to be told.
-    reported = job.collected or bool(note and note.state.reported and note.state.home)
-    is_open, spec = job.running or not reported, job.read_spec()
-    state = JobState(host, "unknown", job.id, settings, look.address, state_dir=answer.state_dir)
+    # A host that was unreachable just after the report was never marked as collected.
+    reported_here = cached and cached.state.reported and cached.state.record_fetched
+    awaits_report, spec = job.running or not (job.collected or reported_here), job.read_spec()
+    state = JobState(host, "unknown", job.id, settings, contact.address, state_dir=answer.state_dir)
     if spec is None:
-        unreadable = Conflict("it has a burn whose job.json is unreadable", _RESTART, False)
-        return Claim(state, is_open, None, unreadable, job)
-    if note:
-        state = resumed(note.state, settings)
+        unreadable = JobConflict("it has a burn whose job.json is unreadable", _RESTART, False)
+        return ExistingJob(state, awaits_report, None, unreadable, job)
+    if cached:
+        state = resumed(cached.state, settings)
     else:
         state = replace(state, run_id=spec.run_id, settings=replace(settings, plan=spec.plan))
-    if not state.home:
-        state = _as_the_host_has_it(state, job, spec)
-    conflict = _other_driver(state, answer, job, spec) or _other_plan(state, settings.plan)
-    return Claim(state, is_open, note, conflict, job)
+    if not state.record_fetched:
+        state = _updated_from_host(state, job, spec)
+    conflict = _driver_conflict(state, answer, job, spec) or _plan_conflict(state, settings.plan)
+    return ExistingJob(state, awaits_report, cached, conflict, job)
 
 
 def resumed(state: JobState, settings: Settings) -> JobState:
-    return replace(state, settings=going_on_with(state.settings, settings), reported=False)
+    return replace(state, settings=merge_saved(state.settings, settings), reported=False)
 
 
-def _from_the_note(note: Note, settings: Settings, look: Look) -> Claim | None:
-    if not note.state.live or note.state.reported or note.state.address != look.address:
+def _from_cache(
+    cached: CachedJobState, settings: Settings, contact: FirstContact
+) -> ExistingJob | None:
+    if not cached.state.live or cached.state.reported or cached.state.address != contact.address:
         return None
-    state, answer = resumed(note.state, settings), look.answer
+    state, answer = resumed(cached.state, settings), contact.answer
     if answer and answer.state_dir != state.state_dir:
         is_over = time.time() > state.due_at
-        where = Conflict(
+        advice = "Give the same user, --become and burnin_state_dir"
+        where = JobConflict(
             f"it keeps a burn in {state.state_dir}, and this playbook looks in {answer.state_dir}",
-            "Give the same user, --become and burnin_state_dir" + f". {_RESTART}" * is_over,
+            f"{advice}. {_RESTART}" if is_over else advice,
             can_collect=False,
             can_restart=is_over,
         )
-        return Claim(state, True, note, where)
+        return ExistingJob(state, True, cached, where)
     if not answer:
         state = replace(state, status="unreachable", silent_since=time.time())
-    return None if look.job else Claim(state, True, note, _other_plan(state, settings.plan))
+    conflict = _plan_conflict(state, settings.plan)
+    return None if contact.job else ExistingJob(state, True, cached, conflict)
 
 
-def _as_the_host_has_it(state: JobState, job: HostJob, spec: JobSpec) -> JobState:
+def _updated_from_host(state: JobState, job: HostJob, spec: JobSpec) -> JobState:
     progress, now = job.read_progress(), time.time()
     if progress and not job.running:
         progress = replace(progress, phase="ended")
     return replace(
         state,
-        status=status_of(progress),
+        status=status_from(progress),
         seen=True,
         boot_id=spec.boot_id,
         python=spec.python,
         library=spec.library,
         starts_at=state.starts_at or spec.start_at,
-        ends_at=now + state.seconds_left(progress) * job.running,
+        ends_at=now + state.seconds_left(progress) if job.running else now,
         advanced_at=now,
         progress=progress,
-        failures=job.read_outlook().failures,
+        failures=job.read_interim_verdict().failures,
     )
 
 
-def _other_driver(state: JobState, answer: Answer, job: HostJob, spec: JobSpec) -> Conflict | None:
-    # A restart that left the host with no driver at all is the burn's own finding.
-    if answer.driver == spec.driver or not (answer.driver or job.read_outlook().ended):
+def _driver_conflict(
+    state: JobState, answer: HostAnswer, job: HostJob, spec: JobSpec
+) -> JobConflict | None:
+    # If a reboot cut the burn short and left no driver, that is a finding, not a conflict.
+    if answer.driver == spec.driver or not (answer.driver or job.read_interim_verdict().ended):
         return None
-    return Conflict(
+    return JobConflict(
         f"its burn of {utc(state.starts_at)} ran with driver {spec.driver or 'none'}, "
         f"and it now has {answer.driver or 'none'}"
     )
@@ -139,15 +150,15 @@ def _differences(had: Plan, wanted: Plan) -> list[str]:
     # A burn's plan also has the programs that the role installed, which no variable names.
     named = {name: path for name, path in vars(wanted.programs).items() if path}
     wanted = replace(wanted, programs=replace(had.programs, **named))
-    # A host's phase follows from its place among the play's hosts.
+    # The pulse phase depends on the host's position in the play, which may differ.
     names = (field.name for field in fields(Plan) if field.name != "pulse_phase")
     return [name for name in names if getattr(had, name) != getattr(wanted, name)]
 
 
-def _other_plan(state: JobState, wanted: Plan) -> Conflict | None:
+def _plan_conflict(state: JobState, wanted: Plan) -> JobConflict | None:
     plan = state.settings.plan
     if not (differences := _differences(plan, wanted)):
         return None
     had, asked = (f"{each.profile}, {clock_time(each.duration_s)}" for each in (plan, wanted))
     how = f"{had}, not {asked}" if had != asked else f"it differs in {', '.join(differences)}"
-    return Conflict(f"its burn of {utc(state.starts_at)} has another plan ({how})")
+    return JobConflict(f"its burn of {utc(state.starts_at)} has another plan ({how})")

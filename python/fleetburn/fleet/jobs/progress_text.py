@@ -1,24 +1,15 @@
-"""The fleet at a glance, while it burns."""
+"""Formats the progress line and the failures that are printed during a burn."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ...model.finding import Finding
-from ...report.wording import SIMULATED, clock_time, counted, printable, reasons
+from ...report.wording import SIMULATED, clock_time, printable, reasons
+from ..name_lists import some_of
 from .state import JobState
 from .timing import seconds_left
 
-_NAMES_SHOWN = 5
 _LONGEST_LINE = 400
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
-
-
-def named_hosts(names: Sequence[str]) -> str:
-    return f"{counted(len(names), 'host')}: {some_of(names)}"
 
 
 def progress_line(jobs: Sequence[JobState], now: float) -> str:
@@ -26,14 +17,14 @@ def progress_line(jobs: Sequence[JobState], now: float) -> str:
         name: [] for name in ("starting", "running", "done", "failed", "incomplete", "unreachable")
     }
     for job in jobs:
-        groups[_standing(job)].append(job.host)
+        groups[_category(job)].append(job.host)
     counts = [
-        f"{len(names)} {name}" + f" ({some_of(names)})" * bool(names and name == "unreachable")
+        f"{len(names)} {name}" + (f" ({some_of(names)})" if names and name == "unreachable" else "")
         for name, names in groups.items()
         if names or name in ("running", "failed", "unreachable")
     ]
     parts = [f"{clock_time(seconds_left(jobs, now))} left", f"hosts: {', '.join(counts)}"]
-    parts += _extremes(jobs)
+    parts += _slowest_and_hottest(jobs)
     if any(job.settings.plan.simulation for job in jobs):
         parts.append(SIMULATED.partition(":")[0])
     return printable("; ".join(parts))
@@ -47,7 +38,7 @@ def failure_lines(host: str, findings: Sequence[Finding]) -> list[str]:
     ]
 
 
-def _standing(job: JobState) -> str:
+def _category(job: JobState) -> str:
     severities = {finding.severity for finding in job.failures}
     if job.status == "unreachable" or any(f.code == "unreachable" for f in job.failures):
         return "unreachable"
@@ -58,14 +49,14 @@ def _standing(job: JobState) -> str:
     return "running" if job.status == "burning" else "starting"
 
 
-def _extremes(jobs: Sequence[JobState]) -> Iterable[str]:
+def _slowest_and_hottest(jobs: Sequence[JobState]) -> Iterable[str]:
     gpus = [
         (f"{job.host} GPU {gpu.index}", gpu)
         for job in jobs
         if job.progress and job.progress.phase == job.status == "burning"
         for gpu in job.progress.gpus
     ]
-    # Hosts drift apart by a moment, and only rates of one stage compare.
+    # Hosts change stages at slightly different times, so compare within the commonest stage.
     stages = Counter(gpu.status for _, gpu in gpus if gpu.rate is not None and not gpu.stopped)
     for stage, _ in stages.most_common(1):
         rates = [

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from ...errors import UsageError
 from ...store.run_folder import FAILED_NAME, JSON_NAME, RunFolder
-
-NO_RUN = "false"  # in place of the folder of a fleet or a baseline
+from ..settings import NO_RUN
 
 
 def saved_fleet(
     given: str | None, limit: str | None, hosts: Sequence[str], saved: Sequence[RunFolder]
 ) -> Path | None:
-    """`limit` is Ansible's --limit, and `saved` has the newest run first."""
+    """Return that run's folder. `limit` is Ansible's --limit, and `saved` is newest first."""
     if given == NO_RUN:
         return None
     if given:
@@ -23,7 +22,7 @@ def saved_fleet(
         listed_in = RunFolder(Path(pattern.strip()[1:]).absolute().parent)
         if pattern.strip().startswith("@") and listed_in.records.is_dir():
             return listed_in.path
-    # However they were chosen, hosts that all failed their last run are being retested.
+    # If all the hosts failed their last run, this is a retest, however they were selected.
     last = next((run for run in saved if {*_hosts_of(run)} & {*hosts}), None)
     if last and last.peers.exists() and not (last.path / JSON_NAME).exists():
         return last.path if {*hosts} <= {*last.hosts()} else None  # a retest that was cut short
@@ -37,5 +36,5 @@ def saved_fleet(
 def _hosts_of(run: RunFolder) -> Sequence[str]:
     try:
         return run.hosts()
-    except UsageError:  # a damaged run of the past must not stop this one
+    except UsageError:  # a damaged earlier run must not stop this one
         return ()

@@ -1,4 +1,4 @@
-"""Gives a roster its folder: the one that its burns were followed in, or a new one."""
+"""Chooses a run's folder, which is either that of the jobs it attaches to or a new one."""
 
 import time
 from collections.abc import Sequence
@@ -8,48 +8,51 @@ from pathlib import Path
 from ...errors import UsageError
 from ...model.limits import Limits
 from ...store.run_folder import FAILED_NAME, Baseline, RunFolder, file_name
-from .assignment import Place, Roster, new_id
-from .retest import NO_RUN, saved_fleet
-from .state import Jobs, JobState
+from ..settings import NO_RUN
+from .assignment import HostAssignment, RunAssignment, new_id
+from .retest import saved_fleet
+from .state import JobState, JobStore
 
 
 @dataclass(frozen=True)
-class Opened:
+class ResolvedRunDir:
     folder: RunFolder
-    fleet: Path | None = None  # the run from which a new folder has its peers
+    fleet: Path | None = None  # the earlier run whose hosts serve as peers
     baseline: Baseline | None = None
 
 
-def open_folder(roster: Roster, dropped: Sequence[str], limit: str | None) -> Opened:
-    """`dropped` left the play before the run began, and `limit` is Ansible's --limit."""
-    hosts, limits = [*roster.places, *dropped], _limits(roster)
-    followed = roster.followed_in.folder if roster.followed_in else None
-    if followed and {*followed.hosts()} <= {*hosts} and roster.given in (None, followed.path):
-        baseline = _baseline(roster, followed)
-        followed.rejoin(hosts, limits, baseline)
-        return Opened(followed, baseline=baseline)
-    given_fleet = roster.settings.report_fleet
-    fleet = None if given_fleet else _rest_of_the_run(roster, hosts)
-    if not fleet and (roster.starts or given_fleet):
-        fleet = saved_fleet(given_fleet, limit, hosts, roster.saved)
-    # A host that failed against its baseline must not pass a retest for the lack of it.
+def resolve_run_dir(
+    assignment: RunAssignment, dropped: Sequence[str], limit: str | None
+) -> ResolvedRunDir:
+    """Open the folder. `dropped` hosts have left the play, and `limit` is Ansible's --limit."""
+    hosts, limits = [*assignment.hosts, *dropped], _limits(assignment)
+    active = assignment.active_store.folder if assignment.active_store else None
+    if active and {*active.hosts()} <= {*hosts} and assignment.report_dir in (None, active.path):
+        baseline = _baseline(assignment, active)
+        active.rejoin(hosts, limits, baseline)
+        return ResolvedRunDir(active, baseline=baseline)
+    given_fleet = assignment.settings.report_fleet
+    fleet = None if given_fleet else _rest_of_the_run(assignment, hosts)
+    if not fleet and (assignment.may_start or given_fleet):
+        fleet = saved_fleet(given_fleet, limit, hosts, assignment.saved_runs)
+    # A host that failed against its baseline must be retested against that baseline.
     retested = RunFolder(fleet) if fleet and not given_fleet else None
-    baseline = _baseline(roster, _noted_folder(roster) or retested)
-    path = _new_path(roster, hosts)
-    # It would move aside, and the same command could then not attach.
+    baseline = _baseline(assignment, _cached_folder(assignment) or retested)
+    path = _new_path(assignment, hosts)
+    # Keep the list that --limit names. If it moved to earlier/, the same command could not attach.
     listed = path / FAILED_NAME if path and FAILED_NAME in (limit or "") else None
     failed = listed.read_bytes() if listed and listed.exists() else None
     folder = RunFolder.begin(path, hosts, limits, fleet, baseline)
     if listed and failed:
         listed.write_bytes(failed)
-    return Opened(folder, fleet, baseline)
+    return ResolvedRunDir(folder, fleet, baseline)
 
 
-def given_baseline(roster: Roster) -> Baseline | None:
-    given = roster.settings.report_baseline
+def given_baseline(assignment: RunAssignment) -> Baseline | None:
+    given = assignment.settings.report_baseline
     if not given or given == NO_RUN:
         return None
-    plans = (place.state.settings.plan for place in roster.places.values())
+    plans = (assigned.state.settings.plan for assigned in assignment.hosts.values())
     simulated = {plan.simulation is not None for plan in plans}
     try:
         return Baseline.for_a_burn(Path(given).expanduser().absolute(), simulated)
@@ -57,83 +60,83 @@ def given_baseline(roster: Roster) -> Baseline | None:
         raise UsageError(f"burnin_report_baseline: {error}") from None
 
 
-def _baseline(roster: Roster, goes_on: RunFolder | None) -> Baseline | None:
-    """The one given, or else that of the run which this one continues."""
-    given, kept = roster.settings.report_baseline, goes_on.baseline() if goes_on else None
+def _baseline(assignment: RunAssignment, continued: RunFolder | None) -> Baseline | None:
+    """Return the baseline that was given, or else that of the run which this one continues."""
+    given, kept = assignment.settings.report_baseline, continued.baseline() if continued else None
     if not given:
         return kept
-    # The run that was meant has moved aside, for the burn to which this playbook attaches.
-    if goes_on and kept and roster.rejoined and _is_at(goes_on, given):
+    # The given path has since become this run's own folder, which keeps a copy of the baseline.
+    if continued and kept and assignment.attached and _is_at(continued, given):
         return kept
-    return given_baseline(roster)
+    return given_baseline(assignment)
 
 
 def _is_at(folder: RunFolder, path: str) -> bool:
     return Path(path).expanduser().resolve() == folder.path.resolve()
 
 
-def enter(roster: Roster, jobs: Jobs) -> None:
-    for host, place in roster.places.items():
+def save_assignment(assignment: RunAssignment, jobs: JobStore) -> None:
+    for host, assigned in assignment.hosts.items():
         with jobs.locked(host):
             known = jobs.get(host)
-            if known and known.id != place.state.id:
-                _set_aside(known, jobs.folder)
+            if known and known.id != assigned.state.id:
+                _archive_record(known, jobs.folder)
                 known = None
-            jobs.put(_entered(place, known, jobs.folder))
+            jobs.put(_state_to_save(assigned, known, jobs.folder))
 
 
-def _entered(place: Place, known: JobState | None, folder: RunFolder) -> JobState:
-    state, earlier = place.state, place.earlier
+def _state_to_save(assigned: HostAssignment, known: JobState | None, folder: RunFolder) -> JobState:
+    state, earlier = assigned.state, assigned.earlier
     has_record = bool(state.record_at) or state.status == "ended"
-    if place.problem:
-        folder.save(place.record())
-    elif known and known.home:  # another playbook may have been quicker
+    if assigned.problem:
+        folder.save(assigned.problem_record())
+    elif known and known.record_fetched:  # another playbook fetched it first
         return replace(known, settings=state.settings, reported=False)
     elif has_record and earlier and earlier.folder.path != folder.path:
         folder.save(earlier.folder.record_of(state.host))
-    elif has_record and not known:  # its folder has just moved aside
-        folder.save(_moved_aside(folder).record_of(state.host))
+    elif has_record and not known:  # its run has just been moved to earlier/
+        folder.save(_newest_earlier_run(folder).record_of(state.host))
     return state
 
 
-def _moved_aside(folder: RunFolder) -> RunFolder:
+def _newest_earlier_run(folder: RunFolder) -> RunFolder:
     runs = (folder.path / "earlier").glob("*/run.json")
     return RunFolder(max(runs, key=lambda run: run.stat().st_mtime_ns).parent)
 
 
-def _set_aside(state: JobState, folder: RunFolder) -> None:
-    """The record of a host that has begun another burn since."""
+def _archive_record(state: JobState, folder: RunFolder) -> None:
+    """Move a record to earlier/, because its host has since begun another burn."""
     record = folder.records / f"{file_name(state.host)}.json"
     if state.seen and record.exists():
         (aside := folder.path / "earlier" / file_name(state.id)).mkdir(parents=True, exist_ok=True)
         record.rename(aside / record.name)
 
 
-def _limits(roster: Roster) -> Limits:
-    """One host's burn from a run that is over must not set the limits of a new one."""
-    goes_on = roster.rejoined and (roster.followed_in or not roster.starts)
-    claims = sorted(roster.rejoined, key=lambda c: not c.note or c.note.state.reported)
-    return claims[0].state.settings.limits if goes_on else roster.settings.limits
+def _limits(assignment: RunAssignment) -> Limits:
+    """Keep an ongoing run's limits. A leftover job of a finished run sets none for a new one."""
+    continued = assignment.attached and (assignment.active_store or not assignment.may_start)
+    jobs = sorted(assignment.attached, key=lambda job: not job.cached or job.cached.state.reported)
+    return jobs[0].state.settings.limits if continued else assignment.settings.limits
 
 
-def _noted_folder(roster: Roster) -> RunFolder | None:
-    return next((claim.note.jobs.folder for claim in roster.rejoined if claim.note), None)
+def _cached_folder(assignment: RunAssignment) -> RunFolder | None:
+    return next((job.cached.jobs.folder for job in assignment.attached if job.cached), None)
 
 
-def _rest_of_the_run(roster: Roster, hosts: Sequence[str]) -> Path | None:
-    """Part of a run is judged against as much of the whole as has come home."""
-    folder = _noted_folder(roster)
+def _rest_of_the_run(assignment: RunAssignment, hosts: Sequence[str]) -> Path | None:
+    """Return the whole run's folder if only part is collected. Its records serve as peers."""
+    folder = _cached_folder(assignment)
     if folder and (folder.peers.exists() or {*folder.hosts()} - {*hosts}):
         return folder.path if any(folder.records.glob("[!.]*.json")) else None
     return None
 
 
-def _new_path(roster: Roster, hosts: Sequence[str]) -> Path | None:
-    """A folder in which other hosts are still being followed must stay as it is."""
-    if not (roster.given and (given := RunFolder(roster.given)).jobs.exists()):
-        return roster.given
-    others = Jobs(given).of({*given.hosts()} - {*hosts})
-    is_ours = bool(roster.followed_in and roster.followed_in.folder.path == given.path)
+def _new_path(assignment: RunAssignment, hosts: Sequence[str]) -> Path | None:
+    """Use a subfolder of the given folder while other hosts' burns still need that folder."""
+    if not (assignment.report_dir and (given := RunFolder(assignment.report_dir)).jobs.exists()):
+        return assignment.report_dir
+    others = JobStore(given).of({*given.hosts()} - {*hosts})
+    is_ours = bool(assignment.active_store and assignment.active_store.folder.path == given.path)
     if is_ours or any(job.live and job.due_at > time.time() for job in others):
-        return roster.given / "parts" / new_id()
-    return roster.given
+        return assignment.report_dir / "parts" / new_id()
+    return assignment.report_dir

@@ -1,8 +1,9 @@
-"""What the controller knows of each host's job. It is kept in files, to outlive the playbook."""
+"""Stores what the controller knows of each host's job in .jobs/, so it outlives the playbook."""
 
 import contextlib
 import fcntl
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -23,55 +24,58 @@ _LONGEST_LEAD_S = 86400
 
 @dataclass(frozen=True)
 class JobState:
-    """Times are the controller's."""
+    """Describes one host's job. All times are Unix times on the controller's clock."""
 
     host: str
     run_id: str
     id: str
     settings: Settings
     address: str
-    call_s: float = 0.0  # how long it took to answer the first call
-    status: Status = "waiting"  # for its start
+    call_s: float = 0.0  # how long the host took to answer the first call
+    status: Status = "waiting"  # "waiting" means that the job has not been started yet
     state_dir: str = ""  # as the host spells it
     boot_id: str = ""
     python: str = ""
     library: str = ""
-    seen: bool = False  # on the host; a start may go unanswered and still have worked
+    seen: bool = False  # the host has confirmed the job; a start may work without an answer
     starts_at: float = 0.0
     ends_at: float = 0.0
     silent_since: float = 0.0
-    advanced_at: float = 0.0  # the last answer that showed the supervisor alive
+    advanced_at: float = 0.0  # when an answer last showed that the supervisor was alive
     progress: Progress | None = None
     failures: tuple[Finding, ...] = ()
-    # When an unfinished record was last brought home: it is all that a lost host leaves.
+    # When an unfinished record was last fetched. That record is all we keep of a host that is lost.
     record_at: float | None = None
     failures_in_record: int = 0
-    home: bool = False  # the job is over, and the run's folder has all that it left
+    home: bool = False  # see `record_fetched`
     reported: bool = False
+
+    @property
+    def record_fetched(self) -> bool:
+        """Return True if the job is over, and the run's folder has all that it left."""
+        return self.home
 
     @property
     def live(self) -> bool:
         return self.status not in ("waiting", "ended")
 
     def seconds_left(self, progress: Progress | None) -> float:
-        """By the host's word, but never so long that a lost host is waited for without end."""
+        """Return the host's own estimate, capped so that the wait for a lost host has an end."""
         duration_s = self.settings.plan.real_duration_s
-        return (
-            min(progress.real_seconds_left, duration_s + _LONGEST_LEAD_S)
-            if progress
-            else duration_s
-        )
+        if progress is None:
+            return duration_s
+        return min(progress.real_seconds_left, duration_s + _LONGEST_LEAD_S)
 
     @property
     def overrun_s(self) -> float:
-        """How long after `ends_at` the application stages that are left may keep it going."""
+        """Return how long after `ends_at` the remaining application stages may still run."""
         done_s = self.progress.done_s if self.progress else 0.0
         stages = self.settings.plan.stages
         ends_s = itertools.accumulate(stage.duration_s for stage in stages)
         return sum(
             stage.overrun_s
             for stage, end_s in zip(stages, ends_s, strict=True)
-            if done_s < end_s + 1  # one that runs over stands at its end
+            if done_s < end_s + 1  # while a stage overruns, progress stays at its planned end
         )
 
     @property
@@ -83,13 +87,13 @@ class JobState:
         return stale or len(self.failures) > self.failures_in_record
 
 
-def status_of(progress: Progress | None) -> Status:
+def status_from(progress: Progress | None) -> Status:
     return "burning" if progress and progress.phase != "preparing" else "preparing"
 
 
-class Jobs:
+class JobStore:
     def __init__(self, folder: RunFolder, ids: Mapping[str, str] | None = None) -> None:
-        """With `ids`, each host's job must be that one: a newer run may take over the folder."""
+        """Limit the store to the jobs in `ids`, if given: a newer run may reuse the folder."""
         self.folder, self._ids = folder, ids
 
     def get(self, host: str) -> JobState | None:
@@ -108,7 +112,8 @@ class Jobs:
 
     @contextlib.contextmanager
     def locked(self, host: str) -> Iterator[None]:
-        """Two playbooks may follow one run, as when `stop` comes from another terminal."""
+        """Lock a host's state. Two playbooks may follow one run, such as `burnin` and `stop`."""
+        assert sys.platform != "win32"
         self.folder.jobs.mkdir(exist_ok=True)
         with (self.folder.jobs / f"{file_name(host)}.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

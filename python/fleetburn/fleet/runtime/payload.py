@@ -1,29 +1,30 @@
-"""What is shipped to hosts."""
+"""Packs the archives that are sent to hosts, and lists the packages that hosts need."""
 
 import functools
-import hashlib
 import importlib.util
 import io
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from ansible import constants
-
 from ...system.files import write_atomically
+from ..paths import hashed
 
 _COLLECTION = Path(__file__).parents[4]
-# `python ARCHIVE job FOLDER` calls fleetburn.agent.commands.job.main.
-_MAIN = (
-    b"import importlib, sys\n"
-    b'importlib.import_module("fleetburn.agent.commands." + sys.argv.pop(1)).main()\n'
-)
 _CONTROLLER_ONLY = ("bundle", "cli", "fleet", "report", "selftest")
+
+_scratch: Path
+
+
+def use_scratch_folder(folder: Path) -> None:
+    """Name the temporary folder that all forks of this playbook share. Call this first."""
+    global _scratch
+    _scratch = folder
 
 
 def run_name() -> str:
-    """The same in all the forks of one ansible-playbook, and in no other."""
-    return hashlib.sha256(_run_folder().name.encode()).hexdigest()[:8]
+    """Return a name that all forks of one ansible-playbook share, and no other playbook has."""
+    return hashed(_scratch.name)[:8]
 
 
 def library_archive() -> Path:
@@ -31,7 +32,7 @@ def library_archive() -> Path:
 
 
 def pip_archive() -> Path | None:
-    """The controller's own pip, if it has one."""
+    """Return an archive of the controller's own pip, if it has one."""
     spec = importlib.util.find_spec("pip")
     if not (spec and spec.origin):
         return None
@@ -39,7 +40,7 @@ def pip_archive() -> Path | None:
 
 
 def requirements(*names: str) -> list[str]:
-    """The lines of these files in requirements/."""
+    """Return the lines of the named files in requirements/."""
     lines = (
         line.strip()
         for name in names
@@ -49,11 +50,11 @@ def requirements(*names: str) -> list[str]:
 
 
 def host_requirements(cuda: int | None, scipy: bool = False) -> list[str]:
-    return requirements("numpy", *([f"cuda{cuda}"] if cuda else []), *["scipy"] * scipy)
+    return requirements("numpy", *([f"cuda{cuda}"] if cuda else []), *(["scipy"] if scipy else []))
 
 
 def pytorch_requirements(cuda: int) -> list[str]:
-    """For a venv of its own, since it needs other versions of NVIDIA's wheels."""
+    """List PyTorch's own venv, which it needs for its other versions of NVIDIA's wheels."""
     return requirements("numpy", "pytorch", f"pytorch{cuda}")
 
 
@@ -61,22 +62,17 @@ def conda(name: str) -> str:
     return "\n".join(requirements(f"conda/{name}"))
 
 
-def _run_folder() -> Path:
-    return Path(constants.DEFAULT_LOCAL_TMP)
-
-
 def _library_files() -> dict[str, bytes]:
     files = _files(_COLLECTION / "python/fleetburn")
     needed = {
         name: data for name, data in files.items() if name.split("/")[1] not in _CONTROLLER_ONLY
     }
-    poll = (_COLLECTION / "plugins/module_utils/job_files.py").read_bytes()
-    return {"__main__.py": _MAIN, "fleetburn/agent/commands/poll.py": poll, **needed}
+    return {"__main__.py": (_COLLECTION / "python/__main__.py").read_bytes(), **needed}
 
 
 def _packed(name: str, files: Callable[[], dict[str, bytes]]) -> Path:
-    """Packed once for the whole fleet."""
-    path = _run_folder() / name
+    """Pack an archive once for the whole fleet."""
+    path = _scratch / name
     if not path.exists():
         write_atomically(path, _archive(files()))
     return path
@@ -91,7 +87,7 @@ def _files(package: Path) -> dict[str, bytes]:
 
 
 def _archive(files: dict[str, bytes]) -> bytes:
-    """The same files always give the same bytes, so a host can tell that it has them."""
+    """Zip reproducibly, so that a host can tell from the hash that it has these files."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name in sorted(files):

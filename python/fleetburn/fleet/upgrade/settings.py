@@ -1,4 +1,4 @@
-"""The `driver_upgrade_*` variables. The role's argument_specs.yml documents them."""
+"""Reads the `driver_upgrade_*` variables. The role's argument_specs.yml documents them."""
 
 import math
 import re
@@ -16,8 +16,8 @@ _MOST_HOSTS = 10**5
 
 
 @dataclass(frozen=True)
-class Amount:
-    """A number of hosts, or a percentage of them."""
+class HostCount:
+    """Holds a number of hosts, or a percentage of them."""
 
     number: float
     is_percentage: bool = False
@@ -29,7 +29,7 @@ class Amount:
 
 @dataclass(frozen=True)
 class Canaries:
-    count: int | None = None  # None: one of each kind of host, unless they are named
+    count: int | None = None  # with neither field, one host of each kind is chosen
     names: tuple[str, ...] = ()
 
 
@@ -37,16 +37,16 @@ class Canaries:
 class Rollout:
     version: str
     canaries: Canaries = Canaries()
-    batch: Amount = Amount(10, is_percentage=True)
-    max_failures: Amount = Amount(0)
-    reboot: str = "always"  # as nvidia_driver_reboot
+    batch: HostCount = HostCount(10, is_percentage=True)
+    max_failures: HostCount = HostCount(0)
+    reboot: str = "always"  # the value for nvidia_driver_reboot
 
 
-def _amount(least: int) -> values.Parser[Amount]:
-    def parse(value: Any) -> Amount:
+def _host_count(least: int) -> values.Parser[HostCount]:
+    def parse(value: Any) -> HostCount:
         if values.word(value).endswith("%"):
-            return Amount(values.number(least / 100, 100, "%")(value), is_percentage=True)
-        return Amount(values.integer(least, _MOST_HOSTS)(value))
+            return HostCount(values.number(least / 100, 100, "%")(value), is_percentage=True)
+        return HostCount(values.integer(least, _MOST_HOSTS)(value))
 
     return parse
 
@@ -57,7 +57,7 @@ def _canaries(value: Any) -> Canaries:
     if not isinstance(value, list | tuple):
         if not isinstance(value, str) or re.fullmatch(r"[-+]?\d+(\.\d*)? *%?", value.strip()):
             return Canaries(values.integer(0, _MOST_HOSTS)(value))
-        value = re.findall(r"[^\s,'\"\[\]]+", value)  # a,b or a list that came as text
+        value = re.findall(r"[^\s,'\"\[\]]+", value)  # a,b or a list that arrived as text
     if not value or not all(isinstance(name, str) for name in value):
         values.refuse(value, "a number, auto, or the names of hosts")
     return Canaries(names=tuple(dict.fromkeys(str(name).strip() for name in value)))
@@ -65,8 +65,8 @@ def _canaries(value: Any) -> Canaries:
 
 _PARSERS: Mapping[str, values.Parser[Any]] = {
     "canaries": _canaries,
-    "batch": _amount(1),
-    "max_failures": _amount(0),
+    "batch": _host_count(1),
+    "max_failures": _host_count(0),
 }
 VARIABLES = tuple(_PREFIX + name for name in _PARSERS)
 
@@ -77,13 +77,13 @@ def read_rollout(variables: Mapping[str, Any], template: Callable[[Any], Any]) -
     driver = read_driver_settings(variables, template)
     if not driver.version:
         raise UsageError("name the new driver, as in -e nvidia_driver_version=580")
-    _refuse_what_is_no_upgrade(driver)
+    _refuse_other_changes(driver)
     if not values.is_unset(template(variables.get("nvidia_driver_reboot"))):
         given["reboot"] = _reboot(driver)
     return Rollout(driver.version, **given)
 
 
-def _refuse_what_is_no_upgrade(driver: DriverSettings) -> None:
+def _refuse_other_changes(driver: DriverSettings) -> None:
     if driver.image:
         raise UsageError("an upgrade runs on the hosts' GPUs, and nvidia_driver_image is true")
     if driver.cuda_toolkit or driver.cudnn:
@@ -101,3 +101,15 @@ def _reboot(driver: DriverSettings) -> str:
             "add -e nvidia_driver_reboot=always"
         )
     return "always" if driver.reboot == "always" else "true"
+
+
+def common_rollout(rollouts: Mapping[str, Rollout]) -> Rollout:
+    """Return the rollout that all hosts must share."""
+    host_by_rollout = {rollout: host for host, rollout in rollouts.items()}
+    if len(host_by_rollout) > 1:
+        first, second, *_ = host_by_rollout.values()
+        raise UsageError(
+            f"{first} and {second} differ in nvidia_driver_version or a driver_upgrade_* "
+            "variable; set them for all hosts, or upgrade each group on its own with --limit"
+        )
+    return next(iter(host_by_rollout))

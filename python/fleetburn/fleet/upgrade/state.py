@@ -1,4 +1,4 @@
-"""An upgrade's folder: upgrade.json, the baseline, and a run that holds each host's latest word."""
+"""Stores an upgrade: upgrade.json, the baseline, and a run with each host's latest record."""
 
 import os
 from dataclasses import dataclass, field
@@ -11,9 +11,10 @@ from ...model.record import Problem, Record
 from ...store import codec
 from ...store.run_folder import Baseline, RunFolder
 from ...system.files import read_fact, read_start, write_atomically
-from ..schedulers.slurm.settings import SlurmSettings
+from ..schedulers.interface import SchedulerSettings
+from ..schedulers.slurm import SlurmSettings
 
-# A new field needs a default. Any other change, in the settings here too, needs a new format.
+# A new field needs a default. Any other change, even in nested settings, needs a new format.
 FORMAT = 1
 STATE_NAME, TEXT_NAME = "upgrade.json", "upgrade.txt"
 _MAX_BYTES = 64 * 2**20
@@ -22,32 +23,35 @@ Standing = Literal["upgraded", "failed", "unfinished", "untouched"]
 
 
 @dataclass(frozen=True)
-class Runtime:
-    """What decides a burn's CUDA libraries."""
+class BaselineRuntime:
+    """Holds the settings that decide a burn's CUDA libraries."""
 
     cuda: int = 12
     python: str | None = None
-    requirements: tuple[str, ...] = ()  # none, where fleetburn installs no CUDA library
+    requirements: tuple[str, ...] = ()  # empty if fleetburn installs no CUDA library
 
 
 @dataclass(frozen=True)
-class Host:
+class UpgradeHost:
     standing: Standing = "untouched"
     reason: str = ""
-    previous: str | None = None  # the driver of its baseline. None: it has no good baseline
-    previous_from: dict[str, str] = field(default_factory=dict)  # nvidia_driver's variables for it
+    previous: str | None = None  # its baseline's driver, or None if it has no good baseline
+    previous_from: dict[str, str] = field(default_factory=dict)  # variables that reinstall it
     proved: str | None = None  # the driver with which it last passed
     touched: bool = False  # its driver may have changed, so its baseline is final
     canary: bool = False
     simulated: bool = False
     kind: str = ""  # its server and GPU models
     machine: str = ""
-    settled: bool = True  # Slurm and the host have been told of its latest burn's verdict
-    held_by: str | None = None  # the baseline's run, which left its Slurm node drained
+    settled: bool = True  # the scheduler and the host have been told of its latest verdict
+    held_by: str | None = None  # the id of the baseline's run, if that left its node drained
     slurm: SlurmSettings = field(default_factory=SlurmSettings)
-    # As they were for the baseline. Its record has the plan.
-    runtime: Runtime = Runtime()
-    options: tuple[str, ...] = ()  # of ansible-playbook, that give that plan and runtime
+    runtime: BaselineRuntime = BaselineRuntime()
+    options: tuple[str, ...] = ()  # the -e options with which its baseline was burned
+
+    @property
+    def scheduler(self) -> SchedulerSettings:
+        return self.slurm
 
     @property
     def done(self) -> bool:
@@ -66,7 +70,7 @@ class Host:
 class Upgrade:
     version: str
     limits: Limits
-    hosts: dict[str, Host]
+    hosts: dict[str, UpgradeHost]
     format: int = FORMAT
 
 
@@ -74,7 +78,7 @@ class UpgradeFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.run = path, RunFolder(path)
         self.baseline = RunFolder(path / "before")
-        self.burns = path / "burns"  # where each burn is followed, until it has its verdict
+        self.burns = path / "burns"  # the run folder of the burn that has no verdict yet
         self._state, self._owner = path / STATE_NAME, path / ".playbook"
 
     def load(self) -> Upgrade | None:
@@ -103,15 +107,15 @@ class UpgradeFolder:
         record = self.baseline.record_of(host)
         return record if record.plan and record.gpus else None
 
-    def note(self, name: str, host: Host) -> None:
-        """The record of a host that has not burned on the new driver says why."""
+    def save_placeholder(self, name: str, host: UpgradeHost) -> None:
+        """Save a record that says why a host has not burned on the new driver."""
         problem = Problem("not_run", f"{host.standing}: {host.reason}")
         record = Record(name, "finished", host.simulated, None, None, (), (problem,))
         if self.run.record_of(name) != record:
             self.run.save(record)
 
     def refuse_if_in_use(self) -> None:
-        """Two playbooks would reboot two batches at once."""
+        """Refuse a second playbook, since together they would reboot two batches at once."""
         pid, _, scratch = read_fact(self._owner).partition(" ")
         if pid.isdecimal() and Path(scratch).is_dir() and _is_another_process(int(pid)):
             raise UsageError(
@@ -120,7 +124,7 @@ class UpgradeFolder:
             )
 
     def claim(self, scratch: Path) -> None:
-        """For this worker's playbook. Ansible deletes `scratch` when that ends in good order."""
+        """Claim the folder for the playbook, our parent. Its clean exit deletes `scratch`."""
         self.path.mkdir(parents=True, exist_ok=True)
         write_atomically(self._owner, f"{os.getppid()} {scratch}")
 

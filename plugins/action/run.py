@@ -1,0 +1,65 @@
+"""Takes the steps of a burn that need no connection to a host. Most run once for all hosts."""
+
+from dataclasses import asdict
+
+from ...python.fleetburn.errors import UsageError
+from ...python.fleetburn.fleet.jobs import timing, watching
+from ...python.fleetburn.fleet.jobs.assignment import RunAssignment
+from ...python.fleetburn.fleet.jobs.current_run import open_run
+from ...python.fleetburn.fleet.jobs.validation import validate
+from ...python.fleetburn.store import codec
+from ..plugin_utils.base import SCRATCH, UPGRADE_SETTINGS, Result, say, step
+from ..plugin_utils.burn_action import VARIABLES, BurnAction
+
+
+class ActionModule(BurnAction):
+    @step()
+    def read_variables(self) -> Result:
+        try:
+            settings = self.read_settings()
+        except UsageError as error:  # `validate` reports it, once for all hosts
+            return {"refusal": str(error)}
+        hosts = self.variables["ansible_play_hosts_all"]
+        settings = timing.with_pulse_phase(settings, hosts.index(self.host), len(hosts))
+        return {"settings": codec.dumps(settings)}
+
+    @step()
+    def validate(self) -> Result:
+        validate(self.all_settings(), self.registered(VARIABLES, "refusal"))
+        return {}
+
+    @step()
+    def open(self) -> Result:
+        assignment, variables = self._assignment(), self.variables
+        dropped = {*variables["ansible_play_hosts_all"]} - {*variables["ansible_play_hosts"]}
+        limit = variables.get("ansible_limit")
+        run = open_run(assignment, sorted(map(str, dropped)), limit, SCRATCH, self.check_mode, say)
+        settings = [assigned.state.settings for assigned in assignment.hosts.values()]
+        return {
+            "scratch": run.scratch,
+            "starting": list(run.starting),
+            "not_retested": assignment.not_retested,
+            "slurm": not run.idle and any(each.slurm.drain for each in settings),
+        }
+
+    @step()
+    def plan_start(self) -> Result:
+        run, forks = self.current_run, self.variables["ansible_forks"]
+        announce = (lambda *_: None) if self.check_mode else say
+        schedule = timing.plan_start(run.jobs.of(run.starting), len(run.starting), forks, announce)
+        return {"schedule": asdict(schedule)}
+
+    @step()
+    def watch(self) -> Result:
+        may_end_play = "__burnin_may_end_play" in self.variables
+        polls = watching.watch(self.current_run, self.batch, self.mode, may_end_play, say)
+        return {"done": not polls, "polls": polls}
+
+    @step()
+    def status(self) -> Result:
+        say(*watching.status_lines(self._assignment()))
+        return {}
+
+    def _assignment(self) -> RunAssignment:
+        in_upgrade = UPGRADE_SETTINGS in self.variables
+        return RunAssignment(self.mode, self.all_settings(), self.all_contacts(), in_upgrade)

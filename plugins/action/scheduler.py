@@ -1,0 +1,53 @@
+"""Drains and settles a scheduler's nodes. One task does that for all hosts."""
+
+from pathlib import Path
+
+from ...python.fleetburn.fleet.jobs.results import HostResults
+from ...python.fleetburn.fleet.jobs.state import JobState
+from ...python.fleetburn.fleet.paths import hashed
+from ...python.fleetburn.store import codec
+from ..plugin_utils.base import Result, step
+from ..plugin_utils.burn_action import ClusterAction
+
+
+class ActionModule(ClusterAction):
+    @step(starting="bool")
+    def locate(self, starting: bool) -> Result:
+        jobs = self._jobs(starting)
+        return {"host": jobs[0].settings.scheduler.host} if jobs else {}
+
+    @step()
+    def drain(self) -> Result:
+        hosts = {job.host: job.settings.scheduler for job in self._jobs(starting=True)}
+        problems = self.cluster(hosts).drain(self.current_run.id, self.check_mode) if hosts else {}
+        for host in hosts:
+            result = {}
+            if problem := problems.get(host):
+                result = {"failed": True, "problem": problem.kind, "msg": problem.detail}
+            self._result_path(host).write_text(codec.dumps(result))
+        return {"changed": not self.check_mode and len(problems) < len(hosts)}
+
+    @step()
+    def require_drained(self) -> Result:
+        job = self.current_run.job(self.host)
+        if not (job.status == "waiting" and job.settings.scheduler.drain):
+            return {}
+        if not (path := self._result_path(self.host)).exists():
+            return {"failed": True, "msg": "the task that drains the nodes failed; see above"}
+        return dict(codec.parse_json(path.read_bytes()))
+
+    @step()
+    def settle(self) -> Result:
+        jobs = self._jobs(starting=False)
+        verdicts = HostResults(self.current_run).node_verdicts(jobs)
+        return self.settle_nodes({job.host: job.settings.scheduler for job in jobs}, verdicts)
+
+    def _jobs(self, starting: bool) -> list[JobState]:
+        """Return the jobs of the hosts that use a scheduler, or only those yet to be started."""
+        jobs = self.current_run.jobs.of(self.variables["ansible_play_hosts_all"])
+        jobs = [job for job in jobs if job.settings.scheduler.drain]
+        return [job for job in jobs if job.status == "waiting"] if starting else jobs
+
+    def _result_path(self, host: str) -> Path:
+        """Name the file in which `drain` leaves a host's result for `require_drained`."""
+        return Path(self.current_run.scratch, f"drained-{hashed(host)}")

@@ -1,0 +1,50 @@
+"""Gives the later plays of driver_upgrade their hosts, which only the earlier ones can know."""
+
+DOCUMENTATION = r"""
+name: upgrade_hosts
+short_description: Return the hosts or the batches of a driver upgrade
+description:
+  - The playbook driver_upgrade uses it for C(hosts) and C(serial). It is internal.
+author: The fleetburn maintainers
+version_added: 0.1.0
+options:
+  _terms:
+    description:
+      - V(baseline) returns the hosts that need a baseline.
+      - V(batches) returns the hosts to upgrade, in order, and V(sizes) the size of each batch.
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Take a baseline
+  hosts: "{{ query('fleetburn.gpu.upgrade_hosts', 'baseline') }}"
+  tasks: []
+"""
+
+RETURN = r"""
+_raw:
+  description: Host patterns, or sizes.
+  type: list
+"""
+
+from typing import Any
+
+from ansible import context
+from ansible.plugins.lookup import LookupBase
+
+from ...python.fleetburn.fleet.upgrade.upgrader import read_agenda
+from ...python.fleetburn.report.failed_hosts import host_pattern
+from ..plugin_utils.burn_action import UPGRADE_SCRATCH
+
+_NO_HOST = "!all"  # Ansible refuses an empty list
+
+
+class LookupModule(LookupBase):  # type: ignore[misc]
+    def run(self, terms: list[Any], variables: Any = None, **kwargs: Any) -> list[Any]:
+        agenda = read_agenda(UPGRADE_SCRATCH)
+        batches = agenda.batches if agenda and not context.CLIARGS.get("check") else ()
+        if terms[0] == "sizes":
+            return [len(batch) for batch in batches] or [1]
+        if terms[0] == "baseline":
+            batches = (agenda.without_baseline,) if agenda else ()
+        return [host_pattern(host) for batch in batches for host in batch] or [_NO_HOST]

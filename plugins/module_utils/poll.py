@@ -1,0 +1,1 @@
+../../python/fleetburn/agent/commands/poll.py

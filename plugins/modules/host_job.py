@@ -1,0 +1,41 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: host_job
+short_description: Find, start or poll a host's burn
+description:
+  - An action plugin for this collection's roles. Its options are internal.
+author: The fleetburn maintainers
+version_added: 0.1.0
+attributes:
+  check_mode:
+    description: Starts no job.
+    support: full
+options:
+  step:
+    description:
+      - V(find) asks the host for its latest job, and stops that job for a stop or a restart.
+      - V(start) starts the job, and V(give_up) records why it will not be started.
+      - V(poll) fetches the job's progress or record.
+      - V(mark_reported) notes that the job needs no other report.
+      - V(require_burning) fails unless the job is burning with no failure so far.
+    type: str
+    required: true
+    choices: [find, start, give_up, poll, mark_reported, require_burning]
+  runtime:
+    description: For V(start), the result of M(fleetburn.gpu.runtime).
+    type: dict
+  schedule:
+    description: For V(start), the schedule from M(fleetburn.gpu.run).
+    type: dict
+  failure:
+    description: For V(give_up), the result of the task that failed.
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Poll the job
+  fleetburn.gpu.host_job:
+    step: poll
+"""

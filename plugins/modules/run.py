@@ -1,0 +1,31 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: run
+short_description: Plan a burn on the controller, and show its progress
+description:
+  - An action plugin for this collection's roles. Its options are internal.
+author: The fleetburn maintainers
+version_added: 0.1.0
+attributes:
+  check_mode:
+    description: Opens the run in a temporary folder.
+    support: full
+options:
+  step:
+    description:
+      - V(read_variables) parses one host's variables, and V(validate) reports any errors.
+      - V(open) begins a new run, or attaches to the one that the hosts are in.
+      - V(plan_start) chooses when each group of hosts starts its load.
+      - V(watch) prints the progress and waits for the next poll. V(status) only prints.
+    type: str
+    required: true
+    choices: [read_variables, validate, open, plan_start, watch, status]
+"""
+
+EXAMPLES = r"""
+- name: Read the variables
+  fleetburn.gpu.run:
+    step: read_variables
+"""

@@ -1,0 +1,34 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: scheduler
+short_description: Drain a scheduler's nodes for a burn, and settle them afterwards
+description:
+  - An action plugin for this collection's roles. Its options are internal.
+author: The fleetburn maintainers
+version_added: 0.1.0
+attributes:
+  check_mode:
+    description: Reads the nodes, and changes none.
+    support: full
+options:
+  step:
+    description:
+      - V(locate) returns the machine to which the next step must be delegated.
+      - V(drain) drains all nodes and waits for their jobs.
+      - V(require_drained) fails a host whose node is not drained and idle.
+      - V(settle) resumes the nodes that passed, and gives the others their finding as the reason.
+    type: str
+    required: true
+    choices: [locate, drain, require_drained, settle]
+  starting:
+    description: For V(locate), consider only the hosts whose job has yet to be started.
+    type: bool
+"""
+
+EXAMPLES = r"""
+- name: Burn only a node that is drained and idle
+  fleetburn.gpu.scheduler:
+    step: require_drained
+"""

@@ -1,0 +1,84 @@
+"""Lets an action read what the earlier tasks of a burn have registered."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from ansible import constants
+from ansible.utils.display import Display
+
+from ...python.fleetburn.errors import UsageError
+from ...python.fleetburn.fleet.jobs.answers import FirstContact
+from ...python.fleetburn.fleet.jobs.current_run import CurrentRun
+from ...python.fleetburn.fleet.schedulers.cluster import Cluster
+from ...python.fleetburn.fleet.schedulers.interface import SchedulerError, SchedulerSettings
+from ...python.fleetburn.fleet.schedulers.settle import NodeVerdict
+from ...python.fleetburn.fleet.settings import Settings
+from ...python.fleetburn.store import codec
+from .base import SCRATCH, Action, HostAction, Result
+
+# The role burnin registers the steps `read_variables`, `find` and `open` under these names.
+VARIABLES, _CONTACT, _RUN = "__burnin_variables", "__burnin_contact", "__burnin_run"
+UPGRADE_SCRATCH = SCRATCH / "upgrade"
+
+
+class BurnAction(Action):
+    @property
+    def check_mode(self) -> bool:
+        return bool(self._task.check_mode)
+
+    @property
+    def batch(self) -> list[str]:
+        """Return the hosts of the current batch that are still in the play."""
+        return list(map(str, self.variables["ansible_play_batch"]))
+
+    @property
+    def settings(self) -> Settings:
+        """Return the settings as first read, since their files may change during a long burn."""
+        return codec.loads(Settings, self.variables[VARIABLES]["settings"])
+
+    @functools.cached_property
+    def current_run(self) -> CurrentRun:
+        if "scratch" not in self.variables.get(_RUN, {}):
+            raise UsageError("there is no burn; run the role fleetburn.gpu.burnin first")
+        return CurrentRun.load(str(self.variables[_RUN]["scratch"]))
+
+    @functools.cached_property
+    def _hostvars(self) -> dict[str, Mapping[str, Any]]:
+        return {host: self.variables["hostvars"][host] for host in self.batch}  # slow to look up
+
+    def registered(self, variable: str, key: str) -> dict[str, Any]:
+        """Return one key of a registered result, for each host of the batch that has it."""
+        results = {host: variables.get(variable) for host, variables in self._hostvars.items()}
+        return {host: result[key] for host, result in results.items() if result and key in result}
+
+    def all_settings(self) -> dict[str, Settings]:
+        texts = self.registered(VARIABLES, "settings")
+        return {host: codec.loads(Settings, text) for host, text in texts.items()}
+
+    def all_contacts(self) -> dict[str, FirstContact]:
+        texts = self.registered(_CONTACT, "contact")
+        return {host: codec.loads(FirstContact, text) for host, text in texts.items()}
+
+
+class ClusterAction(BurnAction, HostAction):
+    """Reaches a scheduler, in tasks that are delegated to the machine where its client runs."""
+
+    def cluster(self, hosts: Mapping[str, SchedulerSettings]) -> Cluster:
+        def say(text: str) -> None:  # a command to copy must keep its own line
+            Display().display(f"fleetburn: {text}")
+
+        return Cluster(hosts, self, say, bool(self.variables.get("__burnin_reboots")))
+
+    def settle_nodes(
+        self, hosts: Mapping[str, SchedulerSettings], verdicts: Mapping[str, NodeVerdict]
+    ) -> Result:
+        if self.check_mode or not verdicts:
+            return {}
+        cluster = self.cluster({host: hosts[host] for host in verdicts})
+        try:
+            return {"changed": cluster.settle(verdicts)}
+        except SchedulerError as error:
+            failure = f"{cluster.settings.name} was not updated"
+            Display().display(f"fleetburn: {failure.upper()}: {error}", constants.COLOR_ERROR)
+            return {"failed": True, "msg": f"{failure}; the verdicts stand"}

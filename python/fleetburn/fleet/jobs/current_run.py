@@ -1,0 +1,130 @@
+"""Opens a playbook's run, and lets each later task find it again.
+
+Every task runs in a process of its own, so what they share is kept in a temporary folder.
+"""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import UsageError
+from ...model.finding import Finding
+from ...model.record import Problem, record_of_problem
+from ...report.wording import counted, utc
+from ...store import codec
+from ...store.run_folder import RunFolder
+from ..name_lists import counted_names, some_of
+from ..task_results import Say
+from .assignment import RunAssignment, excluded
+from .run_dir import ResolvedRunDir, given_baseline, resolve_run_dir, save_assignment
+from .state import JobState, JobStore
+
+CHECK_MODE = Problem("not_run", "check mode: it is ready, and nothing was burned")
+
+_DROPPED = Problem("not_run", "it failed, or was unreachable, before the burn began")
+_TAKEN_OVER = "another playbook has taken over this run's folder; run this one again to attach"
+_FILE_NAME = "current-run.json"
+
+
+@dataclass(frozen=True)
+class CurrentRun:
+    id: str
+    folder: str
+    scratch: str
+    job_ids: dict[str, str]  # by host
+    idle: bool  # the playbook found no job, and starts none
+    starting: tuple[str, ...]  # the hosts that were to start a job when the run was opened
+    out_of_reach: tuple[str, ...]
+
+    @classmethod
+    def load(cls, scratch: str) -> "CurrentRun":
+        return codec.loads(cls, Path(scratch, _FILE_NAME).read_bytes())
+
+    @property
+    def jobs(self) -> JobStore:
+        return JobStore(RunFolder(Path(self.folder)), self.job_ids)
+
+    def job(self, host: str) -> JobState:
+        return self.require_jobs([host])[0]
+
+    def require_jobs(self, hosts: Sequence[str]) -> list[JobState]:
+        """Return the job of every host, or fail: the records there may be another playbook's."""
+        if len(jobs := self.jobs.of(hosts)) < len(hosts):
+            raise UsageError(_TAKEN_OVER)
+        return jobs
+
+
+def open_run(
+    assignment: RunAssignment,
+    dropped: Sequence[str],
+    limit: str | None,
+    temporary: Path,
+    check_mode: bool,
+    say: Say,
+) -> CurrentRun:
+    """Open a new run or the ongoing one. `dropped` and `limit` are as for `resolve_run_dir`."""
+    assignment.refuse_conflicts()
+    idle = not assignment.may_start and not assignment.attached
+    if idle and assignment.mode == "collect":
+        raise UsageError("no host that answered has a burn that awaits its report")
+    if idle and not check_mode and (hosts := assignment.cancel_pending_starts()):
+        say(f"Cancelled the start on {counted_names(hosts)}")
+    scratch = Path(tempfile.mkdtemp(dir=temporary))
+    if check_mode and not assignment.attached:
+        given_baseline(assignment)  # raises if it is unusable
+    if check_mode or idle:
+        folder = RunFolder.begin(scratch, [*assignment.hosts, *dropped], assignment.settings.limits)
+        _detach_from_jobs(assignment)
+    else:
+        resolved = resolve_run_dir(assignment, dropped, limit)
+        folder = resolved.folder
+        _announce(assignment, resolved, say)
+    jobs = JobStore(folder)
+    save_assignment(assignment, jobs)
+    for host in dropped:
+        if not jobs.get(host):
+            folder.save(record_of_problem(host, _DROPPED))
+    states = [assigned.state for assigned in assignment.hosts.values()]
+    run = CurrentRun(
+        assignment.run_id,
+        str(folder.path),
+        str(scratch),
+        {state.host: state.id for state in states},
+        idle,
+        tuple(state.host for state in states if state.status == "waiting"),
+        tuple(assignment.out_of_reach),
+    )
+    (scratch / _FILE_NAME).write_text(codec.dumps(run))
+    return run
+
+
+def without_check_mode(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Drop the finding that only says that check mode burned nothing."""
+    return tuple(finding for finding in findings if finding.message != CHECK_MODE.detail)
+
+
+def _detach_from_jobs(assignment: RunAssignment) -> None:
+    """Leave out the hosts that have a job, so that a throwaway run does not collect it."""
+    for host, assigned in assignment.hosts.items():
+        if assigned.state.status != "waiting" and not assigned.problem:
+            problem = assignment.contacts[host].problem or CHECK_MODE
+            assignment.hosts[host] = excluded(assigned.state, problem)
+
+
+def _announce(assignment: RunAssignment, resolved: ResolvedRunDir, say: Say) -> None:
+    states = [assigned.state for assigned in assignment.hosts.values()]
+    if assignment.attached:
+        hosts = [state.host for state in states if state.seen or state.live]
+        began = utc(min(job.state.starts_at for job in assignment.attached))
+        say(f"Attaching to the burn of {began} on {counted_names(hosts)}")
+        if starting := [state.host for state in states if state.status == "waiting"]:
+            say(f"Starting on {counted(len(starting), 'host')} with no burn: {some_of(starting)}")
+    if others := assignment.not_retested:
+        say(f"Not in this retest: {counted_names(others)}")
+    if resolved.fleet:
+        say(f"The other hosts of {resolved.fleet} count as peers")
+    if resolved.baseline:
+        say(f"Each GPU will be compared with itself in {resolved.baseline.path}")
+    if not assignment.in_upgrade:  # an upgrade announces its own folder
+        say(f"This run's folder is {resolved.folder.path}")

@@ -1,0 +1,63 @@
+"""Maps the inventory's hosts to a scheduler's nodes, and drains or settles them all at once."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ...model.record import Problem
+from ..task_results import HostConnection, Say
+from .drain import drain
+from .interface import Scheduler, SchedulerError, SchedulerSettings, variable
+from .settle import NodeVerdict, settle
+
+
+@dataclass(frozen=True)
+class Cluster:
+    hosts: Mapping[str, SchedulerSettings]
+    connection: HostConnection  # to the machine where the scheduler's client runs
+    say: Say
+    expect_reboots: bool = False
+
+    @property
+    def settings(self) -> SchedulerSettings:
+        return next(iter(self.hosts.values()))
+
+    def drain(self, run: str, check_mode: bool = False) -> dict[str, Problem]:
+        """Return the problem of each host that must not be burned."""
+        nodes = {host: self._node(host) for host in self.hosts}
+        problems = {
+            node: Problem("not_run", f"{n} hosts have the {variable(self.settings, 'node')} {node}")
+            for node, n in Counter(nodes.values()).items()
+            if n > 1
+        }
+        timeouts_s = {n: self.hosts[host].timeout for host, n in nodes.items() if n not in problems}
+        try:
+            problems |= drain(self._connect(), run, timeouts_s, self._say, check_mode)
+        except SchedulerError as error:
+            problems |= dict.fromkeys(timeouts_s, Problem("not_run", str(error)))
+        return {host: problems[node] for host, node in nodes.items() if node in problems}
+
+    def settle(self, verdicts: Mapping[str, NodeVerdict]) -> bool:
+        """Apply each host's verdict to its node. Return True if a node changed."""
+        # If several hosts name one node, the worst verdict comes last and wins.
+        hosts = sorted(verdicts, key=lambda h: (not verdicts[h].resumable, verdicts[h].failed))
+        return settle(self._connect(), {self._node(h): verdicts[h] for h in hosts}, self._say)
+
+    def _node(self, host: str) -> str:
+        return self.hosts[host].node or host
+
+    def _connect(self) -> Scheduler:
+        host_by_cluster = {
+            tuple(getattr(settings, field) for field in settings.access_fields): host
+            for host, settings in self.hosts.items()
+        }
+        first, *others = host_by_cluster.values()
+        if others:
+            names = " or ".join(variable(self.settings, f) for f in self.settings.access_fields)
+            raise SchedulerError(
+                f"{first} and {others[0]} differ in {names}; burn one cluster at a time"
+            )
+        return self.settings.connect(self.connection, self.expect_reboots)
+
+    def _say(self, line: str) -> None:
+        self.say(f"{self.settings.name}: {line}")

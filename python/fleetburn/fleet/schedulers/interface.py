@@ -1,0 +1,83 @@
+"""Defines what draining and settling need from a cluster's scheduler.
+
+A scheduler only reads and changes nodes. The rules for which node may be drained, burned or resumed
+are in drain.py and settle.py, and are the same for all schedulers.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from ...errors import FleetburnError
+from ..task_results import HostConnection
+from .reasons import DrainReason
+
+NodeChanges = Mapping[str, str | None]  # by node: the reason to drain it with, or None to resume it
+
+
+class SchedulerError(FleetburnError):
+    """The scheduler could not be reached, or did not do what it was asked."""
+
+
+@dataclass(frozen=True)
+class Node:
+    state: str  # in the scheduler's own words, for messages
+    reason: str  # why it is out of service, whoever wrote that
+    our_reason: DrainReason | None  # the same, if a run wrote it and nobody has edited it
+    in_service: bool  # the scheduler may give it new jobs
+    drained: bool
+    occupied: bool  # jobs still run on it, or something else would disturb a burn
+    down: bool  # the scheduler holds it to be broken, so a pass must not resume it
+
+    @property
+    def run_in_progress(self) -> str | None:
+        """Return the id of the run that drained this node and has given no verdict yet."""
+        return self.our_reason.run if self.our_reason and self.our_reason.in_progress else None
+
+
+@dataclass(frozen=True)
+class NodeListing:
+    nodes: dict[str, Node]  # without the names that the scheduler does not know
+    refusal: str = ""  # the scheduler's error message, if it refused a change
+
+
+class Scheduler(Protocol):
+    name: str  # in lower case it is part of its variables' names, as in burnin_slurm_node
+    down_advice: str  # what to do about a node that is down, before resuming it
+
+    def update_and_list(self, changes: NodeChanges, names: Iterable[str]) -> NodeListing:
+        """Make the changes, and then read the named nodes. A refused change raises no error."""
+
+    def command(self, names: Sequence[str], reason: str | None) -> str:
+        """Return the shell command with which an operator would make one change."""
+
+
+@dataclass(frozen=True)
+class SchedulerSettings(ABC):
+    """Holds the variables that every scheduler has. They are stored in .jobs/ and upgrade.json."""
+
+    name: ClassVar[str]
+    access_fields: ClassVar[tuple[str, ...]]  # the fields that say which cluster is meant
+
+    drain: bool = False
+    node: str | None = None  # the host's name in the cluster, if it is not the inventory's
+    host: str = "localhost"  # where the scheduler's client runs
+    timeout: float = 3600  # how many seconds to wait for the node's jobs
+    resume_simulated: bool = False
+
+    @abstractmethod
+    def connect(self, connection: HostConnection, expect_reboots: bool) -> Scheduler:
+        """Return the scheduler, given a connection to `host`. An upgrade reboots its nodes."""
+
+
+def variable(scheduler: Scheduler | SchedulerSettings, field: str) -> str:
+    return f"burnin_{scheduler.name.lower()}_{field}"
+
+
+def by_reason(changes: NodeChanges) -> dict[str | None, list[str]]:
+    groups = defaultdict(list)
+    for name, reason in changes.items():
+        groups[reason].append(name)
+    return groups

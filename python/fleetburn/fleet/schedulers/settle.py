@@ -1,0 +1,154 @@
+"""Settles the nodes after a burn: resumes those that passed, and gives the others their finding.
+
+Only the run that drained a node resumes it. A reason that a person wrote is never replaced.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ...report.wording import counted
+from ..name_lists import counted_names, some_of
+from ..task_results import Say
+from .interface import Node, NodeChanges, Scheduler, SchedulerError, by_reason
+from .reasons import IN_PROGRESS, DrainReason, plain
+
+
+@dataclass(frozen=True)
+class NodeVerdict:
+    """Holds the parts of a host's result that decide what happens to its node."""
+
+    run: str
+    verdict: str
+    reason: str  # as in the fact `burnin_result`: the verdict, and then "; " before each finding
+    simulated: bool = False
+    resume_simulated: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict in ("pass", "warn")
+
+    @property
+    def failed(self) -> bool:
+        return self.verdict == "fail"
+
+    @property
+    def resumable(self) -> bool:
+        return self.passed and (self.resume_simulated or not self.simulated)
+
+    @property
+    def text(self) -> str:
+        """Start with the finding's code, since a listing of nodes may show only 20 characters."""
+        text = "pass" if self.passed else self.reason.partition("; ")[2]
+        return f"simulated {text}" if self.simulated else text
+
+
+Verdicts = Mapping[str, NodeVerdict]  # by node
+
+
+def settle(scheduler: Scheduler, verdicts: Verdicts, say: Say) -> bool:
+    """Return True if a node changed. A SchedulerError tells the operator what is left to do."""
+    try:
+        nodes = scheduler.update_and_list({}, verdicts).nodes
+        changes = {
+            name: _new_reason(scheduler, node, verdicts[name])
+            for name, node in nodes.items()
+            if _may_change(node, verdicts[name])
+        }
+        listing = scheduler.update_and_list(changes, changes) if changes else None
+    except SchedulerError as error:
+        lines = [
+            str(error),
+            f"The nodes that this run drained may still be drained as '{IN_PROGRESS}'.",
+        ]
+        if passed := ",".join(name for name, verdict in verdicts.items() if verdict.resumable):
+            lines.append(f"Resume those of them that passed: {passed}")
+        raise SchedulerError("\n".join(lines)) from None
+
+    after = listing.nodes if listing else {}
+    done = {name: new for name, new in changes.items() if _took_effect(after.get(name), new)}
+    unchanged = {name: node for name, node in nodes.items() if name not in changes}
+    for line in _describe_changes(scheduler, done, verdicts):
+        say(line)
+    for line in _describe_unchanged(scheduler, unchanged, verdicts):
+        say(line)
+    if unknown := [name for name in verdicts if name not in nodes]:
+        say(f"has no node named {some_of(unknown)}")
+    if listing and (refused := {name: new for name, new in changes.items() if name not in done}):
+        commands = [scheduler.command(names, new) for new, names in by_reason(refused).items()]
+        why = listing.refusal or "it gave no error"
+        message = f"{scheduler.name} did not update {counted(len(refused), 'node')}: {why}. Run:"
+        raise SchedulerError("\n  ".join([message, *commands]))
+    return bool(done)
+
+
+def _is_drained_by(run: str, node: Node) -> bool:
+    return bool(node.our_reason and node.our_reason.run == run and not node.our_reason.retest)
+
+
+def _may_change(node: Node, verdict: NodeVerdict) -> bool:
+    if node.in_service:  # someone resumed it during the burn, or it missed the drain
+        return verdict.failed
+    if _is_drained_by(verdict.run, node):
+        # A host may be collected twice. If it is unreachable the second time, its finding stays.
+        return verdict.passed or verdict.failed or bool(node.run_in_progress)
+    # Only a real failure may replace what another run wrote.
+    return node.our_reason is not None and verdict.failed and not verdict.simulated
+
+
+def _new_reason(scheduler: Scheduler, node: Node, verdict: NodeVerdict) -> str | None:
+    if not verdict.resumable:
+        return _finding_as_reason(node, verdict)
+    if node.down:
+        text = f"{verdict.text}, but {scheduler.name} set it down meanwhile"
+        return str(DrainReason(verdict.run, text))
+    return None
+
+
+def _finding_as_reason(node: Node, verdict: NodeVerdict) -> str:
+    retest = not (node.in_service or _is_drained_by(verdict.run, node))
+    return str(DrainReason(verdict.run, verdict.text, retest))
+
+
+def _took_effect(node: Node | None, new: str | None) -> bool:
+    return node is not None and (not node.drained if new is None else node.reason == new)
+
+
+def _describe_changes(scheduler: Scheduler, done: NodeChanges, verdicts: Verdicts) -> Iterator[str]:
+    if resumed := [name for name, new in done.items() if new is None]:
+        yield f"resumed {counted_names(resumed, 'node')}"
+    drained = [name for name, new in done.items() if new]
+    if bad := [name for name in drained if not verdicts[name].passed]:
+        count = counted(len(bad), "node")
+        yield f"left {count} drained, with the finding as the reason: {some_of(bad)}"
+    if down := [name for name in drained if verdicts[name].resumable]:
+        why = f"passed, but {scheduler.name} set down. {scheduler.down_advice}, and run"
+        yield _how_to_resume(scheduler, down, why)
+    if simulated := [n for n in drained if verdicts[n].passed and not verdicts[n].resumable]:
+        yield _how_to_resume(scheduler, simulated, "passed only a simulation. To override, run")
+
+
+def _describe_unchanged(
+    scheduler: Scheduler, nodes: Mapping[str, Node], verdicts: Verdicts
+) -> Iterator[str]:
+    if untested := [n for n, node in nodes.items() if node.in_service and not verdicts[n].passed]:
+        yield f"{counted(len(untested), 'node')} in service without a pass: {some_of(untested)}"
+    held = {name: node for name, node in nodes.items() if not node.in_service}
+    groups = defaultdict(list)
+    for name, node in held.items():
+        groups[plain(node.reason or node.state)].append(name)
+    for why, names in groups.items():
+        yield f"left {some_of(names)} out of service, as found: {why}"
+    # Suggest no command for a node that another run may be burning.
+    free = [name for name, node in held.items() if not node.run_in_progress]
+    if passed := [name for name in free if verdicts[name].resumable]:
+        yield _how_to_resume(scheduler, passed, "passed. If that reason no longer holds, run")
+    for name in free:
+        if verdicts[name].failed:
+            command = scheduler.command([name], _finding_as_reason(held[name], verdicts[name]))
+            yield f"{name} FAILED, and its reason does not say so. To replace it, run:\n  {command}"
+
+
+def _how_to_resume(scheduler: Scheduler, names: Sequence[str], why: str) -> str:
+    count = counted(len(names), "node")
+    return f"not resumed: {count} that {why}:\n  {scheduler.command(names, None)}"

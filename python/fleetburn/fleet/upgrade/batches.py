@@ -1,0 +1,55 @@
+"""Chooses the canaries and the batches, and decides when an upgrade halts."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+from ...report.wording import counted
+from ..name_lists import some_of
+from .settings import Canaries, Rollout
+from .state import UpgradeHost
+
+Hosts = Mapping[str, UpgradeHost]
+Batch = tuple[str, ...]
+
+
+def choose_canaries(wanted: Canaries, hosts: Hosts, ready: Sequence[str]) -> list[str]:
+    """Keep an earlier playbook's canaries, so that one that failed cannot be forgotten."""
+    if wanted.names:
+        return list(wanted.names)
+    earlier = [name for name, host in hosts.items() if host.canary and host.touched]
+    covered = Counter(hosts[name].kind for name in earlier)
+    proved = {host.kind for host in hosts.values() if host.standing == "upgraded"}
+    rounds = {}  # in round 0, each kind of host gets its first canary
+    for name in sorted(ready, key=lambda name: not hosts[name].canary):
+        if name not in earlier:
+            rounds[name] = covered[hosts[name].kind]
+            covered[hosts[name].kind] += 1
+    if wanted.count is None:
+        return earlier + [n for n in rounds if not rounds[n] and hosts[n].kind not in proved]
+    return (earlier + sorted(rounds, key=rounds.__getitem__))[: wanted.count]
+
+
+def batches_of(rollout: Rollout, hosts: Hosts, ready: Sequence[str], in_play: int) -> list[Batch]:
+    """Put the canaries first, then the hosts that are tried again, and then the others."""
+    canaries = [name for name in ready if hosts[name].canary]
+    others = [name for name in ready if not hosts[name].canary]
+    size = max(1, rollout.batch.of(in_play))
+    batches = [tuple(canaries)] if canaries else []
+    for fresh in (False, True):
+        names = [name for name in others if (hosts[name].standing == "untouched") == fresh]
+        batches += [tuple(names[first : first + size]) for first in range(0, len(names), size)]
+    return batches
+
+
+def why_halt(rollout: Rollout, hosts: Hosts, to_come: Collection[str]) -> str:
+    """Return why no further batch may start. A host that awaits a retry is no failure yet."""
+    past = {name: host for name, host in hosts.items() if name not in to_come}
+    canaries = {name: host for name, host in past.items() if host.canary}
+    if failed := [name for name, host in canaries.items() if host.went_wrong]:
+        return f"a canary failed: {some_of(failed)}"
+    if missing := [name for name, host in canaries.items() if host.standing == "untouched"]:
+        return f"a canary cannot be upgraded: {some_of(missing)} (driver_upgrade_canaries)"
+    failures = sum(host.went_wrong for host in past.values())
+    if failures > (allowed := rollout.max_failures.of(len(hosts))):
+        return f"{counted(failures, 'host')} failed, and driver_upgrade_max_failures is {allowed}"
+    return ""

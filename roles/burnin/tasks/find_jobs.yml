@@ -1,0 +1,17 @@
+---
+- name: Read the variables
+  fleetburn.gpu.run:
+    step: read_variables
+  register: __burnin_variables
+  any_errors_fatal: true
+
+- name: Check the variables
+  fleetburn.gpu.run:
+    step: validate
+  run_once: true  # noqa: run-once[task]
+  any_errors_fatal: true
+
+- name: Find the host's latest job
+  fleetburn.gpu.host_job:
+    step: find
+  register: __burnin_contact

@@ -1,0 +1,11 @@
+---
+- { name: Poll, ansible.builtin.import_tasks: poll.yml }
+- { name: Poll, ansible.builtin.import_tasks: poll.yml }
+- { name: Poll, ansible.builtin.import_tasks: poll.yml }
+- { name: Poll, ansible.builtin.import_tasks: poll.yml }
+- { name: Poll, ansible.builtin.import_tasks: poll.yml }
+- { name: Poll, ansible.builtin.import_tasks: poll.yml }
+- { name: Poll, ansible.builtin.import_tasks: poll.yml }
+- { name: Poll, ansible.builtin.import_tasks: poll.yml }
+- { name: Poll, ansible.builtin.import_tasks: poll.yml }
+- { name: Poll, ansible.builtin.import_tasks: poll.yml }

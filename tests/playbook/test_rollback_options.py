@@ -1,0 +1,63 @@
+"""Checks with Ansible's own parsers that a rollback repeats the upgrade's options."""
+
+import itertools
+import shlex
+from pathlib import Path
+
+from ansible.cli.playbook import PlaybookCLI
+from ansible_collections.fleetburn.gpu.plugins.action.upgrade import parse_extra_vars
+
+from fleetburn.fleet.upgrade.rollback import (
+    read_invocation,
+    rollback_commands,
+)
+from fleetburn.fleet.upgrade.state import (
+    UpgradeFolder,
+    UpgradeHost,
+)
+
+OLD = "570.172.08"
+
+
+def extra_variables(command):
+    variables = {}
+    for flag, text in itertools.pairwise(shlex.split(command)):
+        if flag == "-e":
+            variables |= parse_extra_vars(text)
+    return variables
+
+
+def test_the_rollback_reaches_the_hosts_as_this_call_did_and_shows_no_secret(tmp_path):
+    extra = ("a='x $y' driver_upgrade_batch=2 ansible_become_pass=hush", '{"b": [1]}')
+    options = {"inventory": ("my hosts",), "become": True, "extra_vars": extra}
+    call = read_invocation("scripts/burnin", options, parse_extra_vars)
+    hosts = {f"n{n}": UpgradeHost(previous=OLD) for n in range(30)} | {
+        "a,b": UpgradeHost(previous="550.90")
+    }
+    many, _, odd, _ = rollback_commands(call, UpgradeFolder(tmp_path), hosts)
+
+    *start, limit = shlex.split(many)[:7]
+    assert start == ["scripts/burnin", "driver", "--become", "-i", "my hosts", "--limit"]
+    assert Path(limit.removeprefix("@")).read_text().split() == list(hosts)[:30]
+    assert "," not in shlex.split(odd)[6]
+    assert extra_variables(odd) == {
+        "a": "x $y",
+        "b": [1],
+        "nvidia_driver_version": "550.90",
+        "nvidia_driver_reboot": "always",
+    }
+    assert call.secrets == ("ansible_become_pass",)
+
+
+def test_ansible_reads_the_same_login_options_from_the_rollback():
+    def parsed(*arguments):
+        cli = PlaybookCLI(["ansible-playbook"])
+        cli.init_parser()
+        return vars(cli.parser.parse_args(arguments))
+
+    login = ("-b", "--become-method=doas", "--ssh-common-args=-oProxyJump=gate", "-T", "60")
+    given = parsed("fleetburn.gpu.driver", *login, "--scp-extra-args=-O", "-c", "paramiko")
+    assert (
+        parsed(*shlex.split(read_invocation("", given, parse_extra_vars).command("driver"))[1:])
+        == given
+    )
