@@ -1,8 +1,8 @@
-"""The profile `applications`, several times: each rate, its spread and the GPU's utilisation.
+"""Repeats the profile `applications`, and prints each rate, its spread and the GPU's utilisation.
 
     python benchmarks/applications.py DIR [--runs 3] [BURN'S ARGUMENTS]
 
-It makes the runs that DIR lacks, on GPU 0, and judges each against every other as its baseline.
+It makes the runs that DIR lacks, on GPU 0, and judges each with every other as its baseline.
 """
 
 import argparse

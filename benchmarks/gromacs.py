@@ -1,4 +1,4 @@
-"""GROMACS through fleetburn, beside the same command run by hand, in turns.
+"""Times GROMACS through fleetburn, alternating with the same command run directly.
 
 python benchmarks/gromacs.py [--gromacs FILE] [--atoms 300k] [--seconds 12] [--runs 3]
 """
@@ -33,7 +33,7 @@ def main() -> None:
             )
 
         water.make_water(spec.scale, True, folder, gmx)
-        # It notes the arguments that fleetburn gives, so that the run by hand has the very same.
+        # This wrapper saves fleetburn's arguments, so that the direct run can use the same.
         spy, noted = folder / "spy", folder / "arguments"
         spy.write_text(
             f'#!/bin/sh\ncase "$*" in *-maxh*) printf "%s\\n" "$@" > "{noted}";; esac\n'
@@ -48,7 +48,7 @@ def main() -> None:
             assert host.verdict == "pass", host.findings
             ours.append(host.rates[0].mean)
             gmx(*noted.read_text().splitlines())
-            by_hand.append(float(read_log(folder / "md.log").ns_a_day))
+            by_hand.append(float(read_log(folder / "md.log").ns_per_day))
         print("gmx", *noted.read_text().split())
     print(f"through fleetburn: {ours} ns/day\nby hand: {by_hand} ns/day")
     print(f"ratio of the medians: {statistics.median(ours) / statistics.median(by_hand):.4f}")

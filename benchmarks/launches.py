@@ -1,9 +1,9 @@
-"""What a launch costs in the probe's loop, in a loop in C, and through CuPy. It needs a C compiler.
+"""Times a launch in the probe's loop, in a loop in C, and through CuPy. It needs a C compiler.
 
     python benchmarks/launches.py
 
-The three take turns on one core, with the same kernel. The nearer the probe is to C, the less of
-Python is left in its figure.
+The three take turns on one core, with the same kernel. The nearer the probe is to C, the less
+of Python's overhead is in its figure.
 """
 
 import ctypes
@@ -29,7 +29,7 @@ def main() -> None:
     device.reserve(2**20)
     from fleetburn.backends.nvidia import bare_calls
     from fleetburn.backends.nvidia.compiler import load_kernel
-    from fleetburn.backends.nvidia.lanes import new_stream
+    from fleetburn.backends.nvidia.streams import new_stream
     from fleetburn.stages.probe.nvidia import CudaDriverCalls
 
     engine = CudaDriverCalls(device)

@@ -1,10 +1,10 @@
-"""Each stage on one GPU, in turns with a bare loop where there is one.
+"""Times each stage on one GPU, alternating with a bare, unchecked loop where there is one.
 
     python benchmarks/stages.py [--stages gemm,links] [--seconds 10] [--turns 3] [--gpu 0]
 
 A bare GEMM loop computes the same products from the same operands into one buffer, and never reads
 them. Both sides are timed by the wall clock, so the stage pays for its digests, its final checks
-and any gap that it leaves. A bare copy loop is timed by the wall clock too, and held against the
+and any gap that it leaves. A bare copy loop is timed by the wall clock too, and compared with the
 rate that the stage reports.
 """
 
@@ -29,7 +29,7 @@ from fleetburn.stages.context import StageContext, factory_for
 from fleetburn.stages.gemm.runner import GemmStage
 from fleetburn.stages.links.runner import COPY_BYTES
 
-Load = Callable[[float], float]  # runs for so many seconds, and returns its rate
+Load = Callable[[float], float]  # runs for the given seconds, and returns its rate
 
 BARE_BATCH = 8
 
@@ -93,9 +93,9 @@ def compare(loads: dict[str, Load], seconds: float, turns: int, sensors: Sensors
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--profile", help="whose stages to run (quick)")
-    parser.add_argument("--stages", help="only these")
-    parser.add_argument("--seconds", type=float, default=10, help="of each turn")
+    parser.add_argument("--profile", help="the profile whose stages to run (default: quick)")
+    parser.add_argument("--stages", help="run only these stages")
+    parser.add_argument("--seconds", type=float, default=10, help="the length of each turn")
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--gpu", type=int, default=0)
     options = parser.parse_args()

@@ -1,4 +1,4 @@
-"""The noise between runs of the profile `upgrade`, and whether real slowdowns are caught.
+"""Measures the noise between runs of the profile `upgrade`, and whether real slowdowns are caught.
 
     python benchmarks/upgrade.py DIR [--runs 5] [--no-slowdowns] [BURN'S ARGUMENTS]
 

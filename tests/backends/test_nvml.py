@@ -1,4 +1,4 @@
-"""The real NVML adapter, on a real H100's saved answers and variations of them."""
+"""Tests the real NVML adapter on a real H100's saved answers and variations of them."""
 
 from types import SimpleNamespace
 
@@ -17,7 +17,7 @@ def opened(nvml, tmp_path):
     return lambda: real_machine(tmp_path).gpus[0]
 
 
-def test_it_reads_the_h100(nvml, tmp_path):
+def test_the_h100s_identity_sensors_and_health_are_read(nvml, tmp_path):
     (gpu,) = real_machine(tmp_path).gpus
     who = gpu.identity
     assert (who.pci_address, who.pci_id, who.capability, who.serial) == (
@@ -80,7 +80,7 @@ def test_any_reading_may_be_unsupported(nvml, tmp_path):
 
 
 @pytest.mark.parametrize(("code", "kind"), [(15, "lost"), (16, "reset_required")])
-def test_a_sick_gpu_is_not_an_unsupported_reading(nvml, tmp_path, code, kind):
+def test_a_failed_gpu_is_not_an_unsupported_reading(nvml, tmp_path, code, kind):
     (gpu,) = real_machine(tmp_path).gpus
     nvml.fields[82] = (code, None)
     with pytest.raises(HardwareError) as error:
@@ -98,7 +98,7 @@ def test_instant_power_falls_back_on_the_plain_reading(nvml, tmp_path):
     assert gpu.instant_power_w() == gpu.sample().power_w
 
 
-def test_all_that_it_lacks_is_what_an_h100_without_nvlink_lacks(opened):
+def test_only_the_readings_that_an_h100_without_nvlink_lacks_are_unread(opened):
     gpu = opened()
     gpu.sample()
     health, who = gpu.health(), gpu.identity
@@ -207,7 +207,7 @@ def test_xids_arrive_once(nvml, opened):
     ],
     ids=str,
 )
-def test_a_sick_answer_reaches_its_field(nvml, opened, answers, name, value):
+def test_a_bad_health_reading_reaches_its_field(nvml, opened, answers, name, value):
     nvml.calls |= {f"nvmlDevice{call}": answer for call, answer in answers.items()}
     assert getattr(opened().health(), name) == value
 
@@ -220,7 +220,7 @@ def test_a_busy_gpu_names_its_process(nvml, opened):
 
 
 @pytest.mark.parametrize("generation", ["ampere", "hopper", "blackwell"])
-def test_nvlinks(nvml, opened, generation):
+def test_nvlink_states_and_errors_are_read_on_each_generation(nvml, opened, generation):
     def count(link, errors, recoveries):
         if generation == "ampere":
             nvml.calls[f"nvmlDeviceGetNvLinkErrorCounter[{link}, 2]"] = errors

@@ -1,4 +1,4 @@
-"""The CUDA calls around a peer copy, against a stand-in that keeps CUDA's rules for peers."""
+"""Tests the CUDA calls around a peer copy, against a mock that enforces CUDA's peer rules."""
 
 import contextlib
 import importlib
@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from fleetburn.backends.device import CannotRunError
-from fleetburn.backends.nvidia import nvml
+from fleetburn.backends.nvidia.monitoring import nvml
 from fleetburn.model.record import Identity
 
 
@@ -71,7 +71,7 @@ def test_gpus_that_cannot_reach_each_other_copy_through_the_host(cuda):
         assert (cuda.joined, far.route.startswith("staged")) == (set(), True)
 
 
-def test_a_pair_that_cuda_will_not_join_is_skipped(cuda, monkeypatch):
+def test_a_pair_without_peer_access_is_skipped(cuda, monkeypatch):
     cuda.joined.update((1, other) for other in range(2, 10))
     with pytest.raises(CannotRunError, match="refuses"), cuda.peer(1):
         pass

@@ -1,4 +1,4 @@
-"""The PCI, driver and kernel log code, on a real H100's saved answers and a made-up /sys."""
+"""Tests the PCI, driver and kernel log code on a real H100's saved answers and a made-up /sys."""
 
 import collections
 import ctypes
@@ -14,9 +14,9 @@ import pytest
 
 from fleetburn.backends.hardware import HardwareError
 from fleetburn.backends.nvidia.driver import check_driver
+from fleetburn.backends.nvidia.host.numa import near
 from fleetburn.backends.nvidia.kmsg import open_kmsg
 from fleetburn.backends.nvidia.machine import real_machine
-from fleetburn.backends.nvidia.numa import near
 from fleetburn.backends.nvidia.proof import prove_cuda
 from fleetburn.model.record import Identity
 from support.saved_nvml import BLOCKS
@@ -50,7 +50,7 @@ def plug(root, address, driver="nvidia", minor=None, vendor="0x10de", class_="0x
         ("0,1", ["another"], ["not_run"]),  # it was named, so it may well be dead
     ],
 )
-def test_cuda_visible_devices_hides_a_gpu_but_no_dead_one(
+def test_cuda_visible_devices_can_hide_a_gpu_but_does_not_excuse_a_dead_one(
     nvml, monkeypatch, tmp_path, setting, visible, problems
 ):
     ours = uuid.UUID(nvml.calls["nvmlDeviceGetUUID"].removeprefix("GPU-"))
@@ -103,7 +103,9 @@ def test_a_gpu_on_the_bus_is_in_the_driver_or_hidden_or_missing(
         ("DriverNotLoaded", "0x8086", "no_gpu", "no NVIDIA GPU"),
     ],
 )
-def test_no_driver_is_told_from_no_gpu(nvml, tmp_path, error, vendor, kind, advice):
+def test_a_missing_driver_is_distinguished_from_a_missing_gpu(
+    nvml, tmp_path, error, vendor, kind, advice
+):
     plug(tmp_path, ADDRESS, driver=None, vendor=vendor)
     nvml.fail(error, "nvmlInit")
     with pytest.raises(HardwareError, match=advice) as raised:
@@ -121,7 +123,9 @@ def test_no_driver_is_told_from_no_gpu(nvml, tmp_path, error, vendor, kind, advi
         (802, 13000, 12, "Fabric Manager"),
     ],
 )
-def test_the_driver_check(monkeypatch, tmp_path, status, supported, wanted, refusal):
+def test_the_driver_check_refuses_an_old_or_broken_driver(
+    monkeypatch, tmp_path, status, supported, wanted, refusal
+):
     def version(pointer):
         pointer._obj.value = supported
         return 0
@@ -173,7 +177,7 @@ def test_a_gpu_with_a_zero_byte_in_its_uuid_is_recognised(monkeypatch, zero_at):
     for name in ("cupy", "cupy.cuda", "nvmath", "nvmath.bindings"):
         monkeypatch.setitem(sys.modules, name, cupy)
     open_context = importlib.import_module("fleetburn.backends.nvidia.cuda").open_context
-    del sys.modules["fleetburn.backends.nvidia.cuda"]  # it holds on to the stand-ins
+    del sys.modules["fleetburn.backends.nvidia.cuda"]  # it holds references to the mocks
     assert open_context(f"GPU-{uuid.UUID(bytes=raw)}").capability == 90
     with pytest.raises(HardwareError, match="another GPU"):
         open_context(f"GPU-{uuid.UUID(bytes=raw[::-1])}")
@@ -244,7 +248,7 @@ def test_overwritten_lines_are_noticed(tmp_path, monkeypatch):
         assert (list(lines.new()), lines.overrun) == (["a"], True)
 
 
-def test_a_stand_in_for_the_kernel_log_is_not_taken_for_a_clean_one():
+def test_dev_null_is_not_mistaken_for_a_clean_kernel_log():
     with pytest.raises(OSError, match="empty"), open_kmsg(Path(os.devnull)):
         pass
 
@@ -258,10 +262,12 @@ def test_a_stand_in_for_the_kernel_log_is_not_taken_for_a_clean_one():
         ("cuInit", 100, "not_in_driver", "CUDA does not"),
         ("cuDevicePrimaryCtxRetain", 46, "busy", "compute mode"),
         ("cuDevicePrimaryCtxRetain", 214, "crash", "error 214"),
-        ("cuMemcpyDtoH_v2", 0, "crash", "did not give back"),
+        ("cuMemcpyDtoH_v2", 0, "crash", "did not return the data"),
     ],
 )
-def test_the_check_tells_softwares_faults_from_the_cards(monkeypatch, call, status, kind, words):
+def test_the_cuda_test_distinguishes_software_faults_from_card_faults(
+    monkeypatch, call, status, kind, words
+):
     ours, memory = uuid.uuid4(), []
 
     def answering(effect=lambda *_: None):

@@ -1,4 +1,4 @@
-"""Programs on GPU 0 of this machine. GROMACS's tests need a CUDA build, as `gmx` on the PATH."""
+"""Runs programs on GPU 0 of this machine. GROMACS's test needs a CUDA `gmx` on the PATH."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from support.commands import fleetburn, serious, write_yaml
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
 COMMON = "coulombtype = PME\ntcoupl = v-rescale\ntc-grps = System\ntau-t = 1\nref-t = 300\n"
-# What an operator's input has, and the generated box lacks.
+# These have features that an operator's input may have, and the generated box lacks.
 SYSTEMS = {
     "bonds": (
         "spce",
@@ -63,7 +63,7 @@ def gromacs_data():
 
 
 @pytest.mark.skipif(not shutil.which("gmx"), reason="GROMACS is not on the PATH")
-def test_an_operators_inputs_pass_and_only_a_planted_fault_fails(tmp_path):
+def test_an_operators_inputs_pass_and_only_an_injected_fault_fails(tmp_path):
     files = [make_tpr(tmp_path, name) for name in SYSTEMS]
     stages = [{"kind": "GMS", "duration": 2, "atoms": "10k"}]
     stages += [{"kind": "GMS", "duration": 2, "tpr": file} for file in files]

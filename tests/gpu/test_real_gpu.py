@@ -1,4 +1,4 @@
-"""On GPU 0 of this machine, which must be healthy and idle."""
+"""Tests fleetburn on GPU 0 of this machine, which must be healthy and idle."""
 
 import json
 import signal
@@ -173,7 +173,7 @@ def test_without_cupy_it_says_what_to_install(tmp_path):
 
 
 def test_faults_anywhere_in_the_ring_are_found_and_located():
-    """In a process of its own: a CUDA context in this one would make the GPU busy."""
+    """Use a child process, since a CUDA context in this one would make the GPU busy."""
     assert (
         finish(
             start([sys.executable, __file__], env=environment(PYTHONPATH=":".join(sys.path)))
@@ -182,7 +182,7 @@ def test_faults_anywhere_in_the_ring_are_found_and_located():
     )
 
 
-def plant_faults():
+def inject_faults():
     from fleetburn.backends.nvidia.device import CudaDevice
     from fleetburn.backends.nvidia.machine import real_machine
     from fleetburn.stages.context import StageContext
@@ -200,4 +200,4 @@ def plant_faults():
 
 
 if __name__ == "__main__":
-    plant_faults()
+    inject_faults()

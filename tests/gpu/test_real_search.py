@@ -1,4 +1,4 @@
-"""The search kernel on GPU 0 of this machine, against SciPy."""
+"""Tests the search kernel on GPU 0 of this machine, against SciPy."""
 
 import itertools
 import json
@@ -23,7 +23,7 @@ AWKWARD = {
     "edge": (2, [(0, 1)]),
     "path": (1001, path(0, 1000)),
     "star": (200_003, [(77, leaf) for leaf in range(200_003)]),
-    # It turns from the top down to the bottom up and back, twice, beside a hub that it never meets.
+    # The search switches to bottom up and back twice, and never reaches the separate hub.
     "islands": (
         1300,
         [

@@ -1,4 +1,4 @@
-"""`fleetburn selftest`, which must fail when a check is blind."""
+"""Tests `fleetburn selftest`, which must fail when a stage's check is broken."""
 
 import json
 from dataclasses import replace
@@ -53,7 +53,7 @@ def test_stages_that_the_card_cannot_run_are_listed(arguments):
 
 
 @pytest.mark.parametrize(
-    ("blunt", "outcome"),
+    ("break_check", "outcome"),
     [
         (lambda tally: replace(tally, wrong=0), "MISSED"),
         (lambda tally: replace(tally, first=tally.first + 1), "MISPLACED"),
@@ -61,11 +61,11 @@ def test_stages_that_the_card_cannot_run_are_listed(arguments):
         (lambda tally: replace(tally, visited=0), "FALSE ALARM"),
     ],
 )
-def test_a_blunt_check_fails_it(arguments, monkeypatch, capsys, blunt, outcome):
+def test_a_broken_check_fails_the_selftest(arguments, monkeypatch, capsys, break_check, outcome):
     fork_workers(monkeypatch)
     monkeypatch.setattr(trials, "STAGES", [each for each in trials.STAGES if each.kind == "memory"])
     sweep = SimulatedPatterns._sweep
-    monkeypatch.setattr(SimulatedPatterns, "_sweep", lambda *given: blunt(sweep(*given)))
+    monkeypatch.setattr(SimulatedPatterns, "_sweep", lambda *given: break_check(sweep(*given)))
     assert main(arguments()) == 1
     assert outcome in capsys.readouterr().out
 

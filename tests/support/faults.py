@@ -1,4 +1,4 @@
-"""Faults planted in a GEMM engine, real or simulated, behind the stage's back."""
+"""Injects faults into a real or simulated GEMM engine, without the stage's knowledge."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from fleetburn.stages.base import Go
 
 
 def run_with(stage, fault, seconds=60):
-    """Runs the stage, and returns its work."""
+    """Run the stage with the fault, and return its work."""
     ring, engine = stage.ring, stage.ring.engine
     submit, collect, queued = engine.submit, engine.collect, []
 
@@ -40,28 +40,28 @@ def mismatches(works):
 
 
 class Fault:
-    """Strikes one product: by default, one in the ring's second lap."""
+    """Corrupts one product: by default, one in the ring's second lap."""
 
-    struck = None
+    hit = None
 
-    def strikes(self, product, ring):
+    def hits(self, product, ring):
         return product.number == ring.slots + 7
 
     def change(self, products, ring):
         return products
 
     def after(self, product, ring):
-        if self.strikes(product, ring):
-            self.struck = product
-            self.plant(product.slot, ring)
+        if self.hits(product, ring):
+            self.hit = product
+            self.inject(product.slot, ring)
 
-    def plant(self, slot, ring):
+    def inject(self, slot, ring):
         pass
 
     def check(self, works):
         assert sum(work.wrong for work in works) == 1
         (mismatch,) = mismatches(works)
-        assert mismatch.result == self.struck.number
+        assert mismatch.result == self.hit.number
         self.check_mismatch(mismatch)
 
 
@@ -69,10 +69,10 @@ class FlippedBit(Fault):
     def __init__(self, slot, bit):
         self.slot, self.bit = slot, bit  # either counts from the end if negative
 
-    def strikes(self, product, ring):
-        return self.struck is None and product.slot == self.slot % ring.slots
+    def hits(self, product, ring):
+        return self.hit is None and product.slot == self.slot % ring.slots
 
-    def plant(self, slot, ring):
+    def inject(self, slot, ring):
         bit = self.bit % (8 * slot_bytes(ring))
         self.offset = slot * slot_bytes(ring) + bit // 32 * 4
         flip_bit(ring, slot, bit)
@@ -83,7 +83,7 @@ class FlippedBit(Fault):
 
 
 class NaN(Fault):
-    def plant(self, slot, ring):
+    def inject(self, slot, ring):
         ring.engine.ring.write(slot * slot_bytes(ring) + 5 * 4, np.float32([np.nan]))
 
     def check_mismatch(self, mismatch):
@@ -92,10 +92,10 @@ class NaN(Fault):
 
 
 class LostWrite(Fault):
-    """The slot keeps the right result of the lap before."""
+    """Skips a product, so that its slot keeps the correct result of the previous lap."""
 
     def change(self, products, ring):
-        return [product for product in products if not self.strikes(product, ring)]
+        return [product for product in products if not self.hits(product, ring)]
 
     def check_mismatch(self, mismatch):
         assert mismatch.elements > 1000
@@ -103,9 +103,7 @@ class LostWrite(Fault):
 
 class WrongRows(LostWrite):
     def change(self, products, ring):
-        return [
-            replace(p, rotation=p.rotation ^ 1) if self.strikes(p, ring) else p for p in products
-        ]
+        return [replace(p, rotation=p.rotation ^ 1) if self.hits(p, ring) else p for p in products]
 
 
 FAULTS = [

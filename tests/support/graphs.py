@@ -1,4 +1,4 @@
-"""Graphs as an operator gives them."""
+"""Writes graph files and profiles as an operator would."""
 
 from .commands import write_yaml
 
@@ -6,7 +6,7 @@ BANNER = "%%MatrixMarket matrix coordinate"
 
 
 def write_graph(path, vertices, edges):
-    """The edges count from 0."""
+    """Write a Matrix Market file. `edges` numbers the vertices from 0."""
     entries = [f"{one + 1} {other + 1}\n" for one, other in edges]
     size = f"{vertices} {vertices} {len(entries)}\n"
     path.write_text("".join([f"{BANNER} pattern general\n", size, *entries]))

@@ -1,4 +1,4 @@
-"""Stands in for the NVML binding, with a real H100's saved answers. Tests change them."""
+"""Replaces pynvml with a real H100's saved answers, which tests may change."""
 
 import ctypes
 import threading
@@ -21,7 +21,7 @@ class SavedNvml:
             "nvmlDeviceGetCount": 1,
             "nvmlDeviceGetHandleByIndex": "handle",
             "nvmlSystemGetDriverVersion": saved["driver"],
-            # Not in the file. These are what such a card answers.
+            # The file lacks these calls. An H100 answers them like this.
             "nvmlDeviceGetGpuFabricInfoV": {"state": 0},
             "nvmlDeviceGetSramEccErrorStatus": {"bThresholdExceeded": 0},
             "nvmlEventSetCreate": "events",
@@ -58,7 +58,7 @@ class SavedNvml:
         id_ = asked[0] if isinstance(asked, tuple) else asked
         code, value = self.fields.get(asked) or self.fields.get(id_, (_INVALID_ARGUMENT, None))
         field = pynvml.c_nvmlFieldValue_t(fieldId=id_, nvmlReturn=code)
-        field.value.ullVal = 0xDEADBEEF_DEADBEEF  # what a narrower type leaves behind
+        field.value.ullVal = 0xDEADBEEF_DEADBEEF  # garbage that a narrower type leaves in place
         if code == 0 and abs(value) < 1000:
             field.valueType, field.value.siVal = pynvml.NVML_VALUE_TYPE_SIGNED_INT, value
         elif code == 0:

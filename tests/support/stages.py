@@ -1,4 +1,4 @@
-"""Stages on a simulated GPU, in the test's own process."""
+"""Runs stages on a simulated GPU, in the test's own process."""
 
 from fleetburn.backends.simulated.board import new_board
 from fleetburn.backends.simulated.device import SimulatedDevice
@@ -10,8 +10,8 @@ from fleetburn.stages.context import StageContext, factory_for
 def simulated_stage(duration=60, **entry):
     profile = {"stages": [{"duration": duration, **entry}]}
     plan = make_plan({"profile": profile, "simulate": {"speed": 1e6}})
-    with new_board(1) as board:  # the device keeps its mapping
-        device = SimulatedDevice(plan, "host", 0, 1, board)
+    with new_board(1) as state_file:  # the device keeps its mapping
+        device = SimulatedDevice(plan, "host", 0, 1, state_file)
     factory = factory_for(plan.stages[0], StageContext(device))
     factory.precompute()
     device.begin(plan.stages[0], None)

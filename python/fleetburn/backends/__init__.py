@@ -1,1 +1,1 @@
-"""The interfaces to a GPU, and their two implementations: `nvidia` and `simulated`."""
+"""Defines the interfaces to a GPU, and implements them twice: `nvidia` and `simulated`."""

@@ -1,7 +1,7 @@
-"""What all stages ask of a GPU. A stage that needs more defines an engine in its own folder.
+"""Defines what all stages need from a GPU. A stage that needs more defines its own engine.
 
-An engine queues batches of work, two at most, and `collect` waits for the oldest. It judges
-nothing: the stages hold what it returns against what the CPU expects.
+An engine queues at most two batches of work, and `collect` waits for the older one. It only reports
+results: the stage compares them with what the CPU expects.
 """
 
 from collections.abc import Sequence
@@ -17,42 +17,39 @@ from ..numerics.patterns import Pattern
 
 
 class CannotRunError(FleetburnError):
-    """A stage is beyond this GPU, as only the attempt could show."""
+    """Raised when a stage turns out to be unable to run on this GPU, through no hardware fault."""
 
 
 class Buffer(Protocol):
-    """Memory that a GPU can reach. Reading and writing wait for no engine."""
+    """A buffer is memory that a GPU can reach. Reads and writes do not wait for queued work."""
 
     address: int
     size: int
 
-    def read(self, offset: int, size: int) -> Array:
-        """As bytes."""
+    def read(self, offset: int, size: int) -> Array: ...  # of bytes
 
     def write(self, offset: int, data: Array) -> None: ...
 
-    def start(self, size: int) -> "Buffer":
-        """Its first bytes, as a buffer."""
+    def prefix(self, size: int) -> "Buffer":
+        """Return a view of the first `size` bytes."""
 
 
 @dataclass(frozen=True)
 class Timing:
-    """By the GPU's clock."""
-
-    seconds: float
-    rated_s: float  # the part of it that the stage's rate is about
+    seconds: float  # by the GPU's clock
+    rated_s: float  # the part of them over which the stage's rate is measured
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """One pass over a buffer. To invert is to check, and write the complement."""
+    """A sweep is one pass over a buffer. "invert" checks it and writes the complement."""
 
     action: Literal["fill", "check", "invert"]
     buffer: Buffer
     pattern: Pattern
     access: Access = "sequential"
     descending: bool = False
-    rated: bool = False
+    rated: bool = False  # whether it counts towards the stage's rate
 
     @property
     def size(self) -> int:
@@ -61,11 +58,9 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Copy:
-    """Of whole buffers. Two routes run at once."""
-
-    routes: tuple[tuple[Buffer, Buffer], ...]  # source and target
+    routes: tuple[tuple[Buffer, Buffer], ...]  # source and target; two routes run at once
     rated: bool = False
-    piece: int | None = None  # the bytes that one call copies; None: all
+    piece: int | None = None  # bytes per call; None copies a whole buffer in one call
 
     @property
     def size(self) -> int:
@@ -73,36 +68,35 @@ class Copy:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """What a sweep found. Places are numbers of 64-bit words."""
+class SweepTally:
+    """A tally holds the counts from one sweep. Positions are indexes of 64-bit words."""
 
     visited: int
     wrong: int
-    bits: int
+    bits: int  # a mask of the bits that were wrong in any word
     first: int
     last: int
-    examples: tuple[tuple[int, int], ...]  # a place, and the bits that differ there
+    examples: tuple[tuple[int, int], ...]  # a position, and the bits that differ there
 
 
 class PatternEngine(Protocol):
-    max_sweeps: int  # in a batch
+    max_sweeps: int  # per batch
 
     def submit(self, steps: Sequence[Sweep | Copy]) -> None: ...
 
-    def collect(self) -> tuple[Timing, list[Tally]]:
-        """A tally for each sweep."""
+    def collect(self) -> tuple[Timing, list[SweepTally]]: ...
 
 
 @dataclass(frozen=True)
 class FarEnd:
-    """Memory at the other end of a link."""
+    """The far end of a PCIe link or an NVLink is the memory that a copy test talks to."""
 
     buffers: tuple[Buffer, ...]
     route: str  # copies on equal routes should be equally fast
 
 
-Node = Literal["near", "far"]  # of NUMA, as seen from the GPU
-Busy = Literal["all", "core-0"]  # but never the probe's own
+Node = Literal["near", "far"]  # a NUMA node, relative to the GPU
+Busy = Literal["all", "core-0"]  # the cores to load; the probe's own core is always left free
 
 
 class Cores(Protocol):
@@ -111,27 +105,27 @@ class Cores(Protocol):
     can_be_busy: tuple[Busy, ...]
 
     def on(self, node: Node) -> AbstractContextManager[None]:
-        """Keeps this thread on one core."""
+        """Pin this thread to one core of that NUMA node."""
 
     def busy(self, which: Busy) -> AbstractContextManager[None]: ...
 
 
 class Clock(Protocol):
     def now(self) -> float:
-        """Unix time, but it never jumps."""
+        """Return Unix time from a clock that never jumps."""
 
     def idle_until(self, moment: float) -> None: ...
 
 
 class Device(Protocol):
-    """One GPU as its worker sees it. What a stage takes is its own until the next one begins."""
+    """A device is one GPU as its worker sees it. A stage's buffers last until the next `begin`."""
 
     capability: int
     is_simulated: bool
 
     @property
     def library(self) -> str:
-        """What compiles and launches its kernels."""
+        """Name the software that compiles and launches the kernels."""
 
     @property
     def cores(self) -> Cores: ...
@@ -144,26 +138,26 @@ class Device(Protocol):
 
     @property
     def free_bytes(self) -> int:
-        """Before the worker took any."""
+        """Return the memory that was free before the worker allocated any."""
 
     @property
     def usable_bytes(self) -> int: ...
 
     def reserve(self, size: int) -> None:
-        """Take the memory that all stages will use in turn. Taking it costs a quarter second."""
+        """Allocate the memory that all stages share, once, since that takes a quarter second."""
 
     def begin(self, spec: StageSpec, peer: int | None) -> None: ...
 
-    def warm(self, spec: StageSpec) -> None:
-        """Compile what a later stage needs. For any thread."""
+    def compile_kernels(self, spec: StageSpec) -> None:
+        """Compile the kernels of a later stage. Any thread may call this."""
 
     def buffer(self, size: int) -> Buffer: ...
 
     def host_buffer(self, size: int, pinned: bool) -> Buffer:
-        """On the NUMA node that this thread runs on."""
+        """Allocate host memory on the NUMA node that this thread runs on."""
 
     def far_end(self, peer: int | None, size: int, count: int) -> FarEnd:
-        """On another GPU, or else pinned in the host's memory."""
+        """Allocate buffers on the peer GPU, or in pinned host memory if there is no peer."""
 
     def patterns(self) -> PatternEngine: ...
 

@@ -1,4 +1,4 @@
-"""What the supervisor asks of hardware. `gpu` has the real answers, `simulation` others."""
+"""Defines what the supervisor needs from a host's hardware: sensors and the kernel log."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ NO_GPU = Problem("no_gpu", "the driver lists no GPU")
 
 
 class HardwareError(FleetburnError):
-    """The GPU or its software cannot go on. Becomes a problem in the record."""
+    """Raised when the GPU or its software fails. It is recorded as a `Problem`."""
 
     def __init__(self, kind: ProblemKind, detail: str) -> None:
         super().__init__(detail)
@@ -21,7 +21,7 @@ class HardwareError(FleetburnError):
 
 @dataclass(frozen=True)
 class Sample:
-    """The sensors at one moment. None is a reading that the card does not give."""
+    """A sample holds the sensors at one moment. None means that the card lacks the reading."""
 
     core_c: float | None = None
     memory_c: float | None = None
@@ -29,13 +29,13 @@ class Sample:
     sm_clock_mhz: float | None = None
     memory_clock_mhz: float | None = None
     event_bits: int | None = None
-    event_counters_s: dict[int, float] = field(default_factory=dict)  # by bit; only ever grow
+    event_counters_s: dict[int, float] = field(default_factory=dict)  # cumulative, by event bit
     xids: tuple[int, ...] | None = None  # since the last sample
-    utilisation_percent: float | None = None  # of the last second or less, with a kernel running
+    utilisation_percent: float | None = None  # time with a kernel running, over the last second
 
 
 class Sensors(Protocol):
-    """One GPU as the supervisor sees it. Any call may raise HardwareError, if it is lost."""
+    """Reads one GPU's state. Any call raises HardwareError if the GPU is lost."""
 
     @property
     def identity(self) -> Identity: ...
@@ -43,27 +43,27 @@ class Sensors(Protocol):
     def sample(self) -> Sample: ...
 
     def instant_power_w(self) -> float | None:
-        """A sample's power may be the mean of a second."""
+        """Return the power at this instant, whereas a sample's may be the mean of a second."""
 
     def health(self) -> Health: ...
 
     def counters(self) -> Health:
-        """The same without the readings that are slow, for use under load."""
+        """Return `health` without its slow readings, for use under load."""
 
     def free_bytes(self) -> int | None: ...
 
 
 class KernelLines(Protocol):
-    """The kernel's log, from the moment at which this was opened. No call blocks."""
+    """Reads the kernel log without blocking. Lines from before it was opened are `earlier`."""
 
     @property
     def overrun(self) -> bool:
-        """Whether the kernel has overwritten lines before they were read."""
+        """Return True if the kernel has overwritten lines before they were read."""
 
     def earlier(self) -> Iterator[str]: ...
 
     def new(self) -> Iterator[str]:
-        """A caller may stop short, and gets the rest from the next call."""
+        """Yield the unread lines. A caller that stops early gets the rest from the next call."""
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,11 @@ class Machine:
     gpus: tuple[Sensors, ...]
     problems: tuple[Problem, ...] = ()
     clock_speed: float = 1.0
-    board: str | None = None  # simulation only: the file that joins its GPUs to their sensors
-    cuda_order: Callable[[], Sequence[str]] = tuple  # of UUIDs, where it may differ from NVML's
+    board: str | None = None  # in a simulation, the file with the GPUs' shared state
+    cuda_order: Callable[[], Sequence[str]] = tuple  # lists the UUIDs in CUDA's order, not NVML's
 
     def absence(self, index: int | None = None) -> HardwareError:
-        """Why `gpus` lacks that GPU, or has none at all."""
+        """Return an error that says why that GPU is not in `gpus`, or why `gpus` is empty."""
         problem = next((each for each in self.problems if index in (None, each.gpu)), NO_GPU)
         return HardwareError(problem.kind, problem.detail)
 
@@ -86,7 +86,7 @@ def process_label(name: str | None, pid: int) -> str:
 
 
 def pid_in(label: str) -> int:
-    """0 if it has none."""
+    """Return the PID in a `process_label`, or 0 if it has none."""
     found = re.search(r"\(PID (\d+)\)$", label)
     return int(found[1]) if found else 0
 

@@ -1,4 +1,4 @@
-"""The CPU's side of the checks that several stages share. It needs only NumPy."""
+"""Computes the CPU's side of the checks that several stages share. It needs only NumPy."""
 
 from typing import Any
 

@@ -1,4 +1,6 @@
-"""Says how a result differs from what it should be."""
+"""Describes how a result differs from the expected one."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +21,7 @@ def hexadecimal(word: int, size: int) -> str:
 def compare(
     expected: Array, found: Array, number: int, operands: str, base_address: int, offset: int
 ) -> Mismatch:
-    """Of two matrices. `found` was read `offset` bytes after `base_address`."""
+    """Compare two matrices bit by bit. `found` was read `offset` bytes after `base_address`."""
     size = found.itemsize
     wanted, got = expected.view(f"u{size}"), found.view(f"u{size}")
     differs = wanted != got
@@ -40,6 +42,13 @@ def compare(
         first_offset=examples[0].ring_offset if examples else None,
         last_offset=examples[-1].ring_offset if examples else None,
     )
+
+
+def compare_words(expected: Array, found: Array, number: int, name: str, address: int) -> Mismatch:
+    """Compare words whose rows and columns mean nothing to a reader. `expected` is broadcast."""
+    mismatch = compare(np.broadcast_to(expected, found.shape), found, number, name, address, 0)
+    examples = tuple(replace(each, row=None, column=None) for each in mismatch.examples)
+    return replace(mismatch, examples=examples)
 
 
 def _first_and_last(differs: Array) -> list[tuple[int, int]]:

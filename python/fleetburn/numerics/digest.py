@@ -1,7 +1,7 @@
-"""A 64-bit digest of a matrix's bits: the sum of word * row weight * column weight.
+"""Computes a 64-bit digest of a matrix's bits: the sum of word * row weight * column weight.
 
-The weights are odd, so a change to any one 32-bit word changes the digest, and random, so
-words that trade places change it too. gpu/kernels/digest.cu computes the same sum.
+The weights are odd, so a change to any one 32-bit word changes the digest, and random, so swapping
+words changes it too. backends/nvidia/kernels/digest.cu computes the same sum.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ class DigestWeights:
         return int(self.rows.astype(np.uint64) @ (_words(matrix) @ self.columns))
 
     def digests_of_repeated(self, block: Array) -> list[int]:
-        """For each rotation of its rows, the digest of a matrix that repeats `block` both ways."""
+        """Return the digest of a matrix tiled with `block`, for each rotation of its rows."""
         words = _words(block)
         row_sums = words @ _folded(self.columns, words.shape[1])
         weights = _folded(self.rows, len(block))
@@ -32,7 +32,7 @@ def _words(matrix: Array) -> Array:
 
 
 def _folded(weights: Array, period: int) -> Array:
-    """The sum of the weights that fall on each position of a repeating pattern."""
+    """Sum the weights that fall on each position of a repeating pattern."""
     folded = np.zeros(period, np.uint64)
     np.add.at(folded, np.arange(len(weights)) % period, weights.astype(np.uint64))
     return folded

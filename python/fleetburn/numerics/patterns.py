@@ -1,4 +1,4 @@
-"""What memory is filled with. gpu/kernels/sweep.cu computes the same 64-bit words."""
+"""Defines the memory test patterns. backends/nvidia/kernels/sweep.cu computes the same words."""
 
 import random
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from . import Array
 WORD_BYTES = 8
 
 _ONES = 2**64 - 1
-# Each is also stored as its complement. Between them, any two bits of a word differ at some time.
+# Any two bits of a word differ in at least one of these. Each is also written as its complement.
 _SOLIDS = (
     0,
     0x5555555555555555,
@@ -40,7 +40,7 @@ class Pattern:
 
 
 def address_pattern(address: int) -> Pattern:
-    """Each word holds its own address, so two that share a cell show."""
+    """Store each word's own address in it, which exposes two addresses that share a cell."""
     return Pattern("address", WORD_BYTES, address)
 
 

@@ -1,1 +1,1 @@
-"""Plants faults in a GPU's memory, to prove that the stages catch and locate them."""
+"""Injects faults into a GPU's memory, to prove that the stages catch and locate them."""

@@ -1,4 +1,4 @@
-"""The faults, and the saboteur that plants one and remembers where."""
+"""Defines the selftest's faults, and the injector that applies one and remembers where."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..numerics import Array
 from ..numerics.comparison import set_bits
-from ..stages.context import PlantedFault, Target
+from ..stages.context import InjectedFault, Target
 
 _BLOCK_BYTES = 2048
 
@@ -15,14 +15,14 @@ _BLOCK_BYTES = 2048
 @dataclass(frozen=True)
 class Fault:
     name: str
-    change: Callable[[Array, Array], None]  # a block's words, given those of the result before
-    place: float  # of the block: 0 is the start of the result, and 1 its end
+    change: Callable[[Array, Array], None]  # edits a block, given the same block of the last result
+    place: float  # where the block is: 0 at the start of the result, and 1 at its end
     in_operand: bool = False
     every_time: bool = False
 
 
 def _flip(position: int, *bits: int) -> Callable[[Array, Array], None]:
-    """Negative bits count from the top of the word."""
+    """Return a change that flips bits of one word. Negative bits count from its top."""
 
     def change(words: Array, _: Array) -> None:
         words[position] ^= sum(1 << bit % (8 * words.itemsize) for bit in bits)
@@ -54,24 +54,24 @@ FAULTS = (
 )
 
 
-class Planter:
+class SelftestInjector:
     def __init__(self, fault: Fault) -> None:
-        self.planted: PlantedFault | None = None  # the first, if there are several
+        self.injected: InjectedFault | None = None  # the first, if the fault is repeated
         self._fault = fault
-        self._earlier: dict[int, Array] = {}  # by length: a stage may have results of two sizes
+        self._earlier: dict[int, Array] = {}  # by length, as a stage's results may have two sizes
 
     def operand(self, target: Target) -> None:
-        if self._fault.in_operand and not self.planted:
-            self._plant(target, self._read(target))
+        if self._fault.in_operand and not self.injected:
+            self._inject(target, self._read(target))
 
     def result(self, target: Target) -> None:
         fault = self._fault
-        if fault.in_operand or (self.planted and not fault.every_time):
+        if fault.in_operand or (self.injected and not fault.every_time):
             return
         block = self._read(target)
         earlier, self._earlier[len(block)] = self._earlier.get(len(block)), block
         if earlier is not None or fault.every_time:
-            self._plant(target, block if earlier is None else earlier)
+            self._inject(target, block if earlier is None else earlier)
 
     def _block(self, target: Target) -> tuple[int, int]:
         size = min(_BLOCK_BYTES, target.size // 8)
@@ -80,14 +80,14 @@ class Planter:
     def _read(self, target: Target) -> Array:
         return target.buffer.read(*self._block(target)).view(f"u{target.word_bytes}")
 
-    def _plant(self, target: Target, earlier: Array) -> None:
+    def _inject(self, target: Target, earlier: Array) -> None:
         (offset, _), right = self._block(target), self._read(target)
         wrong = right.copy()
         self._fault.change(wrong, earlier)
-        # Swapping the blocks of a solid pattern changes nothing, so that waits for the next one.
+        # Swapping halves of a solid pattern changes nothing, so wait for the next result then.
         if changed := np.flatnonzero(wrong != right).tolist():
             target.buffer.write(offset, wrong)
-            self.planted = self.planted or PlantedFault(
+            self.injected = self.injected or InjectedFault(
                 offset + changed[0] * target.word_bytes,
                 offset + changed[-1] * target.word_bytes,
                 len(changed),

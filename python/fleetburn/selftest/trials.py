@@ -1,4 +1,4 @@
-"""Runs every stage once untouched, and once with each fault."""
+"""Runs every stage once without a fault, and once with each fault."""
 
 import time
 from collections.abc import Iterator
@@ -12,22 +12,20 @@ from ..model.stage_types import stage_types
 from ..stages.base import Go, Stage, Work
 from ..stages.context import StageContext, StageFactory, factory_for
 from ..verdict.rules.results import describe
-from .faults import FAULTS, Fault, Planter
+from .faults import FAULTS, Fault, SelftestInjector
 
-Outcome = Literal["clean", "located", "skipped", "false alarm", "missed", "misplaced"]
+TrialOutcome = Literal["clean", "located", "skipped", "false alarm", "missed", "misplaced"]
 
-_RUN_S = 0.3  # untouched, or once a fault is planted
-_LONGEST_WAIT_S = 60  # for a chance to plant it
-
-
+_RUN_S = 0.3  # how long a stage runs without a fault, or after one is injected
+_LONGEST_WAIT_S = 60  # for a chance to inject it
 STAGES = tuple(spec for each in stage_types() for spec in each.selftest_stages(_RUN_S))
 
 
 @dataclass(frozen=True)
 class Trial:
     stage: str
-    fault: str | None  # None: untouched
-    outcome: Outcome
+    fault: str | None  # None in the run without a fault
+    outcome: TrialOutcome
     detail: str
 
     @property
@@ -36,7 +34,7 @@ class Trial:
 
 
 def trials(device: Device, peer: int | None) -> Iterator[Trial]:
-    """Raises UsageError if the GPU has too little memory free."""
+    """Yield the outcome of each trial. Raises UsageError if the GPU has too little free memory."""
     device.reserve(device.usable_bytes)
     for seed, spec in enumerate(STAGES):
         name = spec.stage_name(device.capability)
@@ -48,7 +46,7 @@ def trials(device: Device, peer: int | None) -> Iterator[Trial]:
             raise UsageError(f"only {device.free_bytes // 2**20} MiB of its memory are free")
         try:
             factory.precompute()
-            yield _untouched(name, spec, factory)
+            yield _without_fault(name, spec, factory)
         except CannotRunError as reason:
             yield Trial(name, None, "skipped", str(reason))
             continue
@@ -57,12 +55,12 @@ def trials(device: Device, peer: int | None) -> Iterator[Trial]:
                 yield _with_fault(name, spec, factory, fault)
 
 
-def _stage(spec: StageSpec, factory: StageFactory[Any], planter: Planter | None) -> Stage:
+def _stage(spec: StageSpec, factory: StageFactory[Any], injector: SelftestInjector | None) -> Stage:
     factory.context.device.begin(spec, factory.context.peer)
-    return factory.stage(replace(factory.context, injector=planter))
+    return factory.stage(replace(factory.context, injector=injector))
 
 
-def _untouched(name: str, spec: StageSpec, factory: StageFactory[Any]) -> Trial:
+def _without_fault(name: str, spec: StageSpec, factory: StageFactory[Any]) -> Trial:
     total = sum(_stage(spec, factory, None).run(Go(_RUN_S, time.time()), lambda: False), Work())
     if total.wrong:
         return Trial(name, None, "false alarm", describe(total.mismatches[0]))
@@ -70,26 +68,25 @@ def _untouched(name: str, spec: StageSpec, factory: StageFactory[Any]) -> Trial:
 
 
 def _with_fault(name: str, spec: StageSpec, factory: StageFactory[Any], fault: Fault) -> Trial:
-    planter, total, since_s = Planter(fault), Work(), 0.0
-    stage = _stage(spec, factory, planter)
+    injector, total, since_s = SelftestInjector(fault), Work(), 0.0
+    stage = _stage(spec, factory, injector)
     needed = 2 if fault.every_time else 1
 
     def over() -> bool:
         return total.wrong >= needed or since_s >= _RUN_S
 
-    # Stopping checks whatever is left, as at the end of a burn.
+    # A stage that stops checks its remaining results, as it does at the end of a burn.
     while not over() and total.seconds < _LONGEST_WAIT_S:
         for work in stage.run(Go(_RUN_S, time.time()), over):
             total += work
-            since_s += work.seconds if planter.planted else 0
-    if not planter.planted:
-        return Trial(name, fault.name, "missed", "the stage gave no chance to plant it")
+            since_s += work.seconds if injector.injected else 0
+    if not injector.injected:
+        return Trial(name, fault.name, "missed", "the stage had no result to put it in")
     if not total.mismatches:
         return Trial(name, fault.name, "missed", f"none of {total.checked} results was wrong")
+    mismatch = total.mismatches[0]
     if fault.in_operand:
-        located = factory.explains_operand_fault(stage, planter.planted, total.mismatches[0])
+        located = factory.matches_operand_fault(stage, injector.injected, mismatch)
     else:
-        located = planter.planted.is_described_by(total.mismatches[0])
-    return Trial(
-        name, fault.name, "located" if located else "misplaced", describe(total.mismatches[0])
-    )
+        located = injector.injected.is_described_by(mismatch)
+    return Trial(name, fault.name, "located" if located else "misplaced", describe(mismatch))

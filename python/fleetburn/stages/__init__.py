@@ -1,1 +1,1 @@
-"""The loads. A stage prepares itself on one device, then yields checked work."""
+"""Holds the stage types. A stage prepares itself on one device, and then yields checked work."""

@@ -18,7 +18,7 @@ def memory_budget(amount: MemoryAmount, device: Device) -> int:
     return amount.size_bytes
 
 
-def too_little(what: str, needed: int, amount: MemoryAmount, device: Device) -> UsageError:
+def too_little_memory(what: str, needed: int, amount: MemoryAmount, device: Device) -> UsageError:
     return UsageError(
         f"{what} needs {-(-needed // MIB)} MiB of memory, but gets "
         f"{memory_budget(amount, device) // MIB} MiB of the {device.free_bytes // MIB} MiB that "

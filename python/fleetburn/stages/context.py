@@ -1,4 +1,4 @@
-"""What a stage is given besides its spec, and the factory that builds it."""
+"""Defines what a stage is given besides its spec, and the factory that builds it."""
 
 import importlib
 from dataclasses import dataclass
@@ -16,18 +16,18 @@ Spec = TypeVar("Spec", bound=StageSpec)
 
 @dataclass(frozen=True)
 class Target:
-    """Part of a buffer. A mismatch in it gives offsets from the start of the buffer."""
+    """Names the part of a buffer in which a fault may be injected."""
 
     buffer: Buffer
     offset: int
     size: int
     word_bytes: int
-    multiprocessor: int | None = None  # that wrote it, where the stage can tell
+    multiprocessor: int | None = None  # the SM that wrote it, if the stage knows
 
 
 @dataclass(frozen=True)
-class PlantedFault:
-    first_offset: int
+class InjectedFault:
+    first_offset: int  # from the start of the buffer, as in a mismatch
     last_offset: int
     words: int
     bits: tuple[int, ...]
@@ -43,23 +43,23 @@ class PlantedFault:
 
 
 class FaultInjector(Protocol):
-    """Plants faults, to prove the checks. The stage does not know whether it did."""
+    """Injects faults to prove that the checks work. The stage is not told whether it did."""
 
     def operand(self, target: Target) -> None:
-        """It is stored, and not yet used."""
+        """Receive an operand that is stored on the GPU, but not yet used."""
 
     def result(self, target: Target) -> None:
-        """It is written, and not yet checked."""
+        """Receive a result that is written, but not yet checked."""
 
 
 @dataclass(frozen=True)
 class StageContext:
     device: Device
-    seed: int = 0  # the same on every host, so that all are timed on the same numbers and can vote
+    seed: int = 0  # equal on all hosts, so that their rates and digests can be compared
     peer: int | None = None
     pulse_phase: float = 0.0
     injector: FaultInjector | None = None
-    scratch: Path | None = None  # for an application; the host's workers share it
+    scratch: Path | None = None  # a folder for applications, shared by the host's workers
 
     def engines(self, package: str) -> ModuleType:
         """Import the module `nvidia` or `simulated` of a stage's package, to suit the device."""
@@ -89,7 +89,7 @@ class StageContext:
 
 
 class StageFactory(Generic[Spec]):
-    """Builds a stage in steps, so that the slow one can run while the stage before it does."""
+    """Builds a stage in steps, so that the CPU's part can overlap with the previous stage."""
 
     def __init__(self, spec: Spec, context: StageContext) -> None:
         self.spec, self.context = spec, context
@@ -100,15 +100,15 @@ class StageFactory(Generic[Spec]):
 
     def precompute(self) -> None:
         """Do the CPU's part of the preparation. Any thread may call this."""
-        self.context.device.warm(self.spec)
+        self.context.device.compile_kernels(self.spec)
 
     def stage(self, context: StageContext) -> Stage:
         """Do the GPU's part. This context may differ from the first in its peer and injector."""
         raise NotImplementedError
 
-    def explains_operand_fault(self, stage: Any, planted: PlantedFault, mismatch: Mismatch) -> bool:
+    def matches_operand_fault(self, stage: Any, fault: InjectedFault, mismatch: Mismatch) -> bool:
         """Return True if the mismatch is what the selftest's fault in an operand should cause."""
-        return planted.is_described_by(mismatch)
+        return fault.is_described_by(mismatch)
 
 
 def factory_for(spec: StageSpec, context: StageContext) -> StageFactory[Any]:

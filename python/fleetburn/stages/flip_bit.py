@@ -1,4 +1,4 @@
-"""The fault that `--flip-bit` plants."""
+"""Injects the fault of `--flip-bit`."""
 
 from .context import Target
 

@@ -1,4 +1,4 @@
-"""Keeps a GPU's queue full for a given time, and little longer."""
+"""Keeps a GPU's queue full for a given time, with little overrun."""
 
 import math
 from collections import deque
@@ -8,13 +8,13 @@ from typing import Protocol
 from .base import Stopped, Work
 
 _BATCH_S = 0.2  # long enough to keep the CPU idle, short enough to stop promptly
-_FEWEST_BATCHES = 8  # so that a short stage has a warm-up and a measurement
+_MIN_BATCHES = 8  # so that a short stage has a warm-up and a measurement
 
 
 class Load(Protocol):
-    """Work that comes in equal units."""
+    """A load does its work in units that take equal time."""
 
-    most_units: int  # in a batch
+    max_units: int  # per batch
 
     def submit(self, units: int) -> None: ...
 
@@ -22,14 +22,14 @@ class Load(Protocol):
 
 
 class Pacer:
-    """For one load. It keeps no hold on it, so a stage's memory is freed as soon as it is over."""
+    """Paces one load. It keeps no reference to it, so a stage's memory is freed when it ends."""
 
     def __init__(self) -> None:
         self._unit_s = math.inf  # until one has been timed
 
     def run(self, load: Load, duration_s: float, stopped: Stopped) -> Iterator[Work]:
-        """One batch waits behind the one that runs, so a busy CPU leaves no gap."""
-        batch_s = min(_BATCH_S, duration_s / _FEWEST_BATCHES)
+        """Keep one batch queued behind the running one, so that a busy CPU leaves no gap."""
+        batch_s = min(_BATCH_S, duration_s / _MIN_BATCHES)
         queued: deque[int] = deque()
         done_s = 0.0
         while True:
@@ -38,7 +38,7 @@ class Pacer:
                 if left_s <= 0:
                     break
                 units = math.ceil(min(batch_s, left_s) / self._unit_s)
-                queued.append(max(1, min(units, load.most_units)))
+                queued.append(max(1, min(units, load.max_units)))
                 load.submit(queued[-1])
             if not queued:
                 return

@@ -1,4 +1,4 @@
-"""Runs cycles of fills, copies and checks. Each stage that uses it says what a cycle is."""
+"""Runs cycles of fills, copies and checks. Each stage that uses it defines its own cycle."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..backends.device import Buffer, Copy, Sweep, Tally
+from ..backends.device import Buffer, Copy, Sweep, SweepTally
 from ..model.record import Mismatch, Workload, WrongElement
 from ..numerics.comparison import hexadecimal, set_bits
 from ..numerics.patterns import WORD_BYTES
@@ -15,18 +15,18 @@ from .base import MAX_EXAMINED, Go, Stopped, Work
 from .context import StageContext, Target
 from .pacing import Pacer
 
-_MOST_SWEEPS_A_CYCLE = 8
+_MAX_SWEEPS_PER_CYCLE = 8
 
 
 @dataclass(frozen=True)
-class Exposed:
-    """A point in a cycle at which a saboteur may strike."""
+class InjectionPoint:
+    """Marks a point in a cycle at which a fault may be injected into a buffer."""
 
     role: Literal["operand", "result"]
     buffer: Buffer
 
 
-Step = Sweep | Copy | Exposed
+Step = Sweep | Copy | InjectionPoint
 
 
 class SweepStage:
@@ -35,7 +35,7 @@ class SweepStage:
     ) -> None:
         self.workload, self._cycle, self._sweeper = workload, cycle, Sweeper(context)
         self.engine = self._sweeper.engine
-        self.most_units = self.engine.max_sweeps // _MOST_SWEEPS_A_CYCLE
+        self.max_units = self.engine.max_sweeps // _MAX_SWEEPS_PER_CYCLE
         self._cycles = 0
         self._pacer = Pacer()
 
@@ -51,7 +51,7 @@ class SweepStage:
 
 
 class Sweeper:
-    """Has the GPU do steps, and judges what its sweeps found."""
+    """Runs steps on the GPU, and turns the tallies of its sweeps into checked work."""
 
     def __init__(self, context: StageContext) -> None:
         self.engine, self._injector = context.device.patterns(), context.injector
@@ -66,7 +66,7 @@ class Sweeper:
         if self._injector:
             self._queued.append(sum(map(self._do_now, steps), Work()))
         else:
-            batch = [step for step in steps if not isinstance(step, Exposed)]
+            batch = [step for step in steps if not isinstance(step, InjectionPoint)]
             self.engine.submit(batch)
             self._queued.append(batch)
 
@@ -75,8 +75,8 @@ class Sweeper:
         return batch if isinstance(batch, Work) else self._verify(batch)
 
     def _do_now(self, step: Step) -> Work:
-        """A saboteur needs the GPU to stand still."""
-        if isinstance(step, Exposed):
+        """Run one step and wait for it, since the GPU must be idle while a fault is injected."""
+        if isinstance(step, InjectionPoint):
             getattr(self._injector, step.role)(Target(step.buffer, 0, step.buffer.size, WORD_BYTES))
             return Work()
         self.engine.submit([step])
@@ -88,7 +88,7 @@ class Sweeper:
         checked, wrong, mismatches = 0, 0, []
         for sweep, tally in zip(sweeps, tallies, strict=True):
             if sweep.action == "fill":
-                continue  # its check comes later
+                continue  # a later sweep checks it
             checked += 1
             if tally.wrong or tally.visited * WORD_BYTES != sweep.buffer.size:
                 wrong += 1
@@ -107,7 +107,7 @@ class Sweeper:
         )
 
 
-def _mismatch(number: int, sweep: Sweep, tally: Tally) -> Mismatch:
+def _mismatch(number: int, sweep: Sweep, tally: SweepTally) -> Mismatch:
     def element(place: int, bits: int) -> WrongElement:
         expected, offset = int(sweep.pattern.words(np.array([place]))[0]), place * WORD_BYTES
         words = hexadecimal(expected, WORD_BYTES), hexadecimal(expected ^ bits, WORD_BYTES)

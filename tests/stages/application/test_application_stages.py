@@ -1,4 +1,4 @@
-"""The real CPU builds of GROMACS, LAMMPS and PyTorch, through the stages' own code."""
+"""Runs the real CPU builds of GROMACS, LAMMPS and PyTorch through the stages' own code."""
 
 import os
 import subprocess
@@ -42,14 +42,14 @@ def burn(tmp_path, burn_arguments):
 
 @pytest.fixture
 def run_through(tmp_path, seat):
-    """Runs a stage with its program behind a script, in which `real` is the program itself."""
+    """Run a stage with its program wrapped in a script, in which `real` is the program itself."""
 
     def run(code, script, **changes):
         wrapper, real = tmp_path / "wrapper", getattr(programs(), OPTION[code])
         wrapper.write_text(f'#!/bin/sh\nreal() {{ "{real}" "$@"; }}\n{script}\n')
         wrapper.chmod(0o755)
-        seated = seat(programs=programs(**{OPTION[code]: str(wrapper)}), **changes)
-        stage = STAGES[code](ApplicationSpec(1, code, 2000), seated)
+        context = seat(programs=programs(**{OPTION[code]: str(wrapper)}), **changes)
+        stage = STAGES[code](ApplicationSpec(1, code, 2000), context)
         return sum(stage.run(Go(0, 0), lambda: False), Work())
 
     return run
@@ -127,7 +127,7 @@ def test_a_cpu_build_never_stands_in_for_a_real_gpu(run_through, code):
         ),
     ],
 )
-def test_a_gpu_build_that_fell_back_to_the_cpu_is_no_pass(run_through, code, script):
+def test_a_gpu_build_that_fell_back_to_the_cpu_does_not_pass(run_through, code, script):
     with pytest.raises(CannotRunError, match=r"does not show .* on the GPU"):
         run_through(code, script, real=True)
 
@@ -143,7 +143,7 @@ def test_lammps_has_its_gpu_for_its_help_and_none_for_its_reference(run_through)
     assert (total.checked, total.wrong, len(total.rates)) == (1, 0, 1)
 
 
-def test_a_reference_from_one_thread_is_no_false_alarm_in_a_large_box(tmp_path):
+def test_a_reference_from_one_thread_raises_no_false_alarm_in_a_large_box(tmp_path):
     def gmx(*arguments):
         subprocess.run(
             [programs().gromacs, *arguments], cwd=tmp_path, capture_output=True, check=True
@@ -167,7 +167,7 @@ def test_a_reference_from_one_thread_is_no_false_alarm_in_a_large_box(tmp_path):
 
 
 def in_the_timed_run(code, edit):
-    """Edits what the program wrote, but not for the CPU's references."""
+    """Return a script that edits the program's output, except in the CPU's reference runs."""
     if code == "gms":
         return f"real \"$@\" || exit; [ ! -e md.log ] || sed -i -E '{edit}' md.log"
     return f'if [ -e reference ]; then real "$@" | sed -E \'{edit}\'; else real "$@"; fi'
@@ -187,7 +187,7 @@ def in_the_timed_run(code, edit):
         ("lmc", "/^Loop time/,$d"),
     ],
 )
-def test_output_that_cannot_be_read_is_no_pass(run_through, code, edit):
+def test_output_that_cannot_be_read_does_not_pass(run_through, code, edit):
     with pytest.raises(CannotRunError):
         run_through(code, in_the_timed_run(code, edit))
 

@@ -1,4 +1,4 @@
-"""The training program, as a process of the real PyTorch on the CPU."""
+"""Tests the training program as a process of the real PyTorch on the CPU."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 
 import fleetburn
-from fleetburn.stages.application.pytorch.main import MODULES
+from fleetburn.stages.application.pytorch.main import MODELS
 from fleetburn.stages.application.pytorch.messages import (
     Imported,
     Message,
@@ -71,18 +71,18 @@ def start(*arguments, python=None, prelude="", lines=()):
     )
 
 
-def said(process):
+def messages_of(process):
     assert process.returncode == 0, process.stderr
     messages = [codec.loads(Message, line) for line in process.stdout.splitlines()]
     return [each for each in messages if each != Imported()]
 
 
 def train(code, prelude, lines):
-    prepared, *rest = said(start(code, "cpu", prelude=prelude, lines=lines))
+    prepared, *rest = messages_of(start(code, "cpu", prelude=prelude, lines=lines))
     return Run(prepared, *([m for m in rest if isinstance(m, kind)] for kind in (Steps, Trained)))
 
 
-@pytest.mark.parametrize("code", MODULES)
+@pytest.mark.parametrize("code", MODELS)
 def test_a_model_learns_and_repeats_itself_and_shows_each_fault(code):
     healthy, faulty = train(code, WITHOUT_NUMPY, ("",)), train(code, FAULTS, EPISODES)
     (end,) = healthy.ends
@@ -94,7 +94,7 @@ def test_a_model_learns_and_repeats_itself_and_shows_each_fault(code):
     assert sum(part.samples for part in healthy.parts) == int(sizes["steps"]) * int(sizes["batch"])
     assert all(part.seconds > 0 for part in healthy.parts)
 
-    # In another process, and after episodes that have spoilt every kind of state.
+    # The result repeats in another process, even after episodes that corrupted its state.
     assert healthy.prepared.repeatable
     assert faulty.prepared == healthy.prepared
     assert after["none"] == end
@@ -131,14 +131,14 @@ def test_cpus_with_any_vector_code_start_from_the_same_weights(monkeypatch):
 
 def test_it_never_falls_back_to_the_cpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    (message,) = said(start("dcg", "cuda", lines=[""]))
+    (message,) = messages_of(start("dcg", "cuda", lines=[""]))
     assert isinstance(message, Unable)
     assert "without CUDA" in message.reason or "sees no GPU" in message.reason
 
 
 def test_an_interpreter_without_pytorch_is_named():
     prelude = "import sys; sys.modules['torch'] = None"
-    (message,) = said(start("dcg", "cuda", python=sys.executable, prelude=prelude))
+    (message,) = messages_of(start("dcg", "cuda", python=sys.executable, prelude=prelude))
     assert message.reason.startswith(f"{sys.executable} cannot import PyTorch")
 
 
@@ -153,8 +153,8 @@ base.adam = adam
     return start("lgt", "cpu", prelude=prelude, lines=[""])
 
 
-def test_a_lack_of_memory_is_a_reason():
-    _, message = said(failing_with(r"torch.OutOfMemoryError('CUDA out of memory.\nAdvice')"))
+def test_running_out_of_memory_is_reported_as_unable():
+    _, message = messages_of(failing_with(r"torch.OutOfMemoryError('CUDA out of memory.\nAdvice')"))
     assert message == Unable("the GPU is out of memory: CUDA out of memory.")
 
 

@@ -1,1 +1,1 @@
-"""Real hardware: the only code that knows CUDA and NVML."""
+"""Implements the interfaces for real GPUs, through CUDA and NVML."""

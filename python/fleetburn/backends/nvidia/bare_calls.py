@@ -1,4 +1,4 @@
-"""Calls the driver in loops that run no Python, whose cost would hide the driver's."""
+"""Calls the CUDA driver in loops that run no Python code, whose cost would hide the driver's."""
 
 import ctypes
 import functools
@@ -20,8 +20,8 @@ _cuda = functools.cache(libcuda)
 @dataclass(frozen=True)
 class BareCall:
     name: str
-    arguments: tuple[Any, ...]  # as ctypes passes them on
-    kept: object = None  # what the arguments point to
+    arguments: tuple[Any, ...]  # already converted for ctypes
+    keep_alive: object = None  # what the arguments point to
 
 
 class _LaunchConfig(ctypes.Structure):
@@ -42,7 +42,7 @@ def on_handles(name: str, *handles: int) -> BareCall:
 def launch(
     kernel: cupy.cuda.Function, blocks: int, threads: int, stream: int, *values: int
 ) -> BareCall:
-    """The kernel takes pointers and integers. It reads what it needs of a value's 8 bytes."""
+    """Build a launch. Each value is a pointer or an integer, and is passed in 8 bytes."""
     config = _LaunchConfig((blocks, 1, 1), (threads, 1, 1), 0, stream)
     words = np.array(values, np.uint64)
     places = (ctypes.c_void_p * len(values))(
@@ -54,7 +54,7 @@ def launch(
 
 
 def run(calls: Sequence[BareCall], count: int = 1) -> Array:
-    """Makes the calls in turn, so many times over. Returns the seconds that each time took."""
+    """Make the sequence of calls `count` times, and return the seconds that each pass took."""
     now = time.perf_counter_ns
     steps = [(getattr(_cuda(), call.name), call.arguments) for call in calls] + [(now, ())]
     loops = [itertools.starmap(step, itertools.repeat(given, count)) for step, given in steps]
@@ -68,7 +68,7 @@ def run(calls: Sequence[BareCall], count: int = 1) -> Array:
 
 
 def overhead_s(calls: Sequence[BareCall]) -> float:
-    """What is left of Python in one time round: the same loop, over a call that does nothing."""
+    """Return the loop's own cost per pass, measured with a driver call that does nothing."""
     version = ctypes.byref(ctypes.c_int())
     idle = [BareCall("cuDriverGetVersion", (version, *call.arguments[1:])) for call in calls]
     return float(np.median(run(idle, 200)))

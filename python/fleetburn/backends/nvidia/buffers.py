@@ -1,4 +1,4 @@
-"""Memory on a real GPU, or pinned for it."""
+"""Allocates GPU memory, and host memory for copies to and from a GPU."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _ALIGNMENT_BYTES = 4096
 
 class CudaBuffer:
     def __init__(self, owner: Any, address: int, size: int) -> None:
-        self._owner = owner  # the memory lasts as long as this does
+        self._owner = owner  # keeps the allocation alive
         self.address, self.size = address, size
 
     def read(self, offset: int, size: int) -> Array:
@@ -27,7 +27,7 @@ class CudaBuffer:
         runtime.memcpy(self.address + offset, data.ctypes.data, data.nbytes, runtime.memcpyDefault)
         cupy.cuda.Stream.null.synchronize()  # the engines' streams do not wait for this one
 
-    def start(self, size: int) -> "CudaBuffer":
+    def prefix(self, size: int) -> "CudaBuffer":
         return CudaBuffer(self._owner, self.address, size)
 
 
@@ -39,18 +39,18 @@ def start_copy(source: Buffer, target: Buffer, stream: int, piece: int | None = 
 
 
 def allocated(size: int) -> CudaBuffer:
-    """On the current GPU."""
+    """Allocate memory on the current GPU."""
     memory = cupy.cuda.Memory(size)
     return CudaBuffer(memory, memory.ptr, size)
 
 
 def pinned(size: int) -> CudaBuffer:
-    memory = cupy.cuda.PinnedMemory(size)  # not from CuPy's pool, which knows no NUMA nodes
+    memory = cupy.cuda.PinnedMemory(size)  # CuPy's pool would ignore the NUMA node
     return CudaBuffer(memory, memory.ptr, size)
 
 
 def pageable(size: int) -> CudaBuffer:
-    memory = np.ones(size, np.uint8)  # a page gets its node when it is first written
+    memory = np.ones(size, np.uint8)  # writing the pages places them on this NUMA node
     return CudaBuffer(memory, memory.ctypes.data, size)
 
 
@@ -61,7 +61,7 @@ def uploaded(data: Array) -> CudaBuffer:
 
 
 class Arena:
-    """One allocation, which each stage divides anew."""
+    """An arena is one large allocation, from which each stage in turn takes its buffers."""
 
     def __init__(self, size: int) -> None:
         self._whole = allocated(size)

@@ -1,4 +1,4 @@
-"""Compiles the kernels with NVRTC alone. CuPy's own way would want headers and a cache on disk."""
+"""Compiles the kernels with NVRTC directly, since CuPy would need headers and a cache on disk."""
 
 import functools
 from importlib import resources
@@ -16,8 +16,8 @@ def compiler_version() -> str:
     return f"NVRTC {'.'.join(map(str, nvrtc.getVersion()))}"
 
 
-def with_its_runtime(library: str, capability: int) -> str:
-    """All that decides a result's bits. The driver does only if it compiles the code itself."""
+def describe_toolchain(library: str, capability: int) -> str:
+    """Name all software that affects a result's bits. The driver does only if it compiles PTX."""
     parts = [library, f"CuPy {cupy.__version__}"]
     if capability not in nvrtc.getSupportedArchs():
         driver = read_fact(Path("/sys/module/nvidia/version")) or runtime.driverGetVersion()

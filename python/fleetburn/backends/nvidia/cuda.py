@@ -1,4 +1,4 @@
-"""Starting CUDA through CuPy, and what its errors mean."""
+"""Starts CUDA through CuPy, and translates its errors."""
 
 from dataclasses import dataclass
 
@@ -19,13 +19,13 @@ class CudaContext:
     multiprocessors: int
     shares_system_memory: bool
     has_fast_fp64: bool
-    shared_bytes: int  # the most that a block can have
+    shared_bytes: int  # the most shared memory that a block can have
     free_bytes: int
-    threads_an_sm: int
+    threads_per_sm: int
 
 
 def open_context(uuid: str) -> CudaContext:
-    """On the first GPU that CUDA_VISIBLE_DEVICES names."""
+    """Open a context on the first GPU that CUDA_VISIBLE_DEVICES names."""
     try:
         runtime.getDeviceCount()
     except runtime.CUDARuntimeError as error:
@@ -38,9 +38,9 @@ def open_context(uuid: str) -> CudaContext:
         fp32_over_fp64 = runtime.deviceGetAttribute(_FP32_OVER_FP64, 0)
         free_bytes, _ = runtime.memGetInfo()
     except runtime.CUDARuntimeError as error:
-        raise explained(error) from None
+        raise translate_error(error) from None
     if visible_uuids()[:1] != [uuid]:  # CuPy's own copy of a UUID ends at its first zero byte
-        raise HardwareError("driver", "CUDA gave another GPU than the one asked for")
+        raise HardwareError("driver", "CUDA opened another GPU instead of this one")
     return CudaContext(
         capability=10 * properties["major"] + properties["minor"],
         multiprocessors=properties["multiProcessorCount"],
@@ -48,12 +48,12 @@ def open_context(uuid: str) -> CudaContext:
         has_fast_fp64=fp32_over_fp64 < _SLOW_FP64,
         shared_bytes=max(properties["sharedMemPerBlockOptin"], properties["sharedMemPerBlock"]),
         free_bytes=free_bytes,
-        threads_an_sm=properties["maxThreadsPerMultiProcessor"],
+        threads_per_sm=properties["maxThreadsPerMultiProcessor"],
     )
 
 
-def explained(error: Exception) -> Exception:
-    """A HardwareError if it came from CUDA or cuBLASLt, and otherwise the error itself."""
+def translate_error(error: Exception) -> Exception:
+    """Convert an error from CUDA or cuBLASLt to a HardwareError. Return any other unchanged."""
     if isinstance(error, runtime.CUDARuntimeError | driver.CUDADriverError):
         return cuda_error(error.status, str(error))
     if isinstance(error, cublasLt.cuBLASLtError):

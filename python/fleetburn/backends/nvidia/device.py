@@ -1,7 +1,7 @@
-"""A real GPU as its worker sees it.
+"""Implements `Device` for a real GPU.
 
-Loading CuPy, creating a context and making a stage's operands each take about a second, so they
-run side by side: nothing here waits for CUDA, or imports CuPy, before it has to.
+Loading CuPy, creating a context and making a stage's operands each take about a second, so they run
+in parallel: nothing here waits for CUDA, or imports CuPy, before it has to.
 """
 
 import contextlib
@@ -16,8 +16,8 @@ from ...model.record import Identity
 from ...model.stage import StageSpec
 from ..device import Buffer, Clock, FarEnd, PatternEngine
 from ..hardware import HardwareError
-from .cores import HostCores
 from .driver import create_context
+from .host.cores import HostCores
 
 if TYPE_CHECKING:
     from .cuda import CudaContext
@@ -32,7 +32,7 @@ class CudaDevice:
         self, gpu: Identity, peers: Sequence[Identity] = (), nvml_lib_path: str | None = None
     ) -> None:
         self._gpu, self._peers, self._nvml_lib_path = gpu, peers, nvml_lib_path
-        # CUDA's numbers are not NVML's, so only the UUID will do.
+        # CUDA and NVML may number the GPUs differently, so select them by UUID.
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(each.uuid for each in (gpu, *peers))
         threading.Thread(target=create_context, daemon=True).start()
         self._opening = ThreadPoolExecutor(1).submit(_open, gpu.uuid)
@@ -46,9 +46,9 @@ class CudaDevice:
 
     @property
     def library(self) -> str:
-        from .compiler import compiler_version, with_its_runtime
+        from .compiler import compiler_version, describe_toolchain
 
-        return with_its_runtime(compiler_version(), self.capability)
+        return describe_toolchain(compiler_version(), self.capability)
 
     @property
     def multiprocessors(self) -> int:
@@ -77,7 +77,7 @@ class CudaDevice:
         self.stage_cleanups.close()
         self.arena.clear()
 
-    def warm(self, spec: StageSpec) -> None:
+    def compile_kernels(self, spec: StageSpec) -> None:
         capability = self.cuda.capability
         from .compiler import compile_kernel
 
@@ -93,7 +93,8 @@ class CudaDevice:
         return buffers.pinned(size) if pinned else buffers.pageable(size)
 
     def far_end(self, peer: int | None, size: int, count: int) -> FarEnd:
-        from . import far_end, nvml
+        from . import far_end
+        from .monitoring import nvml
 
         if peer is None:
             return far_end.in_host(self._gpu, size, count)
@@ -112,14 +113,14 @@ class CudaDevice:
 
     @contextlib.contextmanager
     def explained_errors(self) -> Iterator[None]:
-        """Turn the errors of CUDA and its libraries into ones that say who is to blame."""
+        """Convert CUDA's errors to HardwareErrors, which blame the card or the software."""
         try:
             yield
         except Exception as error:  # noqa: BLE001 - raised again
             self._opening.result()  # if CUDA never started, that is the cause
-            from .cuda import explained
+            from .cuda import translate_error
 
-            raise explained(error) from None
+            raise translate_error(error) from None
 
 
 class _SteadyClock:

@@ -1,4 +1,4 @@
-"""Whether the driver can run CUDA. Standard library only, since nothing is installed yet."""
+"""Checks that the driver can run CUDA. It runs before any install, so it needs no packages."""
 
 import contextlib
 import ctypes
@@ -10,15 +10,15 @@ from pathlib import Path
 from ...model.record import ProblemKind
 from ...system.files import read_fact
 from ..hardware import HardwareError
-from .pci import BusGpu, gpus_on_bus
+from .host.pci import BusGpu, gpus_on_bus
 
 NOT_INSTALLED = "no NVIDIA driver is installed; install 525 or newer"
 NOT_IN_CUDA = "NVML lists this GPU, but CUDA does not"
 NO_DEVICE, _OTHER_VERSION = 100, 803
 
-# CUDA errors that are no fault of the card, by their code. Any other one counts as a crash.
+# These CUDA errors are not the card's fault. Any other code counts as a crash.
 _MISMATCH = "the CUDA build does not suit this driver or GPU; use the other build or a newer driver"
-NOT_THE_CARD: dict[int, tuple[ProblemKind, str]] = {
+_SOFTWARE_ERRORS: dict[int, tuple[ProblemKind, str]] = {
     2: ("not_run", "end what else uses this GPU's memory"),
     3: ("driver", "check that the nvidia_uvm module is loaded"),
     34: ("driver", "take the CUDA stub library off the library path"),
@@ -32,13 +32,13 @@ NOT_THE_CARD: dict[int, tuple[ProblemKind, str]] = {
     804: ("driver", _MISMATCH),
 }
 
-# Errors of cuInit that one dead GPU cannot cause. The burn itself explains the others.
-_WHOLE_HOST = (34, 35, 802, 803, 804)
+# One dead GPU cannot cause these errors of cuInit. The burn reports the others, GPU by GPU.
+_HOST_WIDE_ERRORS = (34, 35, 802, 803, 804)
 _FIRST_DRIVER = {12: 525, 13: 580}
 
 
 def driver_error(bus: list[BusGpu] | None, detail: str) -> HardwareError:
-    """A driver cannot work without a GPU, so an empty bus is the better explanation."""
+    """Return the error for a broken driver, or for its cause: an empty bus, or nouveau."""
     if bus == []:
         return HardwareError("no_gpu", "there is no NVIDIA GPU on the PCI bus")
     if any(gpu.driver == "nouveau" for gpu in bus or ()):
@@ -47,7 +47,7 @@ def driver_error(bus: list[BusGpu] | None, detail: str) -> HardwareError:
 
 
 def version_mismatch(library: str, root: Path = Path("/"), version: str = "") -> str:
-    """Without a `version`, the library's is taken from the name of the file that was loaded."""
+    """Describe a version mismatch. By default, the loaded library's file name gives its version."""
     loaded = re.search(rf"/{library}\.so\.(\d+\.[\d.]+)", read_fact(root / "proc/self/maps"))
     version = version or (loaded[1] if loaded else "another")
     module = read_fact(root / "sys/module/nvidia/version") or "one version"
@@ -58,15 +58,15 @@ def version_mismatch(library: str, root: Path = Path("/"), version: str = "") ->
 
 
 def cuda_error(status: int, words: str) -> HardwareError:
-    """Of a call on a GPU, once CUDA has started."""
-    if status in NOT_THE_CARD:
-        kind, advice = NOT_THE_CARD[status]
+    """Return the error for a call that failed after CUDA had started."""
+    if status in _SOFTWARE_ERRORS:
+        kind, advice = _SOFTWARE_ERRORS[status]
         return HardwareError(kind, f"{words}: {advice}")
     return HardwareError("crash", words)
 
 
 def start_error(status: int) -> str:
-    advice = NOT_THE_CARD[status][1] if status in NOT_THE_CARD else "read dmesg"
+    advice = _SOFTWARE_ERRORS[status][1] if status in _SOFTWARE_ERRORS else "read dmesg"
     if status == _OTHER_VERSION:
         advice = version_mismatch("libcuda")
     return f"CUDA does not start (error {status}): {advice}"
@@ -80,7 +80,7 @@ def libcuda(bus: list[BusGpu] | None = None) -> ctypes.CDLL:
 
 
 def visible_uuids() -> list[str]:
-    """The GPUs that CUDA lets this process see. Asking creates no context on any."""
+    """List the GPUs that CUDA lets this process see, without creating a context on any."""
     cuda, count = libcuda(), ctypes.c_int()
     status = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
     if status not in (0, NO_DEVICE):
@@ -93,7 +93,7 @@ def visible_uuids() -> list[str]:
 
 
 def create_context() -> None:
-    """A head start on the first visible GPU. CuPy takes this context over, and meets any error."""
+    """Create the first visible GPU's context early. CuPy adopts it, and reports any error."""
     with contextlib.suppress(HardwareError):
         cuda = libcuda()
         if cuda.cuInit(0) == 0:
@@ -104,7 +104,7 @@ def check_driver(cuda_major: int, root: Path = Path("/")) -> None:
     bus = gpus_on_bus(root)
     cuda = libcuda(bus)
     status = cuda.cuInit(0)
-    if status in _WHOLE_HOST or (status and bus == []):
+    if status in _HOST_WIDE_ERRORS or (status and bus == []):
         raise driver_error(bus, start_error(status))
     version = ctypes.c_int()
     if cuda.cuDriverGetVersion(ctypes.byref(version)) == 0 and version.value < 1000 * cuda_major:

@@ -1,4 +1,4 @@
-"""The memory at the other end of a real GPU's links."""
+"""Allocates the memory at the other end of a real GPU's PCIe link or NVLinks."""
 
 import contextlib
 import ctypes
@@ -9,10 +9,10 @@ from cupy.cuda import runtime
 
 from ...model.record import Identity
 from ..device import CannotRunError, FarEnd
-from . import nvml
 from .buffers import allocated, pinned
 from .driver import libcuda
-from .numa import near
+from .host.numa import near
+from .monitoring import nvml
 
 _PERFORMANCE_RANK = 1  # CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK
 _NO_PEER_ACCESS = (217, 711)  # CUDA's errors: not supported, and too many peers
@@ -25,7 +25,7 @@ def in_host(gpu: Identity, size: int, count: int) -> FarEnd:
 
 @contextlib.contextmanager
 def in_peer(gpu: Identity, peer: Identity, ordinal: int, size: int, count: int) -> Iterator[FarEnd]:
-    """`ordinal` is CUDA's number for the peer. The worker's own GPU has 0."""
+    """Allocate buffers on a peer. `ordinal` is its CUDA device number; our own GPU is 0."""
     if not nvml.can_be_shared(peer.uuid):
         raise CannotRunError(f"the compute mode of GPU {peer.index} allows no second process")
     with cupy.cuda.Device(ordinal):
@@ -34,7 +34,7 @@ def in_peer(gpu: Identity, peer: Identity, ordinal: int, size: int, count: int) 
     if not (runtime.deviceCanAccessPeer(0, ordinal) and runtime.deviceCanAccessPeer(ordinal, 0)):
         yield FarEnd(buffers, f"staged in the host's memory, not {route}")
         return
-    # Some boards join one pair with two NVLinks and another with one.
+    # The rank tells pairs with two NVLinks from pairs with one, which some baseboards mix.
     rank = ctypes.c_int()
     libcuda().cuDeviceGetP2PAttribute(ctypes.byref(rank), _PERFORMANCE_RANK, 0, ordinal)
     with _access(0, ordinal), _access(ordinal, 0):
@@ -43,13 +43,13 @@ def in_peer(gpu: Identity, peer: Identity, ordinal: int, size: int, count: int) 
 
 @contextlib.contextmanager
 def _access(source: int, target: int) -> Iterator[None]:
-    """For one stage only: without an NVSwitch, a GPU may have eight peers at a time."""
+    """Enable peer access for one stage only: without an NVSwitch, a GPU may have eight peers."""
     try:
         with cupy.cuda.Device(source):
             runtime.deviceEnablePeerAccess(target)
     except runtime.CUDARuntimeError as error:
         if error.status in _NO_PEER_ACCESS:
-            raise CannotRunError(f"CUDA refuses to join the two GPUs ({error})") from None
+            raise CannotRunError(f"CUDA refuses peer access between the GPUs ({error})") from None
         raise
     try:
         yield

@@ -1,4 +1,4 @@
-"""The running kernel's log."""
+"""Reads the kernel log from /dev/kmsg."""
 
 import contextlib
 import itertools
@@ -8,7 +8,7 @@ from pathlib import Path
 
 _KMSG = Path("/dev/kmsg")
 _RECORD_BYTES = 8192  # a read gives one record, and fails if that does not fit
-_MOST_EARLIER = 200_000  # in a flood, the end is never reached
+_MAX_EARLIER_LINES = 200_000  # a flooded log would otherwise never end
 
 
 class Kmsg:
@@ -17,7 +17,7 @@ class Kmsg:
         self._earlier, self._new = earlier, new
 
     def earlier(self) -> Iterator[str]:
-        return itertools.islice(self._records(self._earlier), _MOST_EARLIER)
+        return itertools.islice(self._records(self._earlier), _MAX_EARLIER_LINES)
 
     def new(self) -> Iterator[str]:
         return self._records(self._new)
@@ -38,7 +38,7 @@ class Kmsg:
 
 @contextlib.contextmanager
 def open_kmsg(path: Path = _KMSG) -> Iterator[Kmsg]:
-    """Raises OSError if this user or this container may not read it."""
+    """Open the log. Raises OSError if this user or this container may not read it."""
     with contextlib.ExitStack() as closing:
 
         def opened() -> int:

@@ -1,4 +1,4 @@
-"""Finds this machine's GPUs, and says what to do when there are none."""
+"""Finds this machine's GPUs, and reports those that are missing, hidden or broken."""
 
 import contextlib
 import itertools
@@ -14,9 +14,9 @@ import pynvml
 from ...model.record import HostFacts, Problem
 from ..hardware import HardwareError, Machine
 from .driver import NOT_INSTALLED, driver_error, version_mismatch, visible_uuids
-from .nvml import ask, start
-from .pci import BusGpu, gpus_on_bus, nvswitches, server_fact
-from .sensors import NvmlSensors
+from .host.pci import BusGpu, gpus_on_bus, nvswitches, server_fact
+from .monitoring.nvml import ask, start
+from .monitoring.sensors import NvmlSensors
 
 _SHORTEST_WAIT_S = 5.0
 _NOT_LOADED = "the NVIDIA kernel module is not loaded; run `modprobe nvidia` and read dmesg"
@@ -25,7 +25,7 @@ _NOT_LOADED = "the NVIDIA kernel module is not loaded; run `modprobe nvidia` and
 def real_machine(
     root: Path = Path("/"), nvml_lib_path: str | None = None, patience_s: float = 30
 ) -> Machine:
-    """A GPU that has not answered within `patience_s` is left behind, blocked in its thread."""
+    """Open all GPUs. One that does not answer in time is reported, and its thread is abandoned."""
     bus, began = gpus_on_bus(root), time.monotonic()
     try:
         start(nvml_lib_path)
@@ -38,8 +38,8 @@ def real_machine(
     gpus = [each for each in opened if isinstance(each, NvmlSensors)]
     known = {gpu.identity.pci_address for gpu in gpus}
     unknown = [gpu for gpu in bus or () if gpu.address not in known]
-    problems = [_located(each, unknown) for each in opened if isinstance(each, Problem)]
-    # A GPU that NVML counts but cannot open is among the unknown, and is reported above.
+    problems = [_with_address(each, unknown) for each in opened if isinstance(each, Problem)]
+    # A GPU that NVML counts but cannot open is also in `unknown`, but is already reported.
     unlisted = unknown if len(bus or ()) > count else []
     missing = [gpu for gpu in unlisted if not gpu.is_hidden()]
     problems += [
@@ -56,7 +56,7 @@ def real_machine(
         system=_system(),
         nvswitches=None if bus is None else nvswitches(root),
     )
-    problems += _out_of_sight(gpus)
+    problems += _hidden_from_cuda(gpus)
     left_out = {problem.gpu for problem in problems}
     usable = tuple(gpu for gpu in gpus if gpu.identity.index not in left_out)
     return Machine(facts, usable, tuple(problems), cuda_order=visible_uuids)
@@ -64,7 +64,7 @@ def real_machine(
 
 def _why_not_started(error: pynvml.NVMLError, root: Path) -> str:
     if error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
-        # This call needs no start. It answers with the CUDA version before the driver's.
+        # This call works without nvmlInit. Its answer is the CUDA version, then the driver's.
         library = (ask("nvmlSystemGetNVMLVersion") or "").partition(".")[2]
         return version_mismatch("libnvidia-ml", root, library)
     known = {
@@ -74,8 +74,8 @@ def _why_not_started(error: pynvml.NVMLError, root: Path) -> str:
     return known.get(error.value, f"NVML does not start ({error}); try nvidia-smi")
 
 
-def _open_all(count: int, root: Path, patience_s: float) -> list[NvmlSensors | Problem]:
-    silence = f"NVML did not answer for it in {patience_s:.0f} s"
+def _open_all(count: int, root: Path, timeout_s: float) -> list[NvmlSensors | Problem]:
+    silence = f"NVML did not answer for it in {timeout_s:.0f} s"
     opened: list[NvmlSensors | Problem] = [Problem("unanswered", silence, n) for n in range(count)]
 
     def open_one(index: int) -> None:
@@ -84,7 +84,7 @@ def _open_all(count: int, root: Path, patience_s: float) -> list[NvmlSensors | P
     threads = [threading.Thread(target=open_one, args=[n], daemon=True) for n in range(count)]
     for thread in threads:
         thread.start()
-    deadline = time.monotonic() + patience_s
+    deadline = time.monotonic() + timeout_s
     for thread in threads:
         thread.join(max(0.0, deadline - time.monotonic()))
     return list(opened)
@@ -99,12 +99,12 @@ def _open(index: int, root: Path) -> NvmlSensors | Problem:
         return Problem("hidden", "this user may not open it", index)
     except pynvml.NVMLError as error:
         return Problem("lost", f"NVML cannot open it ({error})", index)
-    except Exception as error:  # noqa: BLE001 - in a thread, it would pass for a hang
-        return Problem("driver", f"NVML's binding failed with {error!r}", index)
+    except Exception as error:  # noqa: BLE001 - a dead thread would look like a hang
+        return Problem("driver", f"pynvml failed with {error!r}", index)
 
 
-def _located(problem: Problem, unknown: list[BusGpu]) -> Problem:
-    """A GPU that will not open has no identity, but the bus still has its address."""
+def _with_address(problem: Problem, unknown: list[BusGpu]) -> Problem:
+    """Add the PCI address to the problem of a GPU that NVML could not open, and so identify."""
     if not unknown or problem.kind == "hidden":
         return problem
     addresses = " or ".join(gpu.address for gpu in unknown)
@@ -117,8 +117,8 @@ def _system() -> str:
     return platform.system()
 
 
-def _out_of_sight(gpus: list[NvmlSensors]) -> list[Problem]:
-    """The GPUs that CUDA_VISIBLE_DEVICES keeps from CUDA. NVML sees them all the same."""
+def _hidden_from_cuda(gpus: list[NvmlSensors]) -> list[Problem]:
+    """Report the GPUs that CUDA_VISIBLE_DEVICES hides from CUDA. NVML still lists them."""
     setting = os.environ.get("CUDA_VISIBLE_DEVICES")
     if setting is None:
         return []

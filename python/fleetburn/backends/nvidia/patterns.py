@@ -1,16 +1,16 @@
-"""The engine that sweeps and copies memory on a real GPU."""
+"""Sweeps and copies memory on a real GPU."""
 
 from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..device import Copy, Sweep, Tally, Timing
+from ..device import Copy, Sweep, SweepTally, Timing
 from .buffers import start_copy
 from .compiler import load_kernel
-from .lanes import Answers, new_event, new_stream, seconds_between
+from .streams import ResultWords, new_event, new_stream, seconds_between
 
-# As in kernels/sweep.cu.
+# These must match kernels/sweep.cu.
 _THREADS = 256
 _BLOCK_BYTES = _THREADS * 4 * 16
 _LINE_BYTES = 128
@@ -21,12 +21,12 @@ _ACTIONS = ("fill", "check", "invert")
 _MAX_SWEEPS = 256
 
 
-class _Lane:
+class _SweepBatch:
     def __init__(self) -> None:
         self.started, self.ended = new_event(), new_event()
         self.rated = [(new_event(), new_event()) for _ in range(_MAX_SWEEPS // 2)]
         self.rated_count = 0
-        self.tallies = Answers(_MAX_SWEEPS * _TALLY_WORDS)
+        self.tallies = ResultWords(_MAX_SWEEPS * _TALLY_WORDS)
 
 
 class CudaPatterns:
@@ -36,35 +36,35 @@ class CudaPatterns:
         self._kernel = load_kernel("sweep")
         self._stream, self._side_stream = new_stream(), new_stream()
         self._forked, self._joined = new_event(), new_event()
-        self._idle = deque(_Lane() for _ in range(2))
-        self._busy: deque[_Lane] = deque()
+        self._idle = deque(_SweepBatch() for _ in range(2))
+        self._busy: deque[_SweepBatch] = deque()
 
     def submit(self, steps: Sequence[Sweep | Copy]) -> None:
-        lane, stream = self._idle.popleft(), self._stream
-        self._busy.append(lane)
-        lane.tallies.expect(_TALLY_WORDS * sum(isinstance(step, Sweep) for step in steps), stream)
-        lane.started.record(stream)
-        sweeps = lane.rated_count = 0
+        batch, stream = self._idle.popleft(), self._stream
+        self._busy.append(batch)
+        batch.tallies.reset(_TALLY_WORDS * sum(isinstance(step, Sweep) for step in steps), stream)
+        batch.started.record(stream)
+        sweeps = batch.rated_count = 0
         for step in steps:
             if step.rated:
-                lane.rated[lane.rated_count][0].record(stream)
+                batch.rated[batch.rated_count][0].record(stream)
             if isinstance(step, Sweep):
-                self._sweep(step, lane.tallies.address(_TALLY_WORDS * sweeps))
+                self._sweep(step, batch.tallies.address(_TALLY_WORDS * sweeps))
                 sweeps += 1
             else:
                 self._copy(step)
             if step.rated:
-                lane.rated[lane.rated_count][1].record(stream)
-                lane.rated_count += 1
-        lane.ended.record(stream)
-        lane.tallies.send_home(stream)
+                batch.rated[batch.rated_count][1].record(stream)
+                batch.rated_count += 1
+        batch.ended.record(stream)
+        batch.tallies.copy_to_host(stream)
 
-    def collect(self) -> tuple[Timing, list[Tally]]:
-        lane = self._busy.popleft()
-        tallies = lane.tallies.wait().reshape(-1, _TALLY_WORDS).tolist()
-        self._idle.append(lane)
-        rated_s = sum(seconds_between(*events) for events in lane.rated[: lane.rated_count])
-        return Timing(seconds_between(lane.started, lane.ended), rated_s), [*map(_tally, tallies)]
+    def collect(self) -> tuple[Timing, list[SweepTally]]:
+        batch = self._busy.popleft()
+        tallies = batch.tallies.wait().reshape(-1, _TALLY_WORDS).tolist()
+        self._idle.append(batch)
+        rated_s = sum(seconds_between(*events) for events in batch.rated[: batch.rated_count])
+        return Timing(seconds_between(batch.started, batch.ended), rated_s), [*map(_tally, tallies)]
 
     def _sweep(self, sweep: Sweep, tally: np.uint64) -> None:
         buffer, pattern = sweep.buffer, sweep.pattern
@@ -90,7 +90,7 @@ class CudaPatterns:
             self._stream.wait_event(self._joined)
 
 
-def _tally(words: list[int]) -> Tally:
+def _tally(words: list[int]) -> SweepTally:
     visited, wrong, bits, not_first, last, threads, *examples = words
     pairs = tuple(zip(examples[::2], examples[1::2], strict=True))
-    return Tally(visited, wrong, bits, not_first ^ (2**64 - 1), last, pairs[:threads])
+    return SweepTally(visited, wrong, bits, not_first ^ (2**64 - 1), last, pairs[:threads])

@@ -1,4 +1,4 @@
-"""Shows that CUDA works on one GPU, with the driver's own library: CuPy takes seconds to load."""
+"""Tests that CUDA works on one GPU. It calls libcuda directly, as CuPy takes seconds to load."""
 
 import ctypes
 import importlib.metadata
@@ -12,7 +12,7 @@ _WORDS, _PATTERN = 1024, 0x5AC3_3CA5
 
 
 def prove_cuda(gpu: Identity) -> None:
-    """The GPU fills some of its memory, and gives it back."""
+    """Have the GPU fill a small buffer, and read it back."""
     os.environ["CUDA_VISIBLE_DEVICES"] = gpu.uuid
     if visible_uuids() != [gpu.uuid]:
         raise HardwareError("not_in_driver", NOT_IN_CUDA)
@@ -25,7 +25,7 @@ def prove_cuda(gpu: Identity) -> None:
     _check(cuda.cuMemsetD32_v2(memory, _PATTERN, ctypes.c_size_t(_WORDS)))
     _check(cuda.cuMemcpyDtoH_v2(found, memory, size))
     if set(found) != {_PATTERN}:
-        raise HardwareError("crash", "its memory did not give back what CUDA wrote into it")
+        raise HardwareError("crash", "its memory did not return the data that CUDA wrote to it")
 
 
 def _check(status: int) -> None:

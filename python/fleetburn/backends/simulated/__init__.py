@@ -1,1 +1,1 @@
-"""Stands in for the GPUs, their sensors and the clock, and for nothing else."""
+"""Simulates the GPUs, their sensors and the clock. All other code runs as it does on hardware."""

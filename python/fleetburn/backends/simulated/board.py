@@ -1,6 +1,6 @@
-"""Shared memory that joins a simulated GPU, in its worker, to its sensors, in another process.
+"""Shares each simulated GPU's state between its worker and the process that reads its sensors.
 
-Counters follow the GPU's own time under load, not the clock, so a busy CPU changes no verdict.
+Counters follow the GPU's simulated time under load, so a busy CPU cannot change a verdict.
 """
 
 import contextlib
@@ -34,6 +34,6 @@ def new_board(gpus: int) -> Iterator[str]:
         yield str(path)
 
 
-def gpu_state(board: str, index: int) -> GpuState:
-    with Path(board).open("r+b") as file:
+def gpu_state(state_file: str, index: int) -> GpuState:
+    with Path(state_file).open("r+b") as file:
         return GpuState.from_buffer(mmap.mmap(file.fileno(), 0), ctypes.sizeof(GpuState) * index)

@@ -1,4 +1,4 @@
-"""A simulated GPU as its worker sees it. It has its model's memory, and uses next to none."""
+"""Implements `Device` for a simulated GPU, which reports its model's memory but uses little."""
 
 import contextlib
 
@@ -17,9 +17,9 @@ class SimulatedDevice:
     library = "NumPy (simulated)"
     is_simulated = True
 
-    def __init__(self, plan: Plan, host: str, index: int, gpu_count: int, board: str) -> None:
+    def __init__(self, plan: Plan, host: str, index: int, gpu_count: int, state_file: str) -> None:
         assert plan.simulation
-        self.gpu = SimulatedGpu(plan, host, index, gpu_count, board)
+        self.gpu = SimulatedGpu(plan, host, index, gpu_count, state_file)
         self.cores, model = SimulatedCores(), self.gpu.model
         self.capability, self.multiprocessors = model.capability, model.multiprocessors
         self.has_fast_fp64 = model.hbm
@@ -34,8 +34,8 @@ class SimulatedDevice:
     def begin(self, spec: StageSpec, peer: int | None) -> None:
         self.gpu.begin(spec, peer)
 
-    def warm(self, spec: StageSpec) -> None:
-        """It has nothing to compile."""
+    def compile_kernels(self, spec: StageSpec) -> None:
+        """Do nothing, since a simulated GPU runs no kernels."""
 
     def buffer(self, size: int) -> Buffer:
         return ArrayBuffer(_BUFFER_BYTES)
@@ -61,7 +61,7 @@ class SimulatedCores:
     can_be_busy: tuple[Busy, ...] = ("all", "core-0")
 
     def __init__(self) -> None:
-        self.node: Node = "near"  # the latest that was asked for
+        self.node: Node = "near"  # the node last passed to `on`
 
     def on(self, node: Node) -> contextlib.AbstractContextManager[None]:
         self.node = node
@@ -72,7 +72,7 @@ class SimulatedCores:
 
 
 class _LoadClock:
-    """It follows the GPU's own time under load, so a busy CPU changes nothing."""
+    """Follows the GPU's simulated time under load, so that a busy CPU changes nothing."""
 
     def __init__(self, gpu: SimulatedGpu, started_at: float) -> None:
         self._gpu, self._offset = gpu, started_at - gpu.state.loaded_s
@@ -81,5 +81,5 @@ class _LoadClock:
         return self._offset + self._gpu.state.loaded_s
 
     def idle_until(self, moment: float) -> None:
-        # A microsecond more, since Unix time is too coarse to land on a moment exactly.
+        # Add a microsecond, since Unix time as a float is too coarse to hit the moment exactly.
         self._gpu.spend(max(0.0, moment - self.now()) + 1e-6, loaded=False)

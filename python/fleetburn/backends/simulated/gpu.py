@@ -1,4 +1,4 @@
-"""A simulated GPU's time and faults, which all of its engines share."""
+"""Models a simulated GPU's time and faults, which all of its engines share."""
 
 import math
 import os
@@ -17,18 +17,18 @@ from ..hardware import HardwareError
 from .board import gpu_state
 from .models import MODELS
 
-_FAULT_AT = 0.4  # of its time under load
-_UNITS_A_STAGE = 12  # at least
+_FAULT_AT = 0.4  # faults begin after this share of the time under load
+_UNITS_PER_STAGE = 12  # at least
 _NOISE = 0.01
-_CATCH_UP_S = 0.05  # real time that was lost to a busy CPU, and may be made good
+_CATCH_UP_S = 0.05  # how much real time, lost to a busy CPU, may be made up
 _CRASH_STATUS = 70
 
 
 class SimulatedGpu:
-    def __init__(self, plan: Plan, host: str, index: int, gpu_count: int, board: str) -> None:
+    def __init__(self, plan: Plan, host: str, index: int, gpu_count: int, state_file: str) -> None:
         assert plan.simulation
         self.model = MODELS[plan.simulation.models[index]]
-        self.state = gpu_state(board, index)
+        self.state = gpu_state(state_file, index)
         self.state.worker = os.getpid()
         self._faults = plan.simulation.faults_of(index)
         self._speed, self._gpu_count = plan.simulation.speed, gpu_count
@@ -54,16 +54,16 @@ class SimulatedGpu:
         slowings = (fault.factor for fault in here if isinstance(fault, Slow))
         self.speed_factor: float = max(math.prod(slowings), 1e-12)
         self._rate = spec.simulated_rate(self.model) * self._quality * self.speed_factor
-        self.lasting = {fault.how for fault in here if isinstance(fault, Corrupt)}
+        self.persistent_faults = {fault.how for fault in here if isinstance(fault, Corrupt)}
         self._arm([f for f in self._once if f in here and (f.stage, f.peer) != (None, None)])
-        # Few enough units to leave the CPU idle at any speed, and enough to judge each stage.
-        self._unit_s = min(max(0.2, 0.02 * self._speed), self._own_seconds(spec) / _UNITS_A_STAGE)
+        # Units must be few enough to leave the CPU idle, and many enough to judge each stage.
+        self._unit_s = min(max(0.2, 0.02 * self._speed), self._own_seconds(spec) / _UNITS_PER_STAGE)
         if spec.simulated_batches:
             self._unit_s = self._own_seconds(spec) / spec.simulated_batches
         self.state.loaded = False
 
     def work(self, units: float, amount: float) -> Timing:
-        """Spend the time of so many units. The tiny `amount` is done at the model's rate."""
+        """Spend the time of `units` units, and time the `amount` of work at the model's rate."""
         self.spend(units * self._unit_s, loaded=True)
         rate = self._rate * self._random.uniform(1 - _NOISE, 1 + _NOISE)
         return Timing(units * self._unit_s, amount / rate)
@@ -75,11 +75,11 @@ class SimulatedGpu:
         time.sleep(max(0.0, self._free_at - now))
         before_s, state.loaded_s = state.loaded_s, state.loaded_s + seconds
         if before_s < self._fault_at_s <= state.loaded_s:
-            self._strike()
+            self._start_faults()
 
     def corrupt(self, words: Array) -> None:
-        """Given each result, as unsigned integers, before it is checked."""
-        if "always" in self.lasting:
+        """Apply any corruption that is due to a result, given as unsigned integers."""
+        if "always" in self.persistent_faults:
             words[0] ^= 1
         for fault in list(self._due):
             place, ones = self._random.randrange(len(words)), np.iinfo(words.dtype).max
@@ -98,7 +98,7 @@ class SimulatedGpu:
         self._due += faults
         self._once = [fault for fault in self._once if fault not in faults]
 
-    def _strike(self) -> None:
+    def _start_faults(self) -> None:
         self._arm([fault for fault in self._once if (fault.stage, fault.peer) == (None, None)])
         for fault in self._faults:
             if isinstance(fault, Hang) and fault.library == "nvml":

@@ -1,4 +1,4 @@
-"""A simulated host's kernel log. Its lines go through the real parser."""
+"""Writes a simulated host's kernel log, whose lines go through the real parser."""
 
 import errno
 import itertools
@@ -13,11 +13,11 @@ from .machine import gpu_address, port_address
 class SimulatedKernelLines:
     overrun = False
 
-    def __init__(self, simulation: Simulation, board: str) -> None:
+    def __init__(self, simulation: Simulation, state_file: str) -> None:
         if not simulation.kernel_log:
             raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
         self._simulation, self._gpus = simulation, range(len(simulation.models))
-        self._coming = [(gpu_state(board, n), self._lines(n, "during")) for n in self._gpus]
+        self._coming = [(gpu_state(state_file, n), self._lines(n, "during")) for n in self._gpus]
 
     def earlier(self) -> Iterator[str]:
         return itertools.chain(*(self._lines(index, "before") for index in self._gpus))

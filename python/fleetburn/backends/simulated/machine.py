@@ -1,4 +1,4 @@
-"""A simulated host as the supervisor sees it."""
+"""Implements `Machine` and `Sensors` for a simulated host."""
 
 import itertools
 import math
@@ -25,7 +25,7 @@ def port_address(index: int) -> str:
     return f"0000:00:{1 + index // 8:02x}.{index % 8}"
 
 
-def simulated_machine(simulation: Simulation, host: str, board: str) -> Machine:
+def simulated_machine(simulation: Simulation, host: str, state_file: str) -> Machine:
     count = len(simulation.models)
     gone = [
         index
@@ -33,7 +33,7 @@ def simulated_machine(simulation: Simulation, host: str, board: str) -> Machine:
         if any(isinstance(f, Lost) and f.when == "before" for f in simulation.faults_of(index))
     ]
     gpus = tuple(
-        SimulatedSensors(simulation, host, index, gpu_state(board, index))
+        SimulatedSensors(simulation, host, index, gpu_state(state_file, index))
         for index in range(count)
         if index not in gone
     )
@@ -102,7 +102,7 @@ class SimulatedSensors:
         )
 
     def instant_power_w(self) -> float | None:
-        """Only asked for during pulses, whose halves take turns here at any speed."""
+        """Alternate between a burst and a pause, since only the pulse stage asks for this."""
         return self._noisy(self._model.power_w * next(self._pulses))
 
     def health(self) -> Health:
@@ -149,7 +149,8 @@ class SimulatedSensors:
     def _processes(self) -> tuple[str, ...] | None:
         busy, worker = self._reading("busy", 0), self._state.worker
         own = (process_label("python", worker),) if worker else ()
-        return None if busy is None else own + ("a simulated job",) * bool(busy)
+        visitors = ("a simulated job",) if busy else ()
+        return None if busy is None else own + visitors
 
     def _new_xids(self) -> tuple[int, ...]:
         if not self._state.loaded_s:

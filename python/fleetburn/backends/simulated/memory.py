@@ -1,4 +1,4 @@
-"""A simulated GPU's buffers are small arrays, which its pattern engine really fills and checks."""
+"""Simulates GPU memory with small arrays, which are really filled, copied and checked."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...numerics import Array
-from ..device import Copy, Sweep, Tally, Timing
+from ..device import Copy, Sweep, SweepTally, Timing
 from .gpu import SimulatedGpu
 
 _EXAMPLES = 4
-_STEPS_A_UNIT = 5  # sweeps and copies
-_HALF_SPEED_BYTES = 2**17  # of a copy
+_STEPS_PER_UNIT = 5  # sweeps and copies
+_HALF_SPEED_BYTES = 2**17  # a copy of this size runs at half the link's speed
 
 
 class ArrayBuffer:
     def __init__(self, size: int, slowness: float = 1) -> None:
-        self.slowness = slowness  # of copies to and from it
+        self.slowness = slowness  # multiplies the time of copies to and from it
         self.data = np.zeros(size, np.uint8)
         self.address: int = self.data.ctypes.data
         self.size = size
@@ -27,8 +27,8 @@ class ArrayBuffer:
     def write(self, offset: int, data: Array) -> None:
         self.data[offset : offset + data.nbytes] = np.frombuffer(data.tobytes(), np.uint8)
 
-    def start(self, size: int) -> "ArrayBuffer":
-        return self  # it stands for any size
+    def prefix(self, size: int) -> "ArrayBuffer":
+        return self  # one small array stands for a buffer of any size
 
 
 class SimulatedPatterns:
@@ -41,10 +41,10 @@ class SimulatedPatterns:
     def submit(self, steps: Sequence[Sweep | Copy]) -> None:
         self._queued.append(steps)
 
-    def collect(self) -> tuple[Timing, list[Tally]]:
+    def collect(self) -> tuple[Timing, list[SweepTally]]:
         steps, tallies = self._queued.popleft(), []
         amount = sum(step.size * _slowness(step) for step in steps if step.rated) / 1e9
-        timing = self._gpu.work(len(steps) / _STEPS_A_UNIT, amount)
+        timing = self._gpu.work(len(steps) / _STEPS_PER_UNIT, amount)
         for step in steps:
             if isinstance(step, Sweep):
                 tallies.append(self._sweep(step))
@@ -53,17 +53,17 @@ class SimulatedPatterns:
                     target.write(0, source.read(0, source.size))
         return timing, tallies
 
-    def _sweep(self, sweep: Sweep) -> Tally:
+    def _sweep(self, sweep: Sweep) -> SweepTally:
         found = sweep.buffer.read(0, sweep.size).view(np.uint64)
         expected = sweep.pattern.words(np.arange(len(found)))
         if sweep.action != "check":
             sweep.buffer.write(0, expected if sweep.action == "fill" else ~expected)
         if sweep.action == "fill":
-            return Tally(len(found), 0, 0, 0, 0, ())
+            return SweepTally(len(found), 0, 0, 0, 0, ())
         self._gpu.corrupt(found)
         differences = found ^ expected
         places = np.flatnonzero(differences).tolist()
-        return Tally(
+        return SweepTally(
             visited=len(found),
             wrong=len(places),
             bits=int(np.bitwise_or.reduce(differences)),

@@ -1,1 +1,1 @@
-"""Whole applications as stages."""
+"""The stage type `application` runs real applications and checks their results."""

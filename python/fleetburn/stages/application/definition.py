@@ -17,8 +17,8 @@ from ..external.definition import LONGEST_NAME, SHARED_KEYS, ExternalSpec, bound
 Code = Literal["gms", "lmr", "lmc", "gru", "gst", "dcg", "nst", "rfl", "spt", "lgt"]
 Requirement = Literal["gromacs", "lammps", "pytorch", "scipy"]
 
-MOST_ATOMS = 20_000_000
-MOST_EDGES = 1_000_000_000
+MAX_ATOMS = 20_000_000
+MAX_EDGES = 1_000_000_000
 SEARCH_KERNEL = f"{__package__}.search:search"
 
 
@@ -28,25 +28,27 @@ class Application:
     requirement: Requirement
     unit: str
     simulated_rate: float  # on an H100, whatever the input's size
-    # The profile's keys for the size of a generated input, and for a file instead.
+    # A profile gives the size of a generated input, or a file instead, under these keys.
     size_key: str | None = None
     file_key: str | None = None
     size_range: tuple[int, int] = (0, 0)
-    sizes: tuple[int | None, ...] = (None,)  # by default; each is a stage
-    inputs: tuple[str, ...] = ()  # in LAMMPS's source: the script, then its data
+    sizes: tuple[int | None, ...] = (None,)  # the default sizes; each becomes a stage
+    inputs: tuple[str, ...] = ()  # paths in LAMMPS's source: the script, then its data
 
 
-def _lammps(about: str, rate: float, *inputs: str) -> Application:
-    return Application(f"LAMMPS on {about}", "lammps", "steps/s", rate, inputs=inputs)
+def _lammps(system: str, rate: float, *inputs: str) -> Application:
+    about = f"LAMMPS on {system}; its energies are checked on the CPU"
+    return Application(about, "lammps", "steps/s", rate, inputs=inputs)
 
 
-def _search(about: str, rate: float, edges: int) -> Application:
-    about, sizes = f"breadth-first search of {about}", (1000, MOST_EDGES)
+def _search(graph: str, rate: float, edges: int) -> Application:
+    about, sizes = f"breadth-first search of {graph}, checked by SciPy", (1000, MAX_EDGES)
     return Application(about, "scipy", "Gedges/s", rate, "edges", "graph", sizes, (edges,))
 
 
-def _training(about: str, rate: float) -> Application:
-    return Application(f"PyTorch trains {about}", "pytorch", "samples/s", rate)
+def _training(model: str, rate: float) -> Application:
+    about = f"PyTorch trains {model}; replays must agree bit for bit"
+    return Application(about, "pytorch", "samples/s", rate)
 
 
 APPLICATIONS: Mapping[Code, Application] = {
@@ -57,32 +59,27 @@ APPLICATIONS: Mapping[Code, Application] = {
         simulated_rate=150,
         size_key="atoms",
         file_key="tpr",
-        size_range=(2000, MOST_ATOMS),
+        size_range=(2000, MAX_ATOMS),
         sizes=(40_000, 300_000, 1_000_000),
     ),
-    "lmr": _lammps(
-        "rhodopsin; its energies are checked on the CPU",
-        100,
-        "bench/in.rhodo.scaled",
-        "bench/data.rhodo",
-    ),
-    "lmc": _lammps("colloids, likewise", 200, "examples/colloid/in.colloid"),
-    "gru": _search("a road network, checked by SciPy", 1, 29_000_000),
-    "gst": _search("a social network, likewise", 100, 110_000_000),
-    "dcg": _training("a DCGAN; replays must agree bit for bit", 50_000),
-    "nst": _training("a neural style transfer, likewise", 200),
-    "rfl": _training("a deep Q-network, likewise", 300_000),
-    "spt": _training("a spatial transformer, likewise", 300_000),
-    "lgt": _training("a translation model, likewise", 10_000),
+    "lmr": _lammps("rhodopsin", 100, "bench/in.rhodo.scaled", "bench/data.rhodo"),
+    "lmc": _lammps("colloids", 200, "examples/colloid/in.colloid"),
+    "gru": _search("a road network", 1, 29_000_000),
+    "gst": _search("a social network", 100, 110_000_000),
+    "dcg": _training("a DCGAN", 50_000),
+    "nst": _training("a neural style transfer", 200),
+    "rfl": _training("a deep Q-network", 300_000),
+    "spt": _training("a spatial transformer", 300_000),
+    "lgt": _training("a translation model", 10_000),
 }
 
 
 @dataclass(frozen=True)
 class ApplicationSpec(ExternalSpec):
     code: Code
-    scale: int | None = None  # of a generated input: its atoms or its edges
-    file: str | None = None  # on the host: the operator's input instead
-    noisy: bool | None = None  # whether its rate gets the wider limits; None: as usual for it
+    scale: int | None = None  # the atoms or edges of a generated input
+    file: str | None = None  # or else the path of the operator's input, on the host
+    noisy: bool | None = None  # whether its rate gets the wider limits; None is its default
     kind: Literal["application"] = "application"
 
     default_profile = "applications"
@@ -120,7 +117,7 @@ class ApplicationSpec(ExternalSpec):
 
     @classmethod
     def rate_names(cls, declared: Collection[str]) -> list[str]:
-        # An application with several sizes has a stage for each, and none of its bare code.
+        # An application with several sizes has a stage for each, and none named by its code alone.
         for code, application in APPLICATIONS.items():
             if len(application.sizes) > 1 and code in declared:
                 raise UsageError(f"{code} has a rate for each input; name one, such as {code}-40k")
@@ -213,7 +210,7 @@ def _sizes(low: int, high: int) -> values.Parser[tuple[int, ...]]:
 
 
 def _host_file(value: Any) -> str:
-    """Refuse a relative path, since the profile may be read on another machine than the host."""
+    """Refuse a relative path, since the profile may be read on the controller, not the host."""
     path = bounded_text(value).strip()
     if not path.startswith(("/", "~")):
         values.refuse(value, "a whole path on the host; start it with / or ~")

@@ -1,4 +1,4 @@
-"""Holds a molecular simulation's energies against the CPU's."""
+"""Compares the energies of a molecular simulation with the CPU's."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -14,10 +14,10 @@ Energies = Mapping[str, float]  # by the program's name for each term
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A GPU adds in another order and often with fewer bits. docs/performance.md has the noise."""
+    """Allows for a GPU's other order of addition and lower precision. See docs/performance.md."""
 
-    of_term: float
-    of_largest: float  # a small term may be what is left of large ones that cancel
+    of_term: float  # a share of the term itself
+    of_largest: float  # and of the largest, since a small term may be a difference of large ones
 
 
 def disagreement(
@@ -25,13 +25,13 @@ def disagreement(
     found: Energies,
     expected: Energies,
     tolerance: Tolerance,
-    tamper: Callable[[Array], None],
+    inject_fault: Callable[[Array], None],
 ) -> str | None:
     if missing := [name for name in expected if name not in found]:
         raise CannotRunError(f"its output has no {missing[0]} at step {step}")
     names = sorted(expected, key=lambda name: -abs(expected[name]))
     values = np.array([found[name] for name in names], "<f8")
-    tamper(values.view("<u2")[3:4])  # the largest term's first bits: its last ones are noise
+    inject_fault(values.view("<u2")[3:4])  # the largest term's top bits; its low bits are noise
     floor = tolerance.of_largest * abs(expected[names[0]])
     for name, value in zip(names, values.tolist(), strict=True):
         allowed = tolerance.of_term * abs(expected[name]) + floor

@@ -1,7 +1,7 @@
-"""GMS: GROMACS, with its non-bonded and PME work on the GPU.
+"""Runs the application GMS: GROMACS, with its non-bonded and PME work on the GPU.
 
-The CPU computes the energies of each run's first and last positions again. In a generated box, the
-conserved energy also vouches for the forces of all steps between.
+The CPU recomputes the energies of each run's first and last positions. In a generated box, the
+conserved energy also checks the forces of all the steps in between.
 """
 
 import math
@@ -12,22 +12,22 @@ from pathlib import Path
 
 from ...backends.device import CannotRunError
 from ..base import Work
-from ..external.context import ProgramContext, digest_of, find_program
+from ..external.context import ProgramContext, file_digest, find_program
 from ..external.failures import failure, output_of, run_on_cpu
 from ..external.process import Process, all_threads
-from ..external.runs import ProgramStage, Run, rate_in
+from ..external.runs import ProgramRun, ProgramStage, parse_rate
 from . import water
 from .definition import ApplicationSpec, how_to_get
 from .energies import Tolerance, disagreement, require_finite
 from .gromacs_log import Frame, Log, read_log
-from .shared_inputs import made_once
+from .shared_inputs import make_once
 
 _NAME = "GROMACS"
-_DRIFT_A_PS, _WOBBLE = 0.0005, 0.02  # in kJ/mol an atom; docs/performance.md has the noise
+_DRIFT_PER_PS, _FLUCTUATION = 0.0005, 0.02  # in kJ/mol per atom; see docs/performance.md
 _LONGEST_RUN_S, _SHORTEST_RUN_S, _SIMULATED_RUN_S = 60.0, 2.0, 0.2
 _ONLY_CPU = ("-nb", "cpu", "-pme", "cpu", "-nsteps", "0", "-noconfout", "-deffnm", "cpu")
-# Without these, GROMACS answers a signal to all processes with an exit status like a crash's.
-_DEAF = {"GMX_NO_TERM": "1", "GMX_NO_INT": "1"}
+# Without these, a signal to the whole process group makes GROMACS exit as if it had crashed.
+_IGNORE_SIGNALS = {"GMX_NO_TERM": "1", "GMX_NO_INT": "1"}
 
 
 class GromacsStage(ProgramStage):
@@ -42,15 +42,16 @@ class GromacsStage(ProgramStage):
                 f"{self._gmx} is not built for CUDA (GPU support: {support}), and would run on "
                 f"the CPU; {how_to_get('gromacs')}"
             )
-        self._one_rank = ["-ntmpi", "1"] * (_fact(about, "MPI library") == "thread_mpi")
+        has_thread_mpi = _fact(about, "MPI library") == "thread_mpi"
+        self._one_rank = ["-ntmpi", "1"] if has_thread_mpi else []
         if spec.file:
             self._tpr = Path(os.path.expanduser(spec.file))  # noqa: PTH111 - it never raises
-            what = f"input {digest_of(self._tpr)}"
+            what = f"input {file_digest(self._tpr)}"
         else:
             atoms = (spec.scale or 0) if context.real else 0
-            box = made_once(context.scratch, ("water", atoms), lambda to: self._make_box(atoms, to))
+            box = make_once(context.scratch, ("water", atoms), lambda to: self._make_box(atoms, to))
             self._tpr, what = box / water.TPR, "water"
-        start = made_once(context.scratch, ("start", self._tpr), self._compute_start)
+        start = make_once(context.scratch, ("start", self._tpr), self._compute_start)
         self._start = read_log(start / "cpu.log")
         require_finite(_NAME, self._start.first.potentials)
         atoms = self._start.atoms
@@ -58,14 +59,14 @@ class GromacsStage(ProgramStage):
         self.workload = context.workload(spec, settings, library, noisy=spec.noisy is not False)
 
     def command(self, seconds: float) -> list[str]:
-        """It stops at 99% of its time, and its rate is of the second half."""
+        """Build the timed command. GROMACS stops at 99% of -maxh, and times the second half."""
         where = "gpu" if self.context.real else "cpu"
         limits = ["-nsteps", "-1", "-maxh", f"{seconds / 3600 / 0.98:.8f}"]
-        if self._start.first.step == 0:  # from any other, it would print a negative rate
+        if self._start.first.step == 0:  # from a later step, it would print a negative rate
             limits.append("-resethway")
         return self._mdrun(self.context.threads, "-nb", where, "-pme", where, *limits, "-v")
 
-    def run_once(self, seconds: float, folder: Path) -> Run:
+    def run_once(self, seconds: float, folder: Path) -> ProgramRun:
         share_s = seconds / max(1, math.ceil(seconds / _LONGEST_RUN_S))
         run_s = max(share_s, _SHORTEST_RUN_S if self.context.real else _SIMULATED_RUN_S)
         yield from self._simulate(run_s, folder)
@@ -73,7 +74,7 @@ class GromacsStage(ProgramStage):
         if self.context.real and log.left_on_cpu:
             work = " and ".join(log.left_on_cpu)
             raise CannotRunError(f"GROMACS's log does not show its {work} work on the GPU")
-        rate = rate_in(_NAME, log.ns_a_day)
+        rate = parse_rate(_NAME, log.ns_per_day)
         if log.last.step <= log.first.step:
             raise CannotRunError("GROMACS's log has no energies after its first step")
         fault = self._against(log.first, self._start, all_threads(self.context)) or self._drift(log)
@@ -81,25 +82,26 @@ class GromacsStage(ProgramStage):
 
     @property
     def _is_stable(self) -> bool:
-        """An operator's system may blow up by itself."""
+        """Return False until the operator's own system has run once, since it may be unstable."""
         return self._generated or self.checked > 0
 
-    def _simulate(self, seconds: float, folder: Path) -> Run:
+    def _simulate(self, seconds: float, folder: Path) -> ProgramRun:
         stepping = False
-        with Process.on_gpu(self.context, _NAME, self.command(seconds), folder, _DEAF) as process:
+        with Process.on_gpu(
+            self.context, _NAME, self.command(seconds), folder, _IGNORE_SIGNALS
+        ) as process:
             for event in process.follow():
                 if isinstance(event, Work):
                     yield event if stepping else Work()
                 elif event.startswith("starting mdrun"):
                     stepping = True
-                elif event.startswith("step "):  # every 100, which take long in a large system
-                    process.silence_s = self.context.hang_timeout_s * max(
-                        1, self._start.atoms / 5e5
-                    )
+                elif event.startswith("step "):  # every 100 steps, which is slow in a large system
+                    size_factor = max(1, self._start.atoms / 5e5)
+                    process.silence_s = self.context.hang_timeout_s * size_factor
         if process.status:
             raise failure(process, stepping and self._is_stable)
         if not stepping:
-            raise CannotRunError("GROMACS never said that it had started")
+            raise CannotRunError("GROMACS ended without starting its simulation")
 
     def _check_end(self, log: Log, folder: Path) -> Generator[Work, None, str | None]:
         if not all(map(math.isfinite, log.last.terms.values())):
@@ -107,11 +109,10 @@ class GromacsStage(ProgramStage):
             if self._is_stable:
                 return fault
             raise CannotRunError(f"{fault}; the system may be unstable")
-        command = self._mdrun(self.context.threads, *_ONLY_CPU, "-cpi", "state.cpt", "-noappend")
-        yield from run_on_cpu(
-            self.context, _NAME, command, folder, self.context.threads, own_cpus=True
-        )
-        return self._against(log.last, read_log(folder / "cpu.part0002.log"), self.context.threads)
+        context, threads = self.context, self.context.threads
+        command = self._mdrun(threads, *_ONLY_CPU, "-cpi", "state.cpt", "-noappend")
+        yield from run_on_cpu(context, _NAME, command, folder, threads, own_cpus=True)
+        return self._against(log.last, read_log(folder / "cpu.part0002.log"), threads)
 
     def _against(self, found: Frame, on_cpu: Log, threads: int) -> str | None:
         expected, allowed = on_cpu.first, tolerance(on_cpu.atoms, threads)
@@ -122,14 +123,14 @@ class GromacsStage(ProgramStage):
         )
 
     def _drift(self, log: Log) -> str | None:
-        """An operator's input need not conserve anything."""
+        """Check the conserved energy of a generated box. An operator's input may not have one."""
         if not self._generated:
             return None
         before, after = (frame.terms.get("Conserved En.") for frame in (log.first, log.last))
         if before is None or after is None:
             raise CannotRunError("GROMACS's log has no conserved energy")
         time_ps = log.last.time_ps - log.first.time_ps
-        moved, allowed = abs(after - before) / log.atoms, _WOBBLE + _DRIFT_A_PS * time_ps
+        moved, allowed = abs(after - before) / log.atoms, _FLUCTUATION + _DRIFT_PER_PS * time_ps
         if moved <= allowed:
             return None
         return (
@@ -138,17 +139,8 @@ class GromacsStage(ProgramStage):
         )
 
     def _mdrun(self, threads: int, *options: str) -> list[str]:
-        placing = [*self._one_rank, "-ntomp", str(threads), "-pin", "off"]
-        return [
-            self._gmx,
-            "-quiet",
-            "mdrun",
-            "-s",
-            str(self._tpr),
-            "-notunepme",
-            *placing,
-            *options,
-        ]
+        mdrun = [self._gmx, "-quiet", "mdrun", "-s", str(self._tpr), "-notunepme"]
+        return [*mdrun, *self._one_rank, "-ntomp", str(threads), "-pin", "off", *options]
 
     def _make_box(self, atoms: int, folder: Path) -> None:
         def gmx(tool: str, *options: str) -> None:
@@ -162,7 +154,7 @@ class GromacsStage(ProgramStage):
 
 
 def tolerance(atoms: int, threads: int) -> Tolerance:
-    """The CPU is the less exact: each thread adds its atoms' energies in one 32-bit number."""
+    """Allow for the CPU's own error: each thread sums its atoms' energies in one 32-bit float."""
     return Tolerance(of_term=2e-4 + 2**-25 * atoms / threads, of_largest=2e-5)
 
 

@@ -1,4 +1,4 @@
-"""Reads what GROMACS writes in a run's log."""
+"""Parses the log of a GROMACS run."""
 
 import re
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Frame:
 
     @property
     def potentials(self) -> Energies:
-        """They follow from the positions alone, and stand before their sum."""
+        """Return the terms that depend on positions alone. The log lists them before their sum."""
         names = list(self.terms)
         return {name: self.terms[name] for name in names[: names.index("Potential")]}
 
@@ -37,7 +37,7 @@ class Log:
     first: Frame
     last: Frame
     atoms: int
-    ns_a_day: str | None
+    ns_per_day: str | None
     left_on_cpu: tuple[str, ...]
 
 
@@ -55,7 +55,7 @@ def read_log(path: Path) -> Log:
 
 
 def _frame(step: str, time_ps: str, table: str) -> Frame:
-    """Rows of names and of values take turns. A name may fill its column, and have spaces."""
+    """Parse alternating rows of names and values. Names have fixed widths, and may hold spaces."""
     rows = table.splitlines()
     names = [
         row[at : at + _COLUMN].strip() for row in rows[::2] for at in range(0, len(row), _COLUMN)

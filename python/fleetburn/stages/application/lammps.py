@@ -1,7 +1,7 @@
-"""LMR and LMC: LAMMPS with its GPU package, on its own rhodopsin and colloid inputs.
+"""Runs the applications LMR and LMC: LAMMPS's GPU package on its rhodopsin and colloid inputs.
 
-Each run is the same short trajectory, which the CPU has computed too: a wrong force at any step
-shows in the energies at its end.
+Each run follows the same short trajectory, which the CPU has also computed. A wrong force at any
+step shows in the final energies.
 """
 
 import os
@@ -12,28 +12,28 @@ from pathlib import Path
 
 from ...backends.device import CannotRunError
 from ..base import Work
-from ..external.context import ProgramContext, digest_of, find_program
+from ..external.context import ProgramContext, file_digest, find_program
 from ..external.failures import failure, output_of
 from ..external.process import Process, all_threads
-from ..external.runs import ProgramStage, Run, rate_in
+from ..external.runs import ProgramRun, ProgramStage, parse_rate
 from .definition import APPLICATIONS, ApplicationSpec, Code, how_to_get
 from .energies import Energies, Tolerance, disagreement, require_finite
-from .shared_inputs import made_once
+from .shared_inputs import make_once
 
 _NAME = "LAMMPS"
 
 
 @dataclass(frozen=True)
-class _Model:
+class _Benchmark:
     pair_style: str
     terms: str
     copies: str  # along each axis
-    steps: int  # few enough that chaos does not part the GPU's trajectory from the CPU's
+    steps: int  # few enough that rounding does not make the GPU's trajectory leave the CPU's
 
 
-_MODELS: dict[Code, _Model] = {
-    "lmr": _Model("lj/charmm/coul/long", "ke pe evdwl ecoul elong emol", "", 200),
-    "lmc": _Model("colloid", "ke pe", "10 10 1", 600),
+_BENCHMARKS: dict[Code, _Benchmark] = {
+    "lmr": _Benchmark("lj/charmm/coul/long", "ke pe evdwl ecoul elong emol", "", 200),
+    "lmc": _Benchmark("colloid", "ke pe", "10 10 1", 600),
 }
 _TOLERANCE = Tolerance(of_term=2e-4, of_largest=5e-5)
 _SIMULATED_STEPS = 2
@@ -43,7 +43,7 @@ _TABLE = re.compile(r"^ *Step +(.+)\n((?:.*\n)*?)Loop time of ", re.MULTILINE)
 class LammpsStage(ProgramStage):
     def __init__(self, spec: ApplicationSpec, context: ProgramContext) -> None:
         super().__init__(context)
-        self._model = model = _MODELS[spec.code]
+        self._benchmark = benchmark = _BENCHMARKS[spec.code]
         self._lmp = find_program(context.programs.lammps or "lmp", how_to_get("lammps"))
         # A build for CUDA cannot even print its help without a GPU.
         about = output_of(context, _NAME, [self._lmp, "-h"], context.scratch, sees_gpu=True)
@@ -56,10 +56,10 @@ class LammpsStage(ProgramStage):
                 f"{how_to_get('lammps')}"
             )
         self._threaded = "OPENMP package API" in about
-        self._steps = model.steps if context.real else _SIMULATED_STEPS
+        self._steps = benchmark.steps if context.real else _SIMULATED_STEPS
         self._files = _inputs(context, spec.code)
-        digests = "+".join(map(digest_of, self._files))
-        self._folder = made_once(context.scratch, spec.code, self._compute_reference)
+        digests = "+".join(map(file_digest, self._files))
+        self._folder = make_once(context.scratch, spec.code, self._compute_reference)
         output = (self._folder / "reference").read_text("utf-8")
         self._reference = _energies(output, self._steps)
         for energies in self._reference.values():
@@ -72,7 +72,7 @@ class LammpsStage(ProgramStage):
         settings = ", ".join([*(size.groups() if size else ()), f"input {digests}", *build, cpus])
         self.workload = context.workload(spec, settings, library, noisy=spec.noisy is not False)
 
-    def run_once(self, seconds: float, folder: Path) -> Run:
+    def run_once(self, seconds: float, folder: Path) -> ProgramRun:
         lines, command = [], self._command(self.context.threads, self.context.real)
         with Process.on_gpu(self.context, _NAME, command, self._folder) as process:
             for event in process.follow():
@@ -83,7 +83,7 @@ class LammpsStage(ProgramStage):
         output = "\n".join(lines)
         if process.status:
             raise failure(process, bool(re.search(r"^ *Step +", output, re.MULTILINE)))
-        style = self._model.pair_style
+        style = self._benchmark.pair_style
         if self.context.real and f"Using acceleration for {style}:" not in output:
             raise CannotRunError(f"LAMMPS's output does not show its {style} forces on the GPU")
         found = _energies(output, self._steps)
@@ -92,15 +92,15 @@ class LammpsStage(ProgramStage):
             for step, expected in self._reference.items()
         )
         rate = re.search(r"^Performance: .*?(\S+) timesteps/s", output, re.MULTILINE)
-        yield self.result(next(filter(None, faults), None), rate_in(_NAME, rate and rate[1]))
+        yield self.result(next(filter(None, faults), None), parse_rate(_NAME, rate and rate[1]))
 
     def _command(self, threads: int, on_gpu: bool) -> list[str]:
-        """Threads take over what has no GPU style: bonds, constraints and part of PPPM."""
+        """Build the command. OpenMP threads do what has no GPU style: bonds, constraints, PPPM."""
         counts = {"gpu": 1 if on_gpu else 0, "omp": threads if self._threaded else 0}
         used = [name for name, count in counts.items() if count]
         command = [self._lmp, "-in", "script", "-log", "none", "-nocite"]
         if used:
-            command += ["-sf", *["hybrid"] * (len(used) > 1), *used]
+            command += ["-sf", "hybrid", *used] if len(used) > 1 else ["-sf", *used]
         return command + [word for name in used for word in ("-pk", name, str(counts[name]))]
 
     def _compute_reference(self, folder: Path) -> None:
@@ -114,11 +114,11 @@ class LammpsStage(ProgramStage):
         (folder / "reference").write_text(output, "utf-8")
 
     def _with_our_run(self, script: Iterable[str]) -> list[str]:
-        model = self._model
+        benchmark = self._benchmark
         return [
             *(line for line in script if line.split()[:1] != ["run"]),
-            f"replicate {model.copies}" if model.copies and self.context.real else "",
-            f"thermo_style custom step {model.terms}",
+            f"replicate {benchmark.copies}" if benchmark.copies and self.context.real else "",
+            f"thermo_style custom step {benchmark.terms}",
             "thermo_modify line one format float %.10g flush yes",
             f"thermo {self._steps // 2}",
             f"run {self._steps}\n",
@@ -128,14 +128,14 @@ class LammpsStage(ProgramStage):
 def _inputs(context: ProgramContext, code: Code) -> list[Path]:
     if context.programs.lammps_inputs is None:
         raise CannotRunError(
-            f"LAMMPS's source, which has its inputs, is not named; {how_to_get('lammps_inputs')}"
+            f"the path of LAMMPS's input files is not set; {how_to_get('lammps_inputs')}"
         )
     folder = Path(os.path.expanduser(context.programs.lammps_inputs)).absolute()  # noqa: PTH111
     return [folder / name for name in APPLICATIONS[code].inputs]
 
 
 def _energies(output: str, steps: int) -> dict[int, Energies]:
-    """By the step. Warnings may stand between the rows."""
+    """Parse the table of energies by step, skipping any warnings between its rows."""
     table, found = _TABLE.search(output), {}
     names = table[1].split() if table else []
     for row in table[2].splitlines() if table else ():

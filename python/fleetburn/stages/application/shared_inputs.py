@@ -1,4 +1,4 @@
-"""Inputs and references that one worker makes, and all workers of its host use."""
+"""Lets one worker make an input or a reference, which all workers of its host then share."""
 
 import hashlib
 import shutil
@@ -9,8 +9,8 @@ from pathlib import Path
 from ...backends.device import CannotRunError
 
 
-def made_once(scratch: Path, key: object, make: Callable[[Path], None]) -> Path:
-    """A folder that `make` has filled. If that raised CannotRunError, it does so for all."""
+def make_once(scratch: Path, key: object, make: Callable[[Path], None]) -> Path:
+    """Return a folder that `make` has filled. If it raised CannotRunError, every caller gets it."""
     folder = scratch / hashlib.sha256(repr(key).encode()).hexdigest()[:16]
     done, refusal = folder / "done", folder / "refusal"
     if sys.platform != "linux":
@@ -21,7 +21,7 @@ def made_once(scratch: Path, key: object, make: Callable[[Path], None]) -> Path:
         with folder.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (done.exists() or refusal.exists()):
-                shutil.rmtree(folder, ignore_errors=True)  # its maker died
+                shutil.rmtree(folder, ignore_errors=True)  # left by a worker that died
                 folder.mkdir()
                 try:
                     make(folder)
@@ -29,7 +29,7 @@ def made_once(scratch: Path, key: object, make: Callable[[Path], None]) -> Path:
                 except CannotRunError as reason:
                     refusal.write_text(str(reason), "utf-8", "replace")
     except OSError as error:
-        raise CannotRunError(f"its input was not made ({error}); TMPDIR says where") from None
+        raise CannotRunError(f"its input could not be stored ({error}); check TMPDIR") from None
     if refusal.exists():
         raise CannotRunError(refusal.read_text("utf-8"))
     return folder

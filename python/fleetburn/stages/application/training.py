@@ -1,4 +1,4 @@
-"""DCG, NST, RFL, SPT and LGT: PyTorch trains a model, from the same start again and again."""
+"""Runs DCG, NST, RFL, SPT and LGT, in which PyTorch repeatedly trains from the same start."""
 
 import sys
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from ..base import Work
 from ..external.context import ProgramContext, find_program
 from ..external.failures import failure
 from ..external.process import Process, TimedOutError
-from ..external.runs import ProgramStage, Run
+from ..external.runs import ProgramRun, ProgramStage
 from .definition import ApplicationSpec, how_to_get
 from .pytorch.messages import Imported, Message, Prepared, Steps, Trained, Unable
 
@@ -27,12 +27,8 @@ class TrainingStage(ProgramStage):
     def __init__(self, spec: ApplicationSpec, context: ProgramContext) -> None:
         super().__init__(context)
         python = find_program(context.programs.pytorch or sys.executable, how_to_get("pytorch"))
-        where = "cuda" if context.real else "cpu"
-        self._command = [
-            *python_command(python, "stages.application.pytorch.main"),
-            spec.code,
-            where,
-        ]
+        program = python_command(python, "stages.application.pytorch.main")
+        self._command = [*program, spec.code, "cuda" if context.real else "cpu"]
         self._first_digest: str | None = None
         self._voted = False
         self._process: Process | None = None
@@ -41,8 +37,8 @@ class TrainingStage(ProgramStage):
         settings = f"{self._prepared.settings}, {library}"
         self.workload = context.workload(spec, settings, library, noisy=bool(spec.noisy))
 
-    def run_once(self, seconds: float, folder: Path) -> Run:
-        if self._process is None:  # it is measured again
+    def run_once(self, seconds: float, folder: Path) -> ProgramRun:
+        if self._process is None:  # the stage is being run a second time
             yield from (Work() for _ in self._start())
         assert self._process
         process, self._process = self._process, None
@@ -61,9 +57,9 @@ class TrainingStage(ProgramStage):
                         yield Work(cpu_wait_s=event.cpu_wait_s)
 
     def _start(self) -> Iterator[Message | Work]:
-        """Up to Prepared."""
+        """Start the program, and yield its events up to and including `Prepared`."""
         self._process = Process.on_gpu(
-            self.context, _NAME, self._command, self.context.scratch, listens=True
+            self.context, _NAME, self._command, self.context.scratch, pipe_stdin=True
         )
         self._events = self._follow(self._process)
         for event in self._events:
@@ -72,13 +68,13 @@ class TrainingStage(ProgramStage):
                 return
 
     def _follow(self, process: Process) -> Iterator[Message | Work]:
-        """It never just ends: the program waits for more, until we end it."""
+        """Yield the program's events. It runs until it is killed, so its exit is a failure."""
         seen: set[type] = set()
         try:
             for event in process.follow():
                 message = _message(event) if isinstance(event, str) else event
                 if isinstance(message, Unable):
-                    advice = f"; {how_to_get('pytorch')}" * (Imported not in seen)
+                    advice = "" if Imported in seen else f"; {how_to_get('pytorch')}"
                     raise CannotRunError(message.reason + advice)
                 if message:
                     seen.add(type(message))

@@ -1,4 +1,4 @@
-"""A box of SPC/E water for GROMACS, from copies of the small box that comes with it."""
+"""Builds a box of SPC/E water for GROMACS, from copies of the small box that ships with it."""
 
 import itertools
 import math
@@ -31,8 +31,8 @@ water
 [ molecules ]
 SOL {molecules}
 """
-# Lists, energies and the thermostat need the CPU, so they are rare: the GPU sets the rate.
-# Only a short step lets a list last long; at 2 fs, lists took an eighth of an H100's time.
+# Neighbour lists, energies and the thermostat need the CPU, so they are rare and the GPU sets the
+# rate. A list lasts long only with a short step: at 2 fs, lists took an eighth of an H100's time.
 _PARAMETERS = """\
 dt = 0.001
 nsteps = -1
@@ -57,7 +57,7 @@ gen-seed = 1
 
 
 def make_water(atoms: int, on_gpu: bool, folder: Path, gmx: Callable[..., object]) -> None:
-    """Writes TPR, with about so many atoms. `gmx` runs one of GROMACS's tools in the folder."""
+    """Write TPR with about `atoms` atoms. `gmx` runs one of GROMACS's tools in the folder."""
     cells = _cells(atoms)
     topology = _TOPOLOGY.format(molecules=_CELL_MOLECULES * math.prod(cells))
     (folder / "water.top").write_text(topology)
@@ -68,7 +68,7 @@ def make_water(atoms: int, on_gpu: bool, folder: Path, gmx: Callable[..., object
 
 
 def _cells(atoms: int) -> tuple[int, ...]:
-    """Along each edge of a box that is nearly a cube, and wider than two cut-offs."""
+    """Return the cells along each edge of a box that is nearly a cube, and over two cut-offs."""
     wanted = atoms / (3 * _CELL_MOLECULES)
     edge = max(2, int(wanted ** (1 / 3)))
     boxes = itertools.combinations_with_replacement((edge, edge + 1), 3)

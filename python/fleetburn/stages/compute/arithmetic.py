@@ -1,4 +1,4 @@
-"""What each thread of gpu/kernels/compute.cu must find in one round."""
+"""Computes on the CPU what each thread of compute.cu must produce in one round."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,9 +22,9 @@ _SPECIAL_ULPS = 16  # the sine may be off by 12 units in the last place, and the
 
 @dataclass(frozen=True)
 class Arithmetic:
-    per_step: float  # of a thread, in the amount that `ComputeSpec.rate_unit` counts
-    values: Callable[[Array, int], Array]  # from each thread's seed, and the steps in a round
-    slack_per_step: int = 0  # how far an honest value may lie from the CPU's
+    per_step: float  # one thread's work per step, as `ComputeSpec.rate_unit` counts it
+    values: Callable[[Array, int], Array]  # takes the threads' seeds, and the steps per round
+    tolerance_per_step: int = 0  # how far a healthy GPU's value may lie from the CPU's
 
 
 class _Random:

@@ -1,7 +1,7 @@
-// Arithmetic with next to no memory traffic. Every block computes the same values, so a block that
-// differs names its SM. numerics/arithmetic.py computes them on the CPU.
+// Runs arithmetic with almost no memory traffic. Every block computes the same values, so a block
+// that differs identifies its SM. arithmetic.py computes the same values on the CPU.
 //
-// A thread repeats one short computation, a round, which the CPU can afford to do once.
+// Each thread repeats one short computation, a round, which the CPU can afford to do once.
 typedef unsigned u32;
 
 constexpr int THREADS = 1024;
@@ -14,7 +14,7 @@ struct Arguments {
   u32 turn;              // rotates the threads' work, so that launches differ
   u32 rounds;
   u32 steps;
-  u32 zero;  // the compiler cannot know this, so it cannot skip a round
+  u32 zero;  // always 0, but the compiler cannot know that, so it cannot skip a round
 };
 
 __device__ u32 next(u32& state) { return state = state * 747796405u + 2891336453u; }
@@ -29,7 +29,7 @@ __device__ void fold(u32& value, double number) {
   fold(value, (u32)__double2hiint(number));
 }
 
-// Random numbers from 1 to 2.
+// Draws a random number from 1 to 2.
 __device__ void draw(u32& state, float& number) {
   number = __uint_as_float(0x3f800000u | next(state) >> 9);
 }
@@ -38,7 +38,7 @@ __device__ void draw(u32& state, double& number) {
   number = __hiloint2double(high, next(state));
 }
 
-// An undamped oscillator: it neither overflows nor forgets an error.
+// Runs an undamped oscillator, which never overflows and never loses an error.
 template <typename Real>
 struct Fma {
   __device__ static u32 round(u32 state, u32 steps, u32, u32) {
@@ -65,7 +65,7 @@ struct Fma {
   }
 };
 
-// Multiply, add, rotate and exclusive or. Each step can be undone, so none loses an error.
+// Multiplies, adds, rotates and XORs. Each step is invertible, so none loses an error.
 struct Integer {
   __device__ static u32 round(u32 state, u32 steps, u32, u32) {
     const u32 factor = next(state) | 1;

@@ -1,4 +1,4 @@
-"""What the stage asks of a GPU. `nvidia` and `simulated` each have an `Engine` and a `shape_of`."""
+"""Defines what the stage needs from a GPU. Each backend has an `Engine` and a `shape_of`."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,15 +8,15 @@ from ...backends.device import Buffer, Timing
 
 @dataclass(frozen=True)
 class ComputeShape:
-    threads: int  # in a block
-    steps: int  # in a round
+    threads: int  # per block
+    steps: int  # per round
 
 
 @dataclass(frozen=True)
 class ComputeBatch:
     timing: Timing
     results: Buffer  # two 32-bit words for each thread of each block
-    multiprocessors: list[int]  # that ran each block
+    multiprocessors: list[int]  # the SM that ran each block
 
 
 class ComputeEngine(Protocol):

@@ -1,4 +1,4 @@
-"""a * b + c with a single rounding, as a GPU does it. NumPy has no such operation.
+"""Computes a * b + c with a single rounding, as a GPU does it. NumPy has no such operation.
 
 Rounding twice is harmless if the first rounding is to odd (Boldo and Melquiond, 2008).
 """
@@ -22,7 +22,7 @@ def fma64(a: Array, b: Array, c: Array) -> Array:
 
 
 def _halves(number: Array) -> tuple[Array, Array]:
-    """Each has so few bits that their products are exact."""
+    """Split each number into two parts with so few bits that their products are exact."""
     scaled = number * (2.0**27 + 1)
     high = scaled - (scaled - number)
     return high, number - high

@@ -1,4 +1,4 @@
-"""The compute engine of a real GPU."""
+"""Runs the compute kernels on a real GPU."""
 
 from collections import deque
 
@@ -9,12 +9,12 @@ from ...backends.device import Buffer, Timing
 from ...backends.nvidia.buffers import Arena
 from ...backends.nvidia.compiler import load_kernel
 from ...backends.nvidia.device import CudaDevice
-from ...backends.nvidia.lanes import new_event, new_stream, seconds_between
+from ...backends.nvidia.streams import new_event, new_stream, seconds_between
 from .definition import KERNEL, ComputeWork
 from .engine import ComputeBatch, ComputeEngine, ComputeShape
 
 _THREADS = 1024
-# Enough that starting a round costs under 1%, and few enough for the CPU to repeat one.
+# With these steps per round, starting one costs under 1%, and the CPU can still afford one.
 _STEPS = {"fma": 1024, "fma64": 512, "integer": 512, "special": 64}
 
 
@@ -23,7 +23,7 @@ def shape_of(device: CudaDevice, work: ComputeWork) -> ComputeShape:
     return ComputeShape(_THREADS, _STEPS.get(work, rows))
 
 
-class _Lane:
+class _Launch:
     def __init__(self, blocks: int, arena: Arena) -> None:
         self.started, self.ended = new_event(), new_event()
         self.results = arena.take(blocks * _THREADS * 8)
@@ -40,20 +40,20 @@ class CudaCompute(ComputeEngine):
         driver.funcSetAttribute(self._kernel.ptr, attribute, context.shared_bytes)
         self.seeds: Buffer = arena.take(4 * _THREADS)
         self._stream = new_stream()
-        self._idle = deque(_Lane(context.multiprocessors, arena) for _ in range(2))
-        self._busy: deque[_Lane] = deque()
+        self._idle = deque(_Launch(context.multiprocessors, arena) for _ in range(2))
+        self._busy: deque[_Launch] = deque()
 
     def submit(self, turn: int, rounds: int) -> None:
-        lane, stream = self._idle.popleft(), self._stream
-        self._busy.append(lane)
-        buffers = self.seeds, lane.results, lane.multiprocessors
+        launch, stream = self._idle.popleft(), self._stream
+        self._busy.append(launch)
+        buffers = self.seeds, launch.results, launch.multiprocessors
         for buffer in buffers[1:]:
             runtime.memsetAsync(buffer.address, 0xFF, buffer.size, stream.ptr)
         arguments = (
             *(np.uint64(buffer.address) for buffer in buffers),
             *map(np.uint32, (turn, rounds, self._steps, 0)),
         )
-        lane.started.record(stream)
+        launch.started.record(stream)
         self._kernel(
             (self._context.multiprocessors,),
             (_THREADS,),
@@ -61,15 +61,15 @@ class CudaCompute(ComputeEngine):
             shared_mem=self._context.shared_bytes,
             stream=stream,
         )
-        lane.ended.record(stream)
+        launch.ended.record(stream)
 
     def collect(self) -> ComputeBatch:
-        lane = self._busy.popleft()
-        lane.ended.synchronize()
-        self._idle.append(lane)
-        seconds = seconds_between(lane.started, lane.ended)
-        numbers = lane.multiprocessors.read(0, lane.multiprocessors.size).view(np.int32)
-        return ComputeBatch(Timing(seconds, seconds), lane.results, numbers.tolist())
+        launch = self._busy.popleft()
+        launch.ended.synchronize()
+        self._idle.append(launch)
+        seconds = seconds_between(launch.started, launch.ended)
+        numbers = launch.multiprocessors.read(0, launch.multiprocessors.size).view(np.int32)
+        return ComputeBatch(Timing(seconds, seconds), launch.results, numbers.tolist())
 
 
 Engine = CudaCompute

@@ -1,4 +1,4 @@
-"""The same arithmetic on every SM, held against the CPU's."""
+"""Runs the same arithmetic on every SM, and compares the results with the CPU's."""
 
 import zlib
 from collections import deque
@@ -10,17 +10,17 @@ from numpy.random import default_rng
 
 from ...model.record import Ballot, Mismatch
 from ...numerics import Array
-from ...numerics.comparison import compare
+from ...numerics.comparison import compare_words
 from ..base import MAX_EXAMINED, Go, Stage, Stopped, Work
 from ..budget import MIB
-from ..context import PlantedFault, StageContext, StageFactory, Target
+from ..context import InjectedFault, StageContext, StageFactory, Target
 from ..pacing import Pacer
 from .arithmetic import ARITHMETIC
 from .definition import ComputeSpec
 from .engine import ComputeBatch, ComputeEngine, ComputeShape
 
 _MEMORY_BYTES = 16 * MIB  # two batches of results, from up to a thousand SMs
-_TURN = 33  # threads from launch to launch, so that each value meets each warp and lane
+_TURN = 33  # each launch shifts the work by this many threads, so every value visits every lane
 
 
 class ComputeFactory(StageFactory[ComputeSpec]):
@@ -34,22 +34,20 @@ class ComputeFactory(StageFactory[ComputeSpec]):
     def precompute(self) -> None:
         super().precompute()
         engines = self.context.engines(__package__)
-        shape: ComputeShape = engines.shape_of(self.context.device, self.spec.work)
-        self.shape = shape
-        self.seeds = default_rng(self.context.seed).integers(0, 2**32, shape.threads, np.uint32)
-        self.values = self.arithmetic.values(self.seeds, shape.steps)
+        self.shape: ComputeShape = engines.shape_of(self.context.device, self.spec.work)
+        random = default_rng(self.context.seed)
+        self.seeds = random.integers(0, 2**32, self.shape.threads, np.uint32)
+        self.values = self.arithmetic.values(self.seeds, self.shape.steps)
 
     def stage(self, context: StageContext) -> "ComputeStage":
         return ComputeStage(self, context)
 
-    def explains_operand_fault(
-        self, stage: Stage, planted: PlantedFault, mismatch: Mismatch
-    ) -> bool:
+    def matches_operand_fault(self, stage: Stage, fault: InjectedFault, mismatch: Mismatch) -> bool:
         return len(mismatch.multiprocessors) == stage.workload.multiprocessors  # all SMs read it
 
 
 class ComputeStage:
-    most_units = 2**30  # rounds
+    max_units = 2**30  # rounds
 
     def __init__(self, factory: ComputeFactory, context: StageContext) -> None:
         self._factory, self._injector = factory, context.injector
@@ -65,13 +63,13 @@ class ComputeStage:
         self._pacer = Pacer()
         settings = f"{factory.shape.steps} steps a round"
         self.workload = context.workload(factory.spec, settings)
-        # The first launch settles the approximate values, and may have to load its kernel.
+        # The first launch is not timed: it fixes the expected values, and may load the kernel.
         self.submit(1)
-        self._trial = self.collect().untimed()
+        self._warm_up = self.collect().untimed()
 
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
-        yield self._trial
-        self._trial = Work()
+        yield self._warm_up
+        self._warm_up = Work()
         yield from self._pacer.run(self, go.duration_s, stopped)
 
     def submit(self, units: int) -> None:
@@ -88,7 +86,7 @@ class ComputeStage:
             self._injector.result(Target(batch.results, block * size, size, 4, owner))
         found = batch.results.read(0, batch.results.size).view(np.uint32).reshape(blocks, -1)
         if self._expected is None:
-            self._expected = self._settle(found[:, ::2])
+            self._expected = self._expected_values(found[:, ::2])
         expected = np.roll(self._expected, -self._turn(number)).repeat(2)
         right = (found == expected).all(axis=1)
         self._right += bool(right.all())
@@ -110,17 +108,17 @@ class ComputeStage:
     def _turn(self, number: int) -> int:
         return number * _TURN % self._factory.shape.threads
 
-    def _settle(self, first: Array) -> Array:
-        """Special functions are approximate. Most SMs decide, if they are near the CPU."""
+    def _expected_values(self, first: Array) -> Array:
+        """Special functions are inexact, so expect the SMs' median if it is near the CPU's."""
         factory = self._factory
         median = np.sort(first, axis=0)[len(first) // 2]
         distance = np.abs((median - factory.values).view(np.int32).astype(np.int64))
-        near = distance <= factory.arithmetic.slack_per_step * factory.shape.steps
+        near = distance <= factory.arithmetic.tolerance_per_step * factory.shape.steps
         return np.where(near, median, factory.values)
 
     def _ballots(self, values: Array) -> tuple[Ballot, ...]:
-        if not self._factory.arithmetic.slack_per_step:
-            return ()  # the CPU has the last word
+        if not self._factory.arithmetic.tolerance_per_step:
+            return ()  # exact values need no comparison between GPUs
         question = f"seeds {zlib.crc32(self._factory.seeds.data):08x}"
         return (Ballot(question, f"{zlib.crc32(values.data):08x}"),)
 
@@ -130,13 +128,11 @@ class ComputeStage:
         self._examined += 1
         if self._examined > MAX_EXAMINED:
             return ()
-        whole = np.broadcast_to(expected, found.shape)
-        mismatch = compare(whole, found, number, "random", batch.results.address, 0)
+        mismatch = compare_words(expected, found, number, "random", batch.results.address)
         blocks = np.flatnonzero((found != expected).any(axis=1))
-        # A block that never ran left no SM's number.
+        # A block that never ran has -1 as its SM.
         named = {batch.multiprocessors[block] for block in blocks} - {-1}
-        examples = tuple(replace(each, row=None, column=None) for each in mismatch.examples)
-        return (replace(mismatch, examples=examples, multiprocessors=tuple(sorted(named))),)
+        return (replace(mismatch, multiprocessors=tuple(sorted(named))),)
 
 
 Factory = ComputeFactory

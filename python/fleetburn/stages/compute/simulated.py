@@ -1,4 +1,4 @@
-"""The compute engine of a simulated GPU does real arithmetic on a few threads, in modelled time."""
+"""Does real arithmetic on a few threads for a simulated GPU, in simulated time."""
 
 from collections import deque
 
@@ -31,10 +31,10 @@ class SimulatedCompute(ComputeEngine):
 
     def collect(self) -> ComputeBatch:
         (turn, rounds), blocks = self._queued.popleft(), self._gpu.model.multiprocessors
-        if self._values is None:  # the stage's trial, which is no part of the load
+        if self._values is None:  # the stage's first launch, which does not count as load
             seeds, rounds = self.seeds.read(0, self.seeds.size).view(np.uint32), 0
             self._values = self._arithmetic.values(seeds, _SHAPE.steps)
-            if "rounding" in self._gpu.lasting and self._arithmetic.slack_per_step:
+            if "rounding" in self._gpu.persistent_faults and self._arithmetic.tolerance_per_step:
                 self._values[0] ^= 1
         steps = rounds * _SHAPE.steps * _SHAPE.threads * blocks
         timing = self._gpu.work(rounds, steps * self._arithmetic.per_step)

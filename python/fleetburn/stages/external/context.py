@@ -1,4 +1,4 @@
-"""What a program is given to run on: one GPU, CPUs of its own, and room for its files."""
+"""Defines what a program is given to run on: one GPU, its own CPUs and a scratch folder."""
 
 import hashlib
 import os
@@ -15,24 +15,24 @@ from ...model.stage import StageSpec
 from ...numerics import Array
 from ...system.cpus import CpuShare
 
-_MOST_THREADS = 8  # more gain little, and hosts with more cores than that can be compared
+_MAX_THREADS = 8  # more gain little, and a cap makes larger hosts comparable with each other
 _START_S = 300.0  # every GPU's program may be reading its libraries from one cold disk
 
 
 @dataclass(frozen=True)
 class ProgramContext:
     gpu: Identity
-    real: bool  # a simulated GPU has the programs' CPU builds run tiny inputs
+    real: bool  # False on a simulated GPU, where the programs' CPU builds run tiny inputs
     cpus: CpuShare
     scratch: Path  # the host's workers share it
     programs: Programs
     hang_timeout_s: float
-    tamper: Callable[[Array], None]  # is given each result before its check, to plant faults
+    tamper: Callable[[Array], None]  # may inject a fault into each result before its check
 
     @property
     def threads(self) -> int:
-        """One CPU is left for the driver's threads."""
-        return max(1, min(_MOST_THREADS, self.cpus.cores, len(self.cpus.own) - 1))
+        """Return the number of threads to use, leaving one CPU for the driver's own."""
+        return max(1, min(_MAX_THREADS, self.cpus.cores, len(self.cpus.own) - 1))
 
     @property
     def start_timeout_s(self) -> float:
@@ -40,8 +40,9 @@ class ProgramContext:
 
     @property
     def cpu_settings(self) -> str:
-        """A rate that depends on the CPU is compared only where that is alike."""
-        return f"{self.threads} thread{'s' * (self.threads > 1)} of {self.cpus.model}"
+        """Describe the CPUs, so that a rate that depends on them is compared only with its like."""
+        threads = f"{self.threads} threads" if self.threads > 1 else "1 thread"
+        return f"{threads} of {self.cpus.model}"
 
     def environment(self, threads: int) -> dict[str, str]:
         return {
@@ -61,14 +62,14 @@ class ProgramContext:
 
 
 def find_program(name: str, advice: str) -> str:
-    if found := shutil.which(os.path.expanduser(name)):  # noqa: PTH111 - it may be no path
+    if found := shutil.which(os.path.expanduser(name)):  # noqa: PTH111 - it may be a bare name
         return str(Path(found).absolute())
-    where = "is no program on this host" if "/" in name else "is not on this host's PATH"
+    where = "is not an executable on this host" if "/" in name else "is not on this host's PATH"
     raise CannotRunError(f"{name} {where}; {advice}")
 
 
-def digest_of(path: Path) -> str:
-    """Only runs of equal inputs are compared."""
+def file_digest(path: Path) -> str:
+    """Return a short hash of an input file, so that only runs of equal inputs are compared."""
     digest = hashlib.sha256()
     try:
         with path.open("rb") as file:

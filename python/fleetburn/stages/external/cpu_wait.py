@@ -1,11 +1,11 @@
-"""How long a program was ready to run and had no CPU, by the kernel's count."""
+"""Measures how long a program was runnable but had no CPU, from the kernel's statistics."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from ...system.files import read_fact
 
-_BUSY = 0.25  # of the time; a thread that wants less is not what the GPU waits for
+_BUSY = 0.25  # a thread that is runnable for less of the time cannot be holding up the GPU
 
 
 class CpuWait:
@@ -14,7 +14,7 @@ class CpuWait:
         self._last: dict[Path, tuple[float, float]] = {}
 
     def since_last(self, elapsed_s: float) -> float:
-        """Threads wait for each other, so each one's wait counts as the whole program's."""
+        """Add up the busy threads' waits, since a thread that waits holds up the others."""
         now = dict(_threads(self._pid))
         waited_s = 0.0
         for thread, (ran, waited) in now.items():
@@ -26,7 +26,7 @@ class CpuWait:
 
 
 def _threads(pid: int) -> Iterator[tuple[Path, tuple[float, float]]]:
-    """Of a process and its descendants, with the seconds that each has run and waited."""
+    """Yield the seconds run and waited by each thread of a process and its descendants."""
     try:
         threads = list(Path(f"/proc/{pid}/task").iterdir())
     except OSError:  # it has just ended

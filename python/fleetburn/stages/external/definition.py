@@ -1,4 +1,4 @@
-"""What the definitions of `application` and `program` share."""
+"""Holds what the definitions of `application` and `program` share."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A program went wrong. Is the GPU to blame?"""
+"""Decides whether the GPU is to blame when a program fails, and runs programs on the CPU."""
 
 import re
 import signal
@@ -12,13 +12,13 @@ from .context import ProgramContext
 from .process import Process, TimedOutError
 
 _LONGEST_CAUSE = 300
-# Somebody ended it: the kernel does when memory runs out. A shell adds 128 to a child's signal.
+# These signals come from outside, as from the OOM killer. A shell reports one as 128 + its number.
 _ENDED_BY_OTHERS = {status for number in (1, 2, 9, 15) for status in (-number, 128 + number)}
-_NO_ROOM = re.compile(
+_OUT_OF_SPACE = re.compile(
     r"out of (memory|disk space)|insufficient memory|no space left|bad_alloc|disk quota",
     re.IGNORECASE,
 )
-# GROMACS frames its error, unless its system blew up. Others' lines have the word.
+# The first pattern that matches gives the cause. The first two are for GROMACS.
 _CAUSES = (
     re.compile(r"\n\n((?:.+\n)+)\nFor more information and tips for troubleshooting"),
     re.compile(r"^(.*(?:can not be settled|LINCS WARNING).*)$", re.MULTILINE),
@@ -28,11 +28,11 @@ _CAUSES = (
 
 
 def failure(process: Process, was_working: bool) -> Exception:
-    """For one that has ended badly. `was_working`: this input had already run on this GPU."""
+    """Return the error for a failed program. `was_working` means that it had run on this GPU."""
     if process.gpu_fault:
-        return HardwareError("crash", f"{_ending(process)}: {shortened(process.gpu_fault)}")
-    no_room = any(map(_NO_ROOM.search, process.last_lines))
-    if was_working and process.status not in _ENDED_BY_OTHERS and not no_room:
+        return HardwareError("crash", f"{_describe_exit(process)}: {shortened(process.gpu_fault)}")
+    out_of_space = any(map(_OUT_OF_SPACE.search, process.last_lines))
+    if was_working and process.status not in _ENDED_BY_OTHERS and not out_of_space:
         return HardwareError("crash", _with_cause(process))
     return CannotRunError(_with_cause(process))
 
@@ -46,10 +46,10 @@ def run_on_cpu(
     own_cpus: bool = False,
     sees_gpu: bool = False,
 ) -> Generator[Work, None, str]:
-    """Returns its output. No GPU has a part in it, so none is blamed."""
+    """Run a program on the CPU and return its output. A failure never blames the GPU."""
     environment = context.environment(threads) | ({} if sees_gpu else {"CUDA_VISIBLE_DEVICES": ""})
-    lines = []
-    with Process(name, command, folder, environment, context.cpus.own * own_cpus) as process:
+    lines, cpus = [], context.cpus.own if own_cpus else ()
+    with Process(name, command, folder, environment, cpus) as process:
         try:
             for event in process.follow():
                 if isinstance(event, str):
@@ -71,7 +71,7 @@ def output_of(
     threads: int = 1,
     sees_gpu: bool = False,
 ) -> str:
-    """The same, for a stage's preparation, which the watchdog does not hurry."""
+    """Do `run_on_cpu` without yielding, for a stage's preparation, which needs no heartbeat."""
     run = run_on_cpu(context, name, command, folder, threads, sees_gpu=sees_gpu)
     try:
         while True:
@@ -85,7 +85,7 @@ def shortened(text: str) -> str:
     return words if len(words) <= _LONGEST_CAUSE else f"{words[:_LONGEST_CAUSE]}..."
 
 
-def _ending(process: Process) -> str:
+def _describe_exit(process: Process) -> str:
     status = process.status or 0
     if not status and process.gpu_fault:
         return f"{process.name} printed"
@@ -97,4 +97,4 @@ def _ending(process: Process) -> str:
 def _with_cause(process: Process) -> str:
     output = "\n".join(process.last_lines)
     causes = next(filter(None, (pattern.findall(output) for pattern in _CAUSES)), [])
-    return ": ".join([_ending(process), *map(shortened, causes[-1:])])
+    return ": ".join([_describe_exit(process), *map(shortened, causes[-1:])])

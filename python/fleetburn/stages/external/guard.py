@@ -1,6 +1,6 @@
-"""A process that kills a program, and what it has started, once its own input ends.
+"""This process kills a program and all that it started, once its own standard input closes.
 
-That is when the worker closes it or dies, however that happens. Its last argument is the PID.
+That happens when the worker closes the pipe or dies. Its last argument is the program's PID.
 """
 
 import contextlib
@@ -18,15 +18,15 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.stdin.buffer.read()
     killed: set[int] = set()
-    while found := _family(int(sys.argv[-1])) - killed:  # they may start more meanwhile
+    while found := _process_tree(int(sys.argv[-1])) - killed:  # they may start more meanwhile
         killed |= found
         for pid in found:
             with contextlib.suppress(OSError):
                 os.kill(pid, _KILL)
 
 
-def _family(leader: int) -> set[int]:
-    """Its session, and their descendants: launchers give their children sessions of their own."""
+def _process_tree(leader: int) -> set[int]:
+    """Return the leader's session and all its descendants, which may have sessions of their own."""
     family, children = [], defaultdict(list)
     for path in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, ValueError):

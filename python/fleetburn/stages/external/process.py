@@ -1,4 +1,4 @@
-"""One run of a program. Neither it nor anything that it starts outlives the worker."""
+"""Runs a program and follows its output. Nothing that it starts outlives the worker."""
 
 import contextlib
 import os
@@ -20,11 +20,11 @@ from .cpu_wait import CpuWait
 
 _TICK_S = 0.25
 _LONGEST_LINE_BYTES = 2**20  # a longer one counts as several
-_LAST_LINES, _KEPT_OF_A_LINE = 60, 4096
-_EXIT_WAIT_S = 3.0  # one that is stuck in the driver cannot be killed
+_LAST_LINES, _KEPT_PER_LINE = 60, 4096
+_EXIT_WAIT_S = 3.0  # a process that is stuck in the driver cannot be killed
 _CPU_SILENCE_S = 900.0
-_MOST_CPU_THREADS = 16
-# CUDA's errors for a kernel that went wrong: in its runtime's words, and by its driver's numbers.
+_MAX_CPU_THREADS = 16
+# These are CUDA's errors for a failed kernel, as the runtime's text and as the driver's numbers.
 _GPU_FAULT = re.compile(
     r"illegal memory access|illegal instruction was encountered|unspecified launch failure"
     r"|cuda.{0,80}misaligned address|uncorrectable (ECC error encountered|NVLink error detected)"
@@ -47,20 +47,20 @@ class Process:
         folder: Path,
         environment: Mapping[str, str],
         cpus: Sequence[int],
-        listens: bool = False,
+        pipe_stdin: bool = False,
     ) -> None:
         self.name = name
         self.last_lines: deque[str] = deque(maxlen=_LAST_LINES)
-        self.silence_s = _CPU_SILENCE_S  # that it is allowed; it may be changed at any time
-        self.gpu_fault: str | None = None  # the first line that tells of one
-        self._unended = bytearray()
+        self.silence_s = _CPU_SILENCE_S  # how long it may print nothing; callers may change it
+        self.gpu_fault: str | None = None  # the first line that reports one
+        self._partial_line = bytearray()
         try:
             with on_cpus({*cpus}):
                 self._process = subprocess.Popen(
                     command,
                     cwd=folder,
                     env=environment,
-                    stdin=subprocess.PIPE if listens else subprocess.DEVNULL,
+                    stdin=subprocess.PIPE if pipe_stdin else subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     bufsize=0,
@@ -84,10 +84,10 @@ class Process:
         command: Sequence[str],
         folder: Path,
         more: Mapping[str, str] | None = None,
-        listens: bool = False,
+        pipe_stdin: bool = False,
     ) -> "Process":
         environment = {**context.environment(context.threads), **(more or {})}
-        process = cls(name, command, folder, environment, context.cpus.own, listens)
+        process = cls(name, command, folder, environment, context.cpus.own, pipe_stdin)
         process.silence_s = context.start_timeout_s
         return process
 
@@ -108,7 +108,7 @@ class Process:
 
     @property
     def status(self) -> int | None:
-        """Negative for a signal."""
+        """Return the exit status, which is negative for a signal, or None while it runs."""
         return self._process.poll()
 
     def prompt(self) -> None:
@@ -117,12 +117,12 @@ class Process:
             self._process.stdin.write(b"\n")
 
     def follow(self) -> Iterator[str | Work]:
-        """Its lines until it ends, and between them the time that passes. Raises TimedOutError."""
+        """Yield its lines, and elapsed time as `Work`, until it ends. Raises TimedOutError."""
         assert self._process.stdout
         output, ticked, silent_s = self._process.stdout, time.monotonic(), 0.0
         self._cpu_wait.since_last(0)
         ticks_since_end, is_open = 0, True
-        # What it started may hold its output open, or go on writing to it.
+        # Its children may keep the output open after it has ended, so stop reading soon after.
         while ticks_since_end < 8:
             ended = self.status is not None
             if is_open and select.select([output], [], [], 0 if ended else _TICK_S)[0]:
@@ -137,27 +137,27 @@ class Process:
             if (passed_s := time.monotonic() - ticked) >= _TICK_S:
                 ticked += passed_s
                 ticks_since_end += ended
-                silent_s += min(passed_s, 1.0)  # we may have been suspended ourselves
+                silent_s += min(passed_s, 1.0)  # this process may itself have been suspended
                 if silent_s > self.silence_s:
                     raise TimedOutError(f"{self.name} printed nothing for {self.silence_s:.0f} s")
                 yield Work(passed_s, cpu_wait_s=self._cpu_wait.since_last(passed_s))
-        if self._unended:
+        if self._partial_line:
             yield from self._lines(b"\n")
         yield Work(time.monotonic() - ticked)
 
     def _lines(self, data: bytes) -> Iterator[str]:
         pieces = re.split(rb"\r\n?|\n", data)
         for number, piece in enumerate(pieces, 1):
-            self._unended += piece
-            if number < len(pieces) or len(self._unended) > _LONGEST_LINE_BYTES:
-                line = self._unended.decode(errors="replace")
-                self._unended.clear()
-                self.last_lines.append(line[:_KEPT_OF_A_LINE])
+            self._partial_line += piece
+            if number < len(pieces) or len(self._partial_line) > _LONGEST_LINE_BYTES:
+                line = self._partial_line.decode(errors="replace")
+                self._partial_line.clear()
+                self.last_lines.append(line[:_KEPT_PER_LINE])
                 if not self.gpu_fault and (fault := _GPU_FAULT.search(line)):
                     self.gpu_fault = line[max(0, fault.start() - 100) :]
                 yield line
 
 
 def all_threads(context: ProgramContext) -> int:
-    """For work that is done once a host, while the other workers wait for it."""
-    return min(_MOST_CPU_THREADS, context.cpus.all_cores) if context.real else 1
+    """Return the threads for work that one worker does for the host, while the others wait."""
+    return min(_MAX_CPU_THREADS, context.cpus.all_cores) if context.real else 1

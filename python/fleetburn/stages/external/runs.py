@@ -1,4 +1,4 @@
-"""What the stages that start a program have in common."""
+"""Holds the base class of the stages that start a program."""
 
 import contextlib
 import math
@@ -12,12 +12,12 @@ from ..base import MAX_EXAMINED, Go, Stopped, Work
 from .context import ProgramContext
 from .process import TimedOutError
 
-Run = Generator[Work, None, None]
-_RATES = (1e-4, 1e20)  # what a record can hold
+ProgramRun = Generator[Work, None, None]
+_MIN_RATE, _MAX_RATE = 1e-4, 1e20  # the range that a record can hold
 
 
 class ProgramStage:
-    """Runs a program again and again, each time in a new folder, until the time is up."""
+    """Runs a program repeatedly, each time in a new folder, until the time is up."""
 
     workload: Workload
 
@@ -25,8 +25,8 @@ class ProgramStage:
         self.context = context
         self.checked = self._examined = 0
 
-    def run_once(self, seconds: float, folder: Path) -> Run:
-        """`seconds` are left. It yields several times a second, and at least once from `result`."""
+    def run_once(self, seconds: float, folder: Path) -> ProgramRun:
+        """Run with `seconds` left. Yield several times a second, and at least one `result`."""
         raise NotImplementedError
 
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
@@ -50,7 +50,7 @@ class ProgramStage:
             raise HardwareError("hang", str(error)) from None
 
     def result(self, fault: str | None, rate: float | None = None) -> Work:
-        """One check's outcome. `fault` says what was wrong."""
+        """Count one check. `fault` says what was wrong, or is None if the result was right."""
         self.checked += 1
         if fault is None:
             return Work(produced=1, checked=1, rates=() if rate is None else (rate,))
@@ -60,15 +60,15 @@ class ProgramStage:
         return Work(produced=1, checked=1, wrong=1, mismatches=kept)
 
 
-def rate_in(name: str, text: str | None) -> float:
-    """`text` is where the program's output should have had its rate."""
+def parse_rate(name: str, text: str | None) -> float:
+    """Parse the rate that a program printed. `text` is None if it printed none."""
     if text is None:
         raise CannotRunError(f"{name} printed no rate")
     try:
         rate = float(text)
     except ValueError:
         rate = math.nan
-    if not _RATES[0] <= rate <= _RATES[1]:
-        low, high = _RATES
-        raise CannotRunError(f"{name}'s rate {text[:40]!r} is no number from {low:g} to {high:g}")
+    if not _MIN_RATE <= rate <= _MAX_RATE:
+        limits = f"{_MIN_RATE:g} to {_MAX_RATE:g}"
+        raise CannotRunError(f"{name}'s rate {text[:40]!r} is not a number from {limits}")
     return rate

@@ -1,4 +1,4 @@
-"""One matrix product through cuBLASLt, set up once and launched many times."""
+"""Sets up one matrix product in cuBLASLt, to be launched many times."""
 
 from dataclasses import dataclass
 
@@ -13,13 +13,13 @@ from ...numerics import Array
 from .operands import Shape
 from .precision import Precision
 
-# Hopper's fast kernels need a little (TF32 is 40% slower without). This is too little for the
-# partial sums of a kernel that shares tiles among SMs, which would round each tile its own way.
+# Hopper's fast kernels need some workspace (TF32 is 40% slower without). This is too small for
+# kernels that split tiles among SMs, which would round each tile differently.
 _WORKSPACE_BYTES = 2**20
 _CANDIDATES = 8
-# An algorithm's ID and tile, by compute capability, where one beat cuBLASLt's first choice.
+# By compute capability and precision, the ID and tile of algorithms that beat cuBLASLt's choice.
 _FASTER = {(90, "fp32"): (55, 20), (90, "fp8"): (66, 29)}
-_UNTRANSPOSED = ("fp32", "tf32")  # which are faster with the right operand stored inner size first
+_UNTRANSPOSED = ("fp32", "tf32")  # these are faster with the right operand stored as (inner, size)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def library_version() -> str:
 
 
 class Matmul:
-    """result = left @ right.T if it `transposes`, else left @ right. All three are row-major."""
+    """Computes left @ right.T if it `transposes`, or else left @ right, all in row-major order."""
 
     def __init__(self, precision: Precision, shape: Shape, capability: int) -> None:
         types, size, inner = _TYPES[precision.name], shape.size, shape.inner
@@ -66,7 +66,7 @@ class Matmul:
         self._right = lt.matrix_layout_create(types.operand, rows, columns, rows)
         self._result = lt.matrix_layout_create(types.result, size, size, size)
 
-        # Not the fastest by trial, so that like GPUs run like code.
+        # Do not choose by timing, since identical GPUs must run identical code.
         candidates = self._candidates()
         if not candidates:
             raise CannotRunError(
@@ -74,7 +74,7 @@ class Matmul:
             )
         faster = _FASTER.get((capability, precision.name))
         self._chosen = next((c for c in candidates if _config(c)[:2] == faster), candidates[0])
-        self._algorithm = self._chosen.ctypes.data  # a result begins with its algorithm
+        self._algorithm = self._chosen.ctypes.data  # the structure's first member is the algorithm
         self.algorithm = f"algorithm {'.'.join(map(str, _config(self._chosen)))}"
 
     def _candidates(self) -> list[Array]:
@@ -114,7 +114,7 @@ class Matmul:
 
 
 def _config(candidate: Array) -> tuple[int, ...]:
-    """The numbers that name an algorithm: its ID and tile first."""
+    """Return the numbers that identify an algorithm, starting with its ID and tile."""
     numbers = []
     for attribute in lt.MatmulAlgoConfigAttribute:
         value = np.zeros(1, lt.get_matmul_algo_config_attribute_dtype(attribute))

@@ -16,7 +16,7 @@ Operands = Literal["mixed", "exact", "uniform"]
 
 # The first compute capability that has each precision. 90 is 9.0.
 _FIRST_WITH: dict[PrecisionName, int] = {"fp16": 70, "int8": 75, "tf32": 80, "bf16": 80, "fp8": 89}
-# 16-bit tensor operations for each clock and SM, by compute capability.
+# 16-bit tensor operations per clock and SM, by compute capability.
 _PER_CLOCK = {70: 1024, 75: 1024, 80: 2048, 86: 1024, 89: 1024, 90: 4096}
 _SIZE_STEP, _SMALLEST_SIZE, _LARGEST_SIZE = 256, 1024, 32768
 _SIMULATED_TENSOR_RATIOS = {"tf32": 0.53, "fp16": 0.96, "bf16": 1, "fp8": 1.72, "int8": 2.05}

@@ -1,4 +1,4 @@
-"""What the stage asks of a GPU. `nvidia` and `simulated` each have an `Engine`."""
+"""Defines what the stage needs from a GPU. `nvidia` and `simulated` each have an `Engine`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from .operands import OperandPair
 @dataclass(frozen=True)
 class Product:
     number: int
-    slot: int  # of the ring
+    slot: int  # in the ring buffer
     pair: int  # which operand pair
     rotation: int  # of the left operand's rows
 
@@ -24,9 +24,9 @@ class GemmEngine(Protocol):
     algorithm: str
 
     def store(self, place: int, pair: OperandPair) -> Buffer:
-        """Only while nothing is queued. Returns the right operand."""
+        """Upload a pair while nothing is queued, and return the buffer of its right operand."""
 
     def submit(self, products: Sequence[Product], digest_slots: Sequence[int]) -> None:
-        """The products and the digests run side by side."""
+        """Queue the products and the digests, which run concurrently."""
 
     def collect(self) -> tuple[Timing, list[int]]: ...

@@ -1,4 +1,4 @@
-"""The GEMM engine of a real GPU."""
+"""Multiplies matrices and digests the products on a real GPU."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -10,9 +10,9 @@ from cupy.cuda import runtime
 
 from ...backends.device import Buffer, Timing
 from ...backends.nvidia.buffers import CudaBuffer, uploaded
-from ...backends.nvidia.compiler import compile_kernel, load_kernel, with_its_runtime
+from ...backends.nvidia.compiler import compile_kernel, describe_toolchain, load_kernel
 from ...backends.nvidia.device import CudaDevice
-from ...backends.nvidia.lanes import Answers, new_event, new_stream, seconds_between
+from ...backends.nvidia.streams import ResultWords, new_event, new_stream, seconds_between
 from ...numerics import Array
 from ...numerics.digest import DigestWeights
 from .cublaslt import Matmul, library_version
@@ -22,14 +22,14 @@ from .precision import Precision
 
 _DIGEST_THREADS = 256
 _DIGEST_ROWS = 32  # for each block
-# Digests beside an FP8 product cost it up to 4% on an H100, and after it under 1%.
+# On an H100, digests cost FP8 products up to 4% when run concurrently, but under 1% in sequence.
 _DIGESTED_IN_LINE = ("fp8",)
 
 
-class _Lane:
+class _ProductBatch:
     def __init__(self, slots: int) -> None:
         self.started, self.multiplied = new_event(), new_event()
-        self.digests = Answers(slots)
+        self.digests = ResultWords(slots)
 
 
 class CudaGemm(GemmEngine):
@@ -49,10 +49,10 @@ class CudaGemm(GemmEngine):
         self._shape, self._matmul, arena = shape, matmul, device.arena
         self._row_bytes = shape.inner * precision.operand_bytes
         self._slot_bytes = shape.size**2 * precision.result_bytes
-        self.library = with_its_runtime(library_version(), device.cuda.capability)
+        self.library = describe_toolchain(library_version(), device.cuda.capability)
         self.algorithm = matmul.algorithm
 
-        # Products go first, so the digests fill the SMs that a product's last wave leaves idle.
+        # Products have priority, so the digests use the SMs that a product's last wave leaves idle.
         self._multiplying = new_stream(priority=-1)
         in_line = precision.name in _DIGESTED_IN_LINE
         self._digesting = self._multiplying if in_line else new_stream()
@@ -64,8 +64,8 @@ class CudaGemm(GemmEngine):
             (arena.take(left_bytes), arena.take(shape.size * self._row_bytes)) for _ in range(pairs)
         ]
         self.ring: Buffer = arena.take(slots * self._slot_bytes)
-        self._idle = deque(_Lane(slots) for _ in range(2))
-        self._busy: deque[_Lane] = deque()
+        self._idle = deque(_ProductBatch(slots) for _ in range(2))
+        self._busy: deque[_ProductBatch] = deque()
 
     def store(self, place: int, pair: OperandPair) -> Buffer:
         left, right = self._operands[place]
@@ -74,21 +74,21 @@ class CudaGemm(GemmEngine):
         return right
 
     def submit(self, products: Sequence[Product], digest_slots: Sequence[int]) -> None:
-        lane = self._idle.popleft()
-        self._busy.append(lane)
-        lane.started.record(self._multiplying)
+        batch = self._idle.popleft()
+        self._busy.append(batch)
+        batch.started.record(self._multiplying)
         for product in products:
             left, right = self._operands[product.pair]
             rotated = left.address + product.rotation * self._row_bytes
             result = self._address(product.slot)
             self._matmul.launch(rotated, right.address, result, self._multiplying.ptr)
-        self._submit_digests(lane, digest_slots)
-        lane.multiplied.record(self._multiplying)
+        self._submit_digests(batch, digest_slots)
+        batch.multiplied.record(self._multiplying)
 
-    def _submit_digests(self, lane: _Lane, slots: Sequence[int]) -> None:
+    def _submit_digests(self, batch: _ProductBatch, slots: Sequence[int]) -> None:
         stream = self._digesting
-        lane.digests.expect(len(slots), stream)
-        stream.wait_event(lane.started)
+        batch.digests.reset(len(slots), stream)
+        stream.wait_event(batch.started)
         grid = (-(-self._quads // _DIGEST_THREADS), self._shape.size // _DIGEST_ROWS)
         for position, slot in enumerate(slots):
             arguments = (
@@ -97,17 +97,17 @@ class CudaGemm(GemmEngine):
                 np.int32(self._quads),
                 np.uint64(self._row_weights.address),
                 np.uint64(self._column_weights.address),
-                lane.digests.address(position),
+                batch.digests.address(position),
             )
             self._digest(grid, (_DIGEST_THREADS,), arguments, stream=stream)
-        lane.digests.send_home(stream)
+        batch.digests.copy_to_host(stream)
 
     def collect(self) -> tuple[Timing, list[int]]:
-        lane = self._busy.popleft()
-        lane.multiplied.synchronize()
-        digests = lane.digests.wait().tolist()
-        self._idle.append(lane)
-        seconds = seconds_between(lane.started, lane.multiplied)
+        batch = self._busy.popleft()
+        batch.multiplied.synchronize()
+        digests = batch.digests.wait().tolist()
+        self._idle.append(batch)
+        seconds = seconds_between(batch.started, batch.multiplied)
         return Timing(seconds, seconds), digests
 
     def _address(self, slot: int) -> int:
@@ -115,13 +115,13 @@ class CudaGemm(GemmEngine):
 
 
 def _tile(target: CudaBuffer, matrix: Array) -> None:
-    """Fill a buffer of as many rows as the matrix, repeating each row along its own."""
+    """Fill a buffer that has as many rows as the matrix, repeating each row across its width."""
     matrix = np.ascontiguousarray(matrix)
     rows, filled, pitch = len(matrix), matrix[0].nbytes, target.size // len(matrix)
 
     def copy(offset: int, source: int, source_pitch: int, width: int) -> None:
         address, kind = target.address + offset, runtime.memcpyDefault
-        if rows == 1:  # whose pitch may be more than CUDA allows
+        if rows == 1:  # a single row's pitch may exceed CUDA's limit
             runtime.memcpy(address, source, width, kind)
         else:
             runtime.memcpy2D(address, pitch, source, source_pitch, width, rows, kind)

@@ -1,4 +1,4 @@
-"""Operands whose full-size product the CPU knows, element for element.
+"""Makes operands whose full-size product the CPU knows, element for element.
 
 Each operand repeats `period` random rows, so the product repeats one period-by-period block,
 which the CPU computes in a moment. The period is a prime larger than any kernel's tile: no tile
@@ -19,7 +19,7 @@ from .precision import PRECISIONS, Precision
 
 OperandKind = Literal["exact", "normal", "uniform"]
 
-COPIES = 3  # of the block, that vote on its rounding
+COPIES = 3  # how many copies of the block vote on how its elements are rounded
 
 _UNIFORM_LIMIT = 10  # as in gpu-burn
 _POOL = 2**16
@@ -28,7 +28,7 @@ _CHUNK = 2048  # columns that are multiplied at a time, so that they stay in the
 
 @dataclass(frozen=True)
 class Shape:
-    """A (size, inner) matrix times the transpose of another."""
+    """Describes the product of a (size, inner) matrix and the transpose of another."""
 
     size: int
     inner: int
@@ -40,7 +40,7 @@ class Shape:
 
     @property
     def sample_rows(self) -> int:
-        """How many rows of a product `Reference` needs to see."""
+        """Return how many rows of a product `Reference` needs."""
         return COPIES * self.period
 
     def __str__(self) -> str:
@@ -49,13 +49,13 @@ class Shape:
 
 @dataclass(frozen=True)
 class OperandPair:
-    """The distinct rows of both operands, as stored on the GPU, and their product on the CPU."""
+    """Holds the distinct rows of both operands as the GPU stores them, and the CPU's product."""
 
     kind: OperandKind
     left: Array
     right: Array
     product: Array
-    tolerance: float  # how far honest rounding can move an element of the product
+    tolerance: float  # how far rounding on a healthy GPU can move an element of the product
     checksum: int  # NumPy does not promise that a seed gives the same numbers everywhere
 
 

@@ -1,4 +1,4 @@
-"""The number formats that a GEMM can run in."""
+"""Defines the number formats that a GEMM can run in."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,11 +16,11 @@ class Precision:
     result: type[np.generic]
     # Integers up to this size multiply and add without rounding, in any order, on every card.
     exact_limit: int
-    # The most that one addition may err, relative to a typical result.
+    # The largest error of one addition, relative to a typical result.
     epsilon: float
     encode: Callable[[Array], Array]  # numbers to the bits that the GPU stores
     decode: Callable[[Array], Array]  # and back, without loss
-    spread: float = 1.0  # the deviation of normal operands
+    spread: float = 1.0  # the standard deviation of normally distributed operands
     fills_mantissa: bool = True  # whether rounded sums use every bit of the result
 
     @property
@@ -37,7 +37,7 @@ def _as(dtype: type[np.generic]) -> Callable[[Array], Array]:
 
 
 def _rounded_float32(values: Array, dropped_bits: int) -> Array:
-    """The top bits of each value as a float32, rounded."""
+    """Round each value to a float32 without its low bits, and return the remaining bits."""
     bits = values.astype(np.float32).view(np.uint32)
     return (bits + np.uint32(1 << (dropped_bits - 1))) >> np.uint32(dropped_bits)
 

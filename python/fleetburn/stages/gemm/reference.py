@@ -1,4 +1,4 @@
-"""The bits that every product of one operand pair must have."""
+"""Works out the exact bits that every product of one operand pair must have."""
 
 import numpy as np
 
@@ -7,15 +7,15 @@ from ...numerics.digest import DigestWeights
 from .operands import COPIES, OperandPair
 from .precision import Precision
 
-_LOW_BITS = 2**14 - 1  # higher ones are exercised by exact operands, and may honestly be constant
+_LOW_BITS = 2**14 - 1  # exact operands test the higher bits, which may be constant on a good GPU
 
 
 class Reference:
-    """Exact operands have one right answer, the CPU's.
+    """Holds the expected product. For exact operands, that is simply the CPU's.
 
-    Others leave the last bits to the GPU's rounding: those come from `sample`, the first rows of
-    a product, but only where most copies of an element agree and lie within rounding of the CPU's
-    answer.
+    With other operands, the last bits depend on the GPU's rounding. They are taken from `sample`,
+    the first rows of a product, but only where most copies of an element agree and are within
+    rounding error of the CPU's answer.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ def _majority_block(sample: Array, period: int) -> Array:
 
 
 def _with_stuck_bits_from(trusted: Array, rounded: Array) -> Array:
-    """A low bit that never changes is no rounding, and small integers would not show it."""
+    """Take any low bit that never changes from `trusted`: it is stuck, not rounded."""
     bits = _bits(rounded)
     stuck = ~np.bitwise_or.reduce(bits ^ bits[0, 0], axis=None) & _LOW_BITS
     mended: Array = (bits & ~stuck) | (_bits(trusted) & stuck)

@@ -1,4 +1,4 @@
-"""Matrix products into a ring over the GPU's memory, each one checked bit for bit."""
+"""Writes matrix products into a ring buffer over the GPU's memory, and checks each bit for bit."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -17,21 +17,19 @@ from .precision import Precision
 from .reference import Reference
 from .sizing import RingPlan, computed_shape
 
-_EXACT_EVERY = 16
-_MAX_BALLOTS = 16  # of a stage; later operands are held against the CPU all the same
+_EXACT_EVERY = 16  # one product in this many has exact operands
+_MAX_BALLOTS = 16  # per stage; later operands are still checked against the CPU
 
 
 @dataclass
-class _Answer:
-    """What one operand pair's products must be."""
-
+class _Expected:
     kind: str
     reference: Reference
     ballot: Ballot | None
     confirmed: int = 0
 
 
-_Unchecked = tuple[Product, _Answer]
+_Unchecked = tuple[Product, _Expected]
 
 
 class ProductRing:
@@ -46,50 +44,50 @@ class ProductRing:
         )
         self._slot_bytes = shape.size**2 * precision.result_bytes
         self.slots = self.engine.ring.size // self._slot_bytes
-        self.most_units = max(1, self.slots // 8)
-        self._answers: list[_Answer] = []
+        self.max_units = max(1, self.slots // 8)
+        self._expected: list[_Expected] = []
         self._unchecked: deque[_Unchecked] = deque()
         self._queued: deque[tuple[list[Product], list[_Unchecked]]] = deque()
         self._submitted = self._examined = self._loads = 0
 
     def load(self, pairs: Sequence[OperandPair]) -> Iterator[Work]:
-        """Go on with other operands, exact ones first. No batch may be queued."""
+        """Switch to new operands, with the exact pair first. No batch may be queued."""
         self._loads += 1
-        self._answers = []
+        self._expected = []
         for place, pair in enumerate(pairs):
             right = self.engine.store(place, pair)
             if self._injector and pair is pairs[-1]:
                 self._injector.operand(Target(right, 0, right.size, pair.right.itemsize))
-            # One product settles the rounding. It may have to load its kernel, so it is not timed.
-            trial = replace(self.product(self._submitted), pair=place, rotation=0)
-            self._submit([trial])
+            # The first product fixes the rounding. It may load the kernel, so it is not timed.
+            warm_up = replace(self.product(self._submitted), pair=place, rotation=0)
+            self._submit([warm_up])
             work = self.collect().untimed()
-            sample = self._read(trial.slot, self.shape.sample_rows)
+            sample = self._read(warm_up.slot, self.shape.sample_rows)
             reference = Reference(pair, self._precision, self._weights, sample)
             ballot = Ballot(
                 f"{self.engine.algorithm}, operands {pair.checksum:08x}",
                 f"{reference.digests[0]:016x}",
             )
             votes = pair is pairs[-1] and self._loads <= _MAX_BALLOTS
-            self._answers.append(_Answer(pair.kind, reference, ballot if votes else None))
-            self._unchecked.append((trial, self._answers[-1]))
+            self._expected.append(_Expected(pair.kind, reference, ballot if votes else None))
+            self._unchecked.append((warm_up, self._expected[-1]))
             yield work
 
     def product(self, number: int) -> Product:
-        """What the load computes, and where it goes.
+        """Return the operands and the slot of the product with that number.
 
-        A slot differs from its neighbours and from its own last content, so a write that goes
-        astray or never happens is a mismatch.
+        Each slot differs from its neighbours and from its own previous content, so a misdirected or
+        lost write shows as a mismatch.
         """
         lap, slot = divmod(number, self.slots)
         turn = slot + lap
-        pair = 0 if turn % _EXACT_EVERY == 0 else len(self._answers) - 1
+        pair = 0 if turn % _EXACT_EVERY == 0 else len(self._expected) - 1
         return Product(number, slot, pair, turn % self.shape.period)
 
     def submit(self, units: int) -> None:
         products = [self.product(self._submitted + n) for n in range(units)]
         self._submit(products)
-        self._unchecked += ((product, self._answers[product.pair]) for product in products)
+        self._unchecked += ((product, self._expected[product.pair]) for product in products)
 
     def collect(self) -> Work:
         products, due = self._queued.popleft()
@@ -103,16 +101,16 @@ class ProductRing:
         return self._verify(due, digests, len(products), timing)
 
     def drain(self) -> Work:
-        """Check what is left. No batch may be queued."""
+        """Check all remaining products. No batch may be queued."""
         self._queue([], len(self._unchecked))
         return self.collect().untimed()
 
     def _submit(self, products: list[Product]) -> None:
-        # A slot is checked as late as can be, when it has long left the cache for DRAM, yet early
-        # enough that it is still there to examine when its digest arrives, two batches later.
-        most_unchecked = self.slots - 2 * self.most_units
+        # Check a slot as late as possible, when it has long left the cache for DRAM. It must still
+        # be intact two batches later, when its digest arrives and it may have to be examined.
+        max_unchecked = self.slots - 2 * self.max_units
         self._submitted += len(products)
-        self._queue(products, len(self._unchecked) + len(products) - most_unchecked)
+        self._queue(products, len(self._unchecked) + len(products) - max_unchecked)
 
     def _queue(self, products: list[Product], checks: int) -> None:
         due = [self._unchecked.popleft() for _ in range(checks)]
@@ -123,13 +121,13 @@ class ProductRing:
         self, due: list[_Unchecked], digests: list[int], produced: int, timing: Timing
     ) -> Work:
         wrong, ballots = [], []
-        for (product, answer), digest in zip(due, digests, strict=True):
-            if digest != answer.reference.digests[product.rotation]:
-                wrong.append((product, answer))
+        for (product, expected), digest in zip(due, digests, strict=True):
+            if digest != expected.reference.digests[product.rotation]:
+                wrong.append((product, expected))
                 continue
-            answer.confirmed += 1
-            if answer.confirmed == 2 and answer.ballot:
-                ballots.append(answer.ballot)
+            expected.confirmed += 1
+            if expected.confirmed == 2 and expected.ballot:
+                ballots.append(expected.ballot)
         return Work(
             timing.seconds,
             timing.rated_s,
@@ -143,12 +141,12 @@ class ProductRing:
 
     def _examine(self, wrong: _Unchecked) -> Mismatch:
         self._examined += 1
-        (product, answer), size = wrong, self.shape.size
+        (product, expected), size = wrong, self.shape.size
         return compare(
-            answer.reference.whole(size, product.rotation),
+            expected.reference.whole(size, product.rotation),
             self._read(product.slot, size),
             product.number,
-            answer.kind,
+            expected.kind,
             self.engine.ring.address,
             product.slot * self._slot_bytes,
         )

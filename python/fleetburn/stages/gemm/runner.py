@@ -1,4 +1,4 @@
-"""A steady load of matrix products, whose operands change as it goes on."""
+"""Runs a steady load of matrix products, and changes their operands from time to time."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +7,7 @@ from typing import Any
 from ...model.record import Mismatch
 from ..base import Go, Stopped, Work
 from ..budget import memory_budget
-from ..context import PlantedFault, StageContext, StageFactory
+from ..context import InjectedFault, StageContext, StageFactory
 from ..pacing import Pacer
 from .definition import GemmSpec, Operands
 from .operands import OperandKind, OperandPair, Shape, make_operands
@@ -20,9 +20,8 @@ _KINDS: dict[Operands, tuple[OperandKind, ...]] = {
     "exact": ("exact",),
     "uniform": ("exact", "uniform"),
 }
-# How long operands stay. Changing them leaves the GPU idle for a moment.
-_SHORTEST_STAY_S, _LONGEST_STAY_S = 10, 60
-_STAYS = 16  # in a stage, within those bounds
+# A stage is divided into about 16 periods, each with new operands. A change idles the GPU briefly.
+_PERIODS, _SHORTEST_PERIOD_S, _LONGEST_PERIOD_S = 16, 10, 60
 
 
 class GemmFactory(StageFactory[GemmSpec]):
@@ -48,7 +47,7 @@ class GemmFactory(StageFactory[GemmSpec]):
         self._first = self.operands(0)
 
     def operands(self, number: int) -> list[OperandPair]:
-        # Only the inner size matters here, and the other must wait for CUDA to start.
+        # Only the inner size matters here. The outer one is unknown until CUDA has started.
         shape = computed_shape(Shape(0, self._inner), self.context.device)
         seed = (self.context.seed, number)
         with ThreadPoolExecutor() as threads:
@@ -63,7 +62,7 @@ class GemmFactory(StageFactory[GemmSpec]):
     def stage(self, context: StageContext) -> "GemmStage":
         return GemmStage(self, context)
 
-    def explains_operand_fault(self, stage: Any, planted: PlantedFault, mismatch: Mismatch) -> bool:
+    def matches_operand_fault(self, stage: Any, fault: InjectedFault, mismatch: Mismatch) -> bool:
         # The last element of the right operand reaches only a product's last column.
         return {each.column for each in mismatch.examples} == {stage.ring.shape.size - 1}
 
@@ -72,7 +71,7 @@ class GemmStage:
     def __init__(self, factory: GemmFactory, context: StageContext) -> None:
         spec, plan = factory.spec, factory.ring_plan()
         self._factory = factory
-        self.ring, self._trials = factory.loaded_ring(context)
+        self.ring, self._warm_up = factory.loaded_ring(context)
         self._pacer = Pacer()
         self._changes = 0
         self.workload = context.workload(
@@ -84,12 +83,13 @@ class GemmStage:
         )
 
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
-        yield self._trials
-        self._trials = Work()
-        stays = self._stays(go.duration_s)
+        yield self._warm_up
+        self._warm_up = Work()
+        period_s = min(max(go.duration_s / _PERIODS, _SHORTEST_PERIOD_S), _LONGEST_PERIOD_S)
+        periods = max(1, int(go.duration_s / period_s + 1e-6))
         loaded_s = 0.0
         with ThreadPoolExecutor(1) as background:
-            for left in range(stays, 0, -1):
+            for left in range(periods, 0, -1):
                 if left > 1:
                     self._changes += 1
                     coming = background.submit(self._factory.operands, self._changes)
@@ -100,11 +100,6 @@ class GemmStage:
                     break
                 yield from self.ring.load(coming.result())
         yield self.ring.drain()
-
-    @staticmethod
-    def _stays(duration_s: float) -> int:
-        stay_s = min(max(duration_s / _STAYS, _SHORTEST_STAY_S), _LONGEST_STAY_S)
-        return max(1, int(duration_s / stay_s + 1e-6))
 
 
 Factory = GemmFactory

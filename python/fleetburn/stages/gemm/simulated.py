@@ -1,4 +1,4 @@
-"""The GEMM engine of a simulated GPU does real arithmetic on small matrices, in modelled time."""
+"""Really multiplies small matrices for a simulated GPU, in simulated time."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -37,13 +37,13 @@ class SimulatedGemm(GemmEngine):
         self._slots: Array = ring.data.view(precision.result).reshape(_SLOTS, shape.size, -1)
         self._pairs: dict[int, tuple[OperandPair, ArrayBuffer]] = {}
         self._queued: deque[tuple[Sequence[Product], Sequence[int]]] = deque()
-        self._trial = False  # the product that follows new operands is no part of the load
+        self._warm_up = False  # the first product of new operands does not count as load
 
     def store(self, place: int, pair: OperandPair) -> Buffer:
         whole = pair.right[np.arange(self._shape.size) % self._shape.period]
         right = ArrayBuffer(whole.nbytes)
         right.write(0, whole)
-        self._pairs[place], self._trial = (pair, right), True
+        self._pairs[place], self._warm_up = (pair, right), True
         return right
 
     def submit(self, products: Sequence[Product], digest_slots: Sequence[int]) -> None:
@@ -51,7 +51,7 @@ class SimulatedGemm(GemmEngine):
 
     def collect(self) -> tuple[Timing, list[int]]:
         products, digest_slots = self._queued.popleft()
-        units, self._trial = 0 if self._trial else len(products), False
+        units, self._warm_up = 0 if self._warm_up else len(products), False
         timing = self._gpu.work(units, units * self._shape.operations / 1e12)
         for product in products:
             self._multiply(product)
@@ -61,12 +61,12 @@ class SimulatedGemm(GemmEngine):
         (pair, stored), shape = self._pairs[product.pair], self._shape
         rows = (np.arange(shape.size) + product.rotation) % shape.period
         right = stored.data.view(pair.right.dtype).reshape(shape.size, -1)
-        # Not BLAS, whose order of summation depends on an element's position.
+        # Avoid BLAS, whose order of summation depends on an element's position.
         terms = self._precision.decode(pair.left)[:, np.newaxis] * self._precision.decode(right)
         with np.errstate(all="ignore"):
             self._slots[product.slot] = terms.sum(axis=2)[rows]
         words = self._slots[product.slot].view(f"u{self._precision.result_bytes}")
-        if "rounding" in self._gpu.lasting and pair.tolerance:
+        if "rounding" in self._gpu.persistent_faults and pair.tolerance:
             words[rows == 0, :: shape.period] ^= 1  # every copy of one element
         self._gpu.corrupt(words.reshape(-1))
 

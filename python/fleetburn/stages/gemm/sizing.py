@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from ...backends.device import Device
 from ...errors import UsageError
 from ...model.memory_amount import MemoryAmount
-from ..budget import MIB, memory_budget, too_little
+from ..budget import MIB, memory_budget, too_little_memory
 from .operands import Shape
 from .precision import Precision
 
-# The first is tuned; the others are for little memory, or slow cards.
+# The first size is the tuned one. The others are for slow cards, or when memory is short.
 _SIZES = (8192, 4096, 2048, 1024)
 _LONG_PRODUCT_S = 1
 _LONGEST_PRODUCT_S = 12  # much longer would look like a hang
 _LOW_CLOCK_HZ = 1.3e9
-_FEWEST_SLOTS = 4
+_MIN_SLOTS = 4
 _ALIGNMENT_BYTES = MIB
 _SIMULATED_SHAPE = Shape(size=32, inner=64, period=7)
 
@@ -39,7 +39,7 @@ def plan_ring(
     amount: MemoryAmount,
     device: Device,
 ) -> RingPlan:
-    """With no size given, the largest that fits and is quick."""
+    """Plan the ring. If no size is given, use the largest that fits and is quick to compute."""
     budget = memory_budget(amount, device)
     shapes = [Shape(each, inner) for each in ((size,) if size else _SIZES)]
     if size and (seconds := _product_s(shapes[0], precision, device)) > _LONGEST_PRODUCT_S:
@@ -53,14 +53,14 @@ def plan_ring(
         rows = pairs * (2 * shape.size + shape.period)
         fixed = rows * inner * precision.operand_bytes + _ALIGNMENT_BYTES
         slot_bytes = shape.size**2 * precision.result_bytes
-        needed = fixed + _FEWEST_SLOTS * slot_bytes
+        needed = fixed + _MIN_SLOTS * slot_bytes
         if needed <= budget:
             tuned = (shape.size, inner) == (_SIZES[0], precision.inner)
             return RingPlan(shape, (budget - fixed) // slot_bytes, slot_bytes, tuned)
-    raise too_little(f"size {shape.size} in {precision.name}", needed, amount, device)
+    raise too_little_memory(f"size {shape.size} in {precision.name}", needed, amount, device)
 
 
 def _product_s(shape: Shape, precision: Precision, device: Device) -> float:
-    """A guess from the weakest SM of its kind. Not a timing, so that like GPUs run like work."""
+    """Estimate a product's time on the weakest SMs. A timing could differ between equal GPUs."""
     per_clock = {"fp64": 128 if device.has_fast_fp64 else 4, "fp32": 128}.get(precision.name, 512)
     return shape.operations / (per_clock * device.multiprocessors * _LOW_CLOCK_HZ)

@@ -33,7 +33,7 @@ class LinkSpec(StageSpec):
         return "it needs a second GPU" if self.direction == "peer" and gpus < 2 else None
 
     def turns(self, gpus: int) -> int:
-        return gpus  # at once, they would compete for the host's memory
+        return gpus  # running at once, they would compete for the host's memory bandwidth
 
     def for_gpus(self, gpus: int) -> tuple["LinkSpec", ...]:
         if self.direction != "peer":
@@ -45,7 +45,7 @@ class LinkSpec(StageSpec):
     def ceiling(cls, gpu: GpuRecord, stage: StageResult, limits: Limits) -> Ceiling | None:
         if not (link := gpu.under_load):
             return None
-        # Both at once are held only to what one direction allows: many hosts manage little more.
+        # Copies in both directions get the ceiling of one, since many hosts manage little more.
         rate = _LANE_GBS.get(link.pcie_generation or 0, 0) * (link.pcie_width or 0)
         if stage.workload.peer is not None and not stage.workload.over_nvlink:
             rate /= 2  # it may have to cross two links in turn

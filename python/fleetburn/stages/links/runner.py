@@ -1,4 +1,4 @@
-"""Copies over a link and back. The GPU checks them, since one CPU core could not keep up."""
+"""Copies data over a link and back. The GPU checks it, since one CPU core could not keep up."""
 
 import random
 
@@ -6,7 +6,7 @@ from ...backends.device import Copy, Sweep
 from ...numerics.patterns import random_pattern
 from ..budget import MIB
 from ..context import StageContext, StageFactory
-from ..sweeps import Exposed, Step, SweepStage
+from ..sweeps import InjectionPoint, Step, SweepStage
 from .definition import LinkSpec
 
 COPY_BYTES = 128 * MIB
@@ -19,7 +19,7 @@ class LinkFactory(StageFactory[LinkSpec]):
     def stage(self, context: StageContext) -> SweepStage:
         device, direction = context.device, self.spec.direction
         outgoing, incoming = device.buffer(COPY_BYTES), device.buffer(COPY_BYTES)
-        far_end = device.far_end(context.peer, COPY_BYTES, 1 + (direction == "both"))
+        far_end = device.far_end(context.peer, COPY_BYTES, 2 if direction == "both" else 1)
         far, source = far_end.buffers[0], random.Random(f"{context.seed}/{context.peer}")
 
         # Every cycle has new patterns, so a copy that never arrives is a mismatch.
@@ -27,10 +27,10 @@ class LinkFactory(StageFactory[LinkSpec]):
             pattern = random_pattern(source)
             return [
                 Sweep("fill", outgoing, pattern),
-                Exposed("operand", outgoing),
+                InjectionPoint("operand", outgoing),
                 Copy(((outgoing, far),), rated=direction != "to-gpu"),
                 Copy(((far, incoming),), rated=direction == "to-gpu"),
-                Exposed("result", incoming),
+                InjectionPoint("result", incoming),
                 Sweep("check", incoming, pattern),
             ]
 
@@ -41,9 +41,9 @@ class LinkFactory(StageFactory[LinkSpec]):
                 Sweep("fill", outgoing, first),
                 Copy(((outgoing, far),)),
                 Sweep("fill", outgoing, second),
-                Exposed("operand", outgoing),
+                InjectionPoint("operand", outgoing),
                 Copy(((outgoing, other_far), (far, incoming)), rated=True),
-                Exposed("result", incoming),
+                InjectionPoint("result", incoming),
                 Sweep("check", incoming, first),
                 Copy(((other_far, incoming),)),
                 Sweep("check", incoming, second),

@@ -1,4 +1,4 @@
-"""Moving inversions over the GPU's memory, with address, solid and random patterns."""
+"""Runs the moving-inversions test over the GPU's memory, with address, solid and random data."""
 
 import random
 from typing import get_args
@@ -6,38 +6,37 @@ from typing import get_args
 from ...backends.device import Sweep
 from ...model.memory_amount import Access
 from ...numerics.patterns import address_pattern, random_pattern, solid_pattern
-from ..budget import MIB, memory_budget, too_little
+from ..budget import MIB, memory_budget, too_little_memory
 from ..context import StageContext, StageFactory
-from ..sweeps import Exposed, Step, SweepStage
+from ..sweeps import InjectionPoint, Step, SweepStage
 from .definition import MemorySpec
 
 _GRAIN_BYTES = 2 * MIB
-_LEAST_BYTES = 16 * MIB
-_MOST_BYTES = 2**39 - _GRAIN_BYTES  # the kernel counts 128-byte lines in 32 bits
+_MIN_BYTES = 16 * MIB
+_MAX_BYTES = 2**39 - _GRAIN_BYTES  # the kernel counts 128-byte lines in 32 bits
 _BEYOND_CACHES_BYTES = 4096 * MIB
 
 
 class MemoryFactory(StageFactory[MemorySpec]):
     def memory_bytes(self) -> int:
-        budget = memory_budget(self.spec.memory, self.context.device)
-        if budget < _LEAST_BYTES:
-            raise too_little(
-                "the memory stage", _LEAST_BYTES, self.spec.memory, self.context.device
-            )
-        return min(budget - budget % _GRAIN_BYTES, _MOST_BYTES)
+        amount, device = self.spec.memory, self.context.device
+        budget = memory_budget(amount, device)
+        if budget < _MIN_BYTES:
+            raise too_little_memory("the memory stage", _MIN_BYTES, amount, device)
+        return min(budget - budget % _GRAIN_BYTES, _MAX_BYTES)
 
     def stage(self, context: StageContext) -> SweepStage:
         size, access = self.memory_bytes(), self.spec.access
         memory, source = context.device.buffer(size), random.Random(context.seed)
 
         def cycle(number: int) -> list[Step]:
-            # Each order begins with another pattern, so that the shortest run has all three.
+            # Each access order starts with a different pattern, so even a short run has all three.
             lap, kind = divmod(number + get_args(Access).index(access), 3)
             patterns = random_pattern(source), address_pattern(memory.address), solid_pattern(lap)
             pattern, complement = patterns[kind], patterns[kind].complement()
             return [
                 Sweep("fill", memory, pattern),
-                Exposed("result", memory),
+                InjectionPoint("result", memory),
                 Sweep("check", memory, pattern, access, rated=True),
                 Sweep("invert", memory, pattern, access),
                 Sweep("check", memory, complement, access, rated=True),
@@ -45,12 +44,8 @@ class MemoryFactory(StageFactory[MemorySpec]):
                 Sweep("check", memory, pattern, access, rated=True),
             ]
 
-        workload = context.workload(
-            self.spec,
-            str(self.spec.memory),
-            covered_bytes=size,
-            standard=size >= _BEYOND_CACHES_BYTES,
-        )
+        amount, standard = str(self.spec.memory), size >= _BEYOND_CACHES_BYTES
+        workload = context.workload(self.spec, amount, covered_bytes=size, standard=standard)
         return SweepStage(workload, cycle, context)
 
 

@@ -1,1 +1,1 @@
-"""Probes: short measurements of what a driver can make slower. One file a probe."""
+"""The stage type `probe` takes short measurements of what a new driver can make slower."""

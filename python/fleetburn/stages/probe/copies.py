@@ -1,4 +1,4 @@
-"""The speed of copies across sizes, with each kind of the host's memory."""
+"""Measures the speed of copies by size, for each kind of host memory."""
 
 import random
 
@@ -6,12 +6,12 @@ from ...backends.device import Buffer, Copy, Sweep
 from ...numerics.patterns import random_pattern
 from ..budget import MIB
 from ..context import StageContext, StageFactory
-from ..sweeps import Exposed, Sweeper
+from ..sweeps import InjectionPoint, Sweeper
 from .definition import ProbeSpec
-from .rounds import ProbeStage, Quantity, Round, Trial
+from .rounds import Measurement, ProbeStage, Quantity, Round
 
 _SIZES: tuple[int, ...] = tuple(4096 * 4**step for step in range(9))
-_TRIAL_BYTES, _MOST_COPIES = 16 * MIB, 128  # small copies are timed many at once
+_TIMED_BYTES, _MAX_COPIES = 16 * MIB, 128  # small copies are timed many at once
 
 
 class CopiesFactory(StageFactory[ProbeSpec]):
@@ -27,23 +27,26 @@ class CopiesFactory(StageFactory[ProbeSpec]):
                 for kind in ("pinned", "pageable"):
                     memories[node, kind] = device.host_buffer(_SIZES[-1], kind == "pinned")
 
-        def round_trip(name: str, memory: Buffer, size: int) -> Trial:
-            total = max(size, min(_TRIAL_BYTES, _MOST_COPIES * size))
-            first, host, last = (each.start(total) for each in (outgoing, memory, incoming))
+        def round_trip(name: str, memory: Buffer, size: int) -> Measurement:
+            total = max(size, min(_TIMED_BYTES, _MAX_COPIES * size))
+            first, host, last = (each.prefix(total) for each in (outgoing, memory, incoming))
             pattern = random_pattern(source)
-            sweeper.do(Sweep("fill", first, pattern), Exposed("operand", first))
+            sweeper.do(Sweep("fill", first, pattern), InjectionPoint("operand", first))
             values = {}
             for way, route in (("from-gpu", (first, host)), ("to-gpu", (host, last))):
                 copied = sweeper.do(Copy((route,), rated=True, piece=size))
                 quantity = Quantity(f"{way}-{name}", "copy", "GB/s", size, "bytes")
                 values[quantity] = copied.amount / copied.rated_s
-            return Trial(sweeper.do(Exposed("result", last), Sweep("check", last, pattern)), values)
+            return Measurement(
+                sweeper.do(InjectionPoint("result", last), Sweep("check", last, pattern)), values
+            )
 
         def one_round() -> Round:
             for (node, kind), memory in memories.items():
-                # The thread goes to its memory's node, or the kernel would move the pages to it.
+                # Run on the memory's node, or Linux would migrate the pages to this thread's.
                 with cores.on(node):
+                    name = f"{kind}-far" if node == "far" else kind
                     for size in _SIZES:
-                        yield round_trip(kind + "-far" * (node == "far"), memory, size)
+                        yield round_trip(name, memory, size)
 
         return ProbeStage(context.workload(self.spec, cores.description), one_round, device)

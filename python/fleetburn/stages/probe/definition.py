@@ -10,7 +10,7 @@ Probe = Literal["pairs", "launch", "cpu", "overlap", "copies"]
 PAIRS_KERNEL = f"{__package__}:pairs"
 
 _SIMULATED_ROUNDS = 7
-_BATCHES_A_ROUND = {"pairs": 8, "launch": 21, "cpu": 3, "overlap": 10, "copies": 29}
+_BATCHES_PER_ROUND = {"pairs": 8, "launch": 21, "cpu": 3, "overlap": 10, "copies": 29}
 
 
 @dataclass(frozen=True)
@@ -48,4 +48,4 @@ class ProbeSpec(StageSpec):
 
     @property
     def simulated_batches(self) -> int:
-        return _SIMULATED_ROUNDS * _BATCHES_A_ROUND[self.of]
+        return _SIMULATED_ROUNDS * _BATCHES_PER_ROUND[self.of]

@@ -1,42 +1,42 @@
-"""What the probes ask of a GPU. `nvidia` and `simulated` each have `Pairs` and `Driver`."""
+"""Defines what the probes need from a GPU. `nvidia` and `simulated` have `Pairs` and `Driver`."""
 
 from typing import Literal, Protocol
 
 from ...backends.device import Buffer
 from ...numerics import Array
 
-# Each wait spins. One that sleeps takes 20 us or 50, as the CPU that gets the interrupt idles.
+# Every wait spins. A sleeping wait takes 20 or 50 us, depending on the CPU's idle state.
 Call = Literal["launch", "launch-and-wait", "event", "event-and-wait", "graph", "graph-and-wait"]
-Part = Literal["kernel", "cpu"] | tuple[Buffer, Buffer]  # or a copy's source and target
+Part = Literal["kernel", "cpu"] | tuple[Buffer, Buffer]  # the tuple is a copy's source and target
 COUNTERS = 64
 
 
 class PairEngine(Protocol):
-    """One system of atoms."""
+    """Computes the forces in one system of atoms."""
 
     atoms: Buffer
-    sums: Buffer  # over a run's launches: of the bits of each atom's force and energy
+    sums: Buffer  # the bits of each atom's force and energy, summed over a run's launches
 
     def run(self, launches: int) -> float:
-        """Waits for them, and returns their seconds by the GPU's clock."""
+        """Launch the kernel that many times, and return their seconds by the GPU's clock."""
 
 
 class DriverEngine(Protocol):
     """Times the driver by the CPU's clock. Each method waits for its work."""
 
-    counters: Buffer  # to which each kernel adds
-    kernels: int  # that it has asked for
+    counters: Buffer  # each kernel adds to these
+    kernels: int  # how many it has launched
 
     def call_seconds(self, call: Call) -> Array:
-        """Of each of many, without Python's share."""
+        """Make the call many times, and return each one's seconds without Python's overhead."""
 
-    def cpu_seconds_a_launch(self) -> float: ...
+    def cpu_seconds_per_launch(self) -> float: ...
 
     def cpu_share_while_asleep(self) -> float:
-        """Of one core, while it waits for a kernel on a blocking event."""
+        """Return the share of a core that a wait on a blocking event uses."""
 
     def cpu_work_seconds(self, beside_launches: bool) -> float:
-        """Of the same work on each other core."""
+        """Return the mean time that a fixed piece of work takes on each of the other cores."""
 
     def seconds_together(self, *parts: Part) -> float:
-        """They are started in this order."""
+        """Start the parts in this order, and return the time until all have finished."""

@@ -1,4 +1,4 @@
-"""What launches, waits, events and graphs cost, on a quiet host and on a busy one."""
+"""Measures what launches, waits, events and graphs cost, on an idle host and on a busy one."""
 
 from typing import get_args
 
@@ -7,7 +7,7 @@ import numpy as np
 from ..context import StageContext, StageFactory
 from .definition import ProbeSpec
 from .engine import Call
-from .rounds import ProbeStage, Quantity, Round, Trial
+from .rounds import Measurement, ProbeStage, Quantity, Round
 from .sums import Counters, driver_engine
 
 _SUFFIXES = {"all": "-cores-busy", "core-0": "-core-0-busy"}
@@ -21,12 +21,13 @@ class LaunchFactory(StageFactory[ProbeSpec]):
         def calls(suffix: str) -> Round:
             for call in get_args(Call):
                 each_us = 1e6 * engine.call_seconds(call)
-                # The mean, or a driver that stalls on every tenth call would look as quick as ever.
+                # Use the mean, since the median would hide a driver that stalls on every tenth
+                # call.
                 values = {
                     Quantity(f"{call}{suffix}", "latency", "us"): each_us.mean(),
                     Quantity(f"{call}{suffix}-p99", "tail", "us"): np.percentile(each_us, 99),
                 }
-                yield Trial(counters.check(), values)
+                yield Measurement(counters.check(), values)
 
         def one_round() -> Round:
             yield from calls("")

@@ -1,6 +1,6 @@
-"""A periodic cell of charged atoms, and the forces on them. gpu/kernels/pairs.cu has the same laws.
+"""Computes the forces in a periodic cell of charged atoms on the CPU, as pairs.cu does.
 
-A larger system is copies of the cell side by side. Positions lie on a grid on which FP32 subtracts
+A larger system consists of copies of the cell. Positions lie on a grid on which FP32 subtracts
 exactly, so all copies of an atom must feel the same force, bit for bit.
 """
 
@@ -19,9 +19,9 @@ SIDE_NM = 3.125
 _GRID_NM = 2.0**-10
 _JITTER_NM = 0.04
 _CUT_OFF_NM = 0.90625
-_C12, _C6 = 2.6e-6, 2.6e-3  # Lennard-Jones, as of water's oxygen
+_C12, _C6 = 2.6e-6, 2.6e-3  # Lennard-Jones coefficients of water's oxygen
 _COULOMB, _EWALD = 138.935, 3.4375
-_TOLERANCE = 2e-5  # of the sum of the terms' sizes; a twelfth power multiplies the rounding
+_TOLERANCE = 2e-5  # relative to the sum of the terms' magnitudes; r**12 magnifies rounding
 
 Copies = tuple[int, int, int]
 _erfc = np.vectorize(math.erfc, otypes=[float])
@@ -30,7 +30,7 @@ _erfc = np.vectorize(math.erfc, otypes=[float])
 @dataclass(frozen=True)
 class Cell:
     atoms: Array  # x, y, z and charge, in FP32
-    neighbours: Array  # for each atom and neighbour: the step to its cell in x, y, z; its number
+    neighbours: Array  # per atom and neighbour: the offset of its cell in x, y, z, and its index
 
 
 def new_cell(seed: int) -> Cell:
@@ -45,7 +45,7 @@ def new_cell(seed: int) -> Cell:
 
 
 def forces(atoms: Array) -> tuple[Array, Array]:
-    """Each atom's force and energy in FP64, from no list; and how far FP32 may err."""
+    """Return each atom's force and energy in FP64, and how far FP32 may differ from them."""
     own, other = np.nonzero(_distances_squared(atoms) < _CUT_OFF_NM**2)
     apart = _nearest(atoms[own, :3] - atoms[other, :3]).astype(float)
     r = np.linalg.norm(apart, axis=1)

@@ -1,4 +1,4 @@
-"""The probes' engines on a real GPU time the pair kernel, and the calls to the driver."""
+"""Times the pair kernel and the driver's calls on a real GPU."""
 
 import hashlib
 import math
@@ -14,9 +14,9 @@ from ...backends.nvidia import bare_calls
 from ...backends.nvidia.bare_calls import BareCall, on_handles
 from ...backends.nvidia.buffers import start_copy
 from ...backends.nvidia.compiler import load_kernel
-from ...backends.nvidia.cores import on_each
 from ...backends.nvidia.device import CudaDevice
-from ...backends.nvidia.lanes import new_event, new_stream, seconds_between
+from ...backends.nvidia.host.cores import start_pinned_threads
+from ...backends.nvidia.streams import new_event, new_stream, seconds_between
 from ...numerics import Array
 from .definition import PAIRS_KERNEL
 from .engine import COUNTERS, Call, DriverEngine, PairEngine, Part
@@ -26,14 +26,12 @@ _GRAPH_KERNELS = 8
 _BURST = 500  # launches: fewer than the driver's queue holds, or they would wait for the GPU
 _BURSTS = 10
 _HOLD_CYCLES = 6_000_000  # 3 to 5 ms
-_HOLD_THREADS = 512  # which divides what any SM holds
+_HOLD_THREADS = 512  # divides every SM's thread limit
 _CPU_WORK_BYTES = 4 * 2**20
 _CPU_WORK_BESIDE_BYTES = 16 * 2**20
-
-
 _THREADS = 256
-_LANES = 8  # as in pairs.cu
-_GATE_CYCLES = 20_000  # for each launch: several times what the CPU needs to queue it
+_LANES = 8  # must match pairs.cu
+_DELAY_CYCLES = 20_000  # for each launch: several times what the CPU needs to queue it
 
 
 class CudaPairs(PairEngine):
@@ -58,9 +56,9 @@ class CudaPairs(PairEngine):
     def run(self, launches: int) -> float:
         stream = self._stream
         runtime.memsetAsync(self.sums.address, 0, self.sums.size, stream.ptr)
-        # The launches wait behind a gate, so that the CPU's speed has no part in their time.
-        gate = load_kernel("count", "hold"), 1, 1, stream.ptr, 0, _GATE_CYCLES * (launches + 10)
-        bare_calls.run([bare_calls.launch(*gate)])
+        # Delay the stream until all launches are queued, so that the CPU's speed is not timed.
+        delay = load_kernel("count", "hold"), 1, 1, stream.ptr, 0, _DELAY_CYCLES * (launches + 10)
+        bare_calls.run([bare_calls.launch(*delay)])
         self._started.record(stream)
         bare_calls.run([self._pairs], launches)
         self._ended.record(stream)
@@ -79,8 +77,8 @@ class CudaDriverCalls(DriverEngine):
         self._events = spinning, sleeping = new_event(block=False), new_event()
         stream, counters = self._stream.ptr, self.counters.address
         launch = bare_calls.launch(load_kernel("count"), 1, COUNTERS, stream, counters)
-        # It fills the GPU, so a driver that copies with a kernel finds no room beside it.
-        blocks = context.multiprocessors * (context.threads_an_sm // _HOLD_THREADS)
+        # This kernel fills the GPU, so a driver that copies with a kernel cannot overlap with it.
+        blocks = context.multiprocessors * (context.threads_per_sm // _HOLD_THREADS)
         self._hold = bare_calls.launch(
             load_kernel("count", "hold"), blocks, _HOLD_THREADS, stream, counters, _HOLD_CYCLES
         )
@@ -94,7 +92,7 @@ class CudaDriverCalls(DriverEngine):
             on_handles("cuEventRecord", sleeping.ptr, stream),
             on_handles("cuEventSynchronize", sleeping.ptr),
         )
-        # With the kernels that each runs.
+        # Each entry has the driver calls, and the number of kernels that they run.
         self._calls: dict[Call, tuple[tuple[BareCall, ...], int]] = {
             "launch": ((launch,), 1),
             "launch-and-wait": ((launch, wait), 1),
@@ -111,8 +109,8 @@ class CudaDriverCalls(DriverEngine):
         self._stream.synchronize()
         return seconds - bare_calls.overhead_s(calls)
 
-    def cpu_seconds_a_launch(self) -> float:
-        began = time.process_time()  # of the driver's own threads too
+    def cpu_seconds_per_launch(self) -> float:
+        began = time.process_time()  # includes the driver's own threads
         for _ in range(_BURSTS):
             self._burst()
         each_s = (time.process_time() - began) / (_BURSTS * _BURST)
@@ -131,10 +129,10 @@ class CudaDriverCalls(DriverEngine):
         def work(_: int) -> None:
             go.wait()
             began = time.perf_counter()
-            hashlib.sha256(self._data)  # which lets go of the GIL
+            hashlib.sha256(self._data)  # this releases the GIL
             taken.append(time.perf_counter() - began)
 
-        threads = on_each(self._cores.others, work)
+        threads = start_pinned_threads(self._cores.others, work)
         go.set()
         for thread in threads:
             while beside_launches and thread.is_alive():

@@ -1,4 +1,4 @@
-"""Whether copies, kernels and the CPU's own work run at the same time."""
+"""Measures whether copies, kernels and the CPU's own work run at the same time."""
 
 import random
 
@@ -7,10 +7,10 @@ from ...numerics.patterns import random_pattern
 from ..base import Work
 from ..budget import MIB
 from ..context import StageContext, StageFactory
-from ..sweeps import Exposed, Sweeper
+from ..sweeps import InjectionPoint, Sweeper
 from .definition import ProbeSpec
 from .engine import Part
-from .rounds import ProbeStage, Quantity, Round, Trial
+from .rounds import Measurement, ProbeStage, Quantity, Round
 from .sums import Counters, driver_engine
 
 _COPY_BYTES = 128 * MIB
@@ -32,32 +32,36 @@ class OverlapFactory(StageFactory[ProbeSpec]):
         def round_trip(
             before: tuple[Part, ...], after: tuple[Part, ...]
         ) -> tuple[Work, float, float]:
-            """With new data each time, so that a copy that goes wrong beside other work shows."""
+            """Copy new data out and back, so that a copy that fails beside other work shows."""
             pattern = random_pattern(source)
-            sweeper.do(Sweep("fill", outgoing, pattern), Exposed("operand", outgoing))
+            sweeper.do(Sweep("fill", outgoing, pattern), InjectionPoint("operand", outgoing))
             out_s, back_s = (engine.seconds_together(*before, way, *after) for way in (out, back))
-            checks = sweeper.do(Exposed("result", incoming), Sweep("check", incoming, pattern))
+            checks = sweeper.do(
+                InjectionPoint("result", incoming), Sweep("check", incoming, pattern)
+            )
             return checks, out_s, back_s
 
         def one_round() -> Round:
             kernel_s, cpu_s = engine.seconds_together("kernel"), engine.seconds_together("cpu")
             both_s = engine.seconds_together("kernel", "cpu")
-            yield Trial(counters.check(), _hidden("kernel-beside-cpu", kernel_s, cpu_s, both_s))
+            yield Measurement(
+                counters.check(), _hidden("kernel-beside-cpu", kernel_s, cpu_s, both_s)
+            )
             checks, out_s, back_s = round_trip((), ())
-            yield Trial(checks)
+            yield Measurement(checks)
             for name, other_s, (checks, with_out_s, with_back_s) in (
                 ("kernel", kernel_s, round_trip(("kernel",), ())),
                 ("cpu", cpu_s, round_trip((), ("cpu",))),
             ):
                 values = _hidden(f"from-gpu-beside-{name}", out_s, other_s, with_out_s)
                 values |= _hidden(f"to-gpu-beside-{name}", back_s, other_s, with_back_s)
-                yield Trial(checks + counters.check(), values)
+                yield Measurement(checks + counters.check(), values)
 
         workload = context.workload(self.spec, device.cores.description)
         return ProbeStage(workload, one_round, device)
 
 
 def _hidden(name: str, first_s: float, second_s: float, both_s: float) -> dict[Quantity, float]:
-    """The share of the shorter work that costs no time beside the longer."""
+    """Return the share of the shorter task that is hidden behind the longer one."""
     share = (first_s + second_s - both_s) / min(first_s, second_s)
     return {Quantity(name, "overlap", "%"): 100 * min(1.0, max(0.0, share))}

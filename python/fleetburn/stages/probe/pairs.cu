@@ -1,5 +1,5 @@
-// Lennard-Jones and Ewald's short-range Coulomb forces over neighbour lists, in a periodic box.
-// numerics/liquid.py has the same laws for the CPU.
+// Computes Lennard-Jones and Ewald's short-range Coulomb forces over neighbour lists, in a periodic
+// box. liquid.py computes the same on the CPU.
 typedef unsigned u32;
 
 constexpr int ATOMS = 1000;  // in a cell
@@ -9,7 +9,7 @@ constexpr float SIDE = 3.125f, CUT_OFF = 0.90625f;
 constexpr float C12 = 2.6e-6f, C6 = 2.6e-3f, COULOMB = 138.935f, EWALD = 3.4375f;
 constexpr float TWO_OVER_ROOT_PI = 1.128379167f;
 
-// Fills the box with copies of a cell, and lists each atom's neighbours. A thread for each entry.
+// Fills the box with copies of a cell, and lists each atom's neighbours, with one thread per entry.
 extern "C" __global__ void tile(const float4* cell, const int4* cell_lists, int nx, int ny, int nz,
                                 float4* atoms, int* lists) {
   const size_t entry = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
@@ -34,7 +34,7 @@ struct Side {
 extern "C" __global__ void pairs(const float4* __restrict__ atoms, const int* __restrict__ lists,
                                  int nx, int ny, int nz, uint4* sums) {
   const u32 thread = blockIdx.x * blockDim.x + threadIdx.x, atom = thread / LANES;
-  if (atom >= nx * ny * nz * ATOMS) return;  // whole warps: 4 divides ATOMS
+  if (atom >= nx * ny * nz * ATOMS) return;  // whole warps exit, since 4 divides ATOMS
   const Side x(nx), y(ny), z(nz);
   const float4 own = atoms[atom];
   const int* list = lists + (size_t)atom * NEIGHBOURS;

@@ -1,4 +1,4 @@
-"""The inner loop of molecular dynamics, from a tiny system to one that fills the GPU."""
+"""Times the inner loop of molecular dynamics, from a tiny system to one that fills the GPU."""
 
 import itertools
 import math
@@ -10,31 +10,31 @@ from ...model.memory_amount import MemoryAmount
 from ...model.record import Ballot, Mismatch
 from ...numerics import Array
 from ..base import Stage, Work
-from ..budget import MIB, too_little
-from ..context import PlantedFault, StageContext, StageFactory, Target
+from ..budget import MIB, too_little_memory
+from ..context import InjectedFault, StageContext, StageFactory, Target
 from .definition import ProbeSpec
 from .engine import PairEngine
 from .liquid import ATOMS, NEIGHBOURS, Copies, forces, new_cell
-from .rounds import ProbeStage, Quantity, Round, Trial
+from .rounds import Measurement, ProbeStage, Quantity, Round
 from .sums import SumChecker
 
 _SYSTEMS: tuple[Copies, ...] = (
     *((1, 1, 1), (3, 1, 1), (3, 2, 2), (4, 3, 3)),
     *((5, 5, 4), (7, 7, 6), (10, 10, 10), (15, 20, 10)),
 )
-_SEED = 0  # not the stage's, so that runs of different profiles can be compared
+_SEED = 0  # fixed, so that runs of different profiles can be compared
 _ATOM_BYTES = 32 + 4 * NEIGHBOURS
 _CELL_BYTES = 4 * MIB
-_ATOMS_A_TRIAL, _MOST_LAUNCHES = 8_000_000, 200
+_ATOMS_PER_MEASUREMENT, _MAX_LAUNCHES = 8_000_000, 200
 
 
 class PairsFactory(StageFactory[ProbeSpec]):
     def _fitting(self) -> list[int]:
-        """The memory that each system needs, with those before it."""
+        """Return the running total of memory for the systems that fit, from the smallest up."""
         device = self.context.device
         needs = [_CELL_BYTES + _atoms(copies) * _ATOM_BYTES for copies in _SYSTEMS]
         if needs[0] > device.usable_bytes:
-            raise too_little("the pair probe", needs[0], MemoryAmount(), device)
+            raise too_little_memory("the pair probe", needs[0], MemoryAmount(), device)
         return [total for total in itertools.accumulate(needs) if total <= device.usable_bytes]
 
     def memory_bytes(self) -> int:
@@ -55,30 +55,30 @@ class PairsFactory(StageFactory[ProbeSpec]):
         if context.injector:
             atoms = engines[ATOMS].atoms
             context.injector.operand(Target(atoms, 0, atoms.size, 4))
-        bits = self._settled(engines[ATOMS])
+        bits = self._expected_bits(engines[ATOMS])
         question = f"atoms {zlib.crc32(self._cell.atoms.data):08x}"
         ballots = [Ballot(question, f"{zlib.crc32(bits.data):08x}")]
 
         def one_round() -> Round:
             for atoms, engine in engines.items():
-                # An odd number, so that no bit of a force is lost from its sum.
-                launches = min(_ATOMS_A_TRIAL // atoms, _MOST_LAUNCHES) | 1
+                # Keep it odd: multiplying by an even number would lose a force's top bit.
+                launches = min(_ATOMS_PER_MEASUREMENT // atoms, _MAX_LAUNCHES) | 1
                 rate = launches * atoms * NEIGHBOURS / engine.run(launches) / 1e9
                 checks = checker.check(engine.sums, bits, launches)
                 if ballots and not checks.wrong:
                     checks += Work(ballots=(ballots.pop(),))
-                yield Trial(checks, {Quantity("pairs", "kernel", "Gpairs/s", atoms, "atoms"): rate})
+                yield Measurement(
+                    checks, {Quantity("pairs", "kernel", "Gpairs/s", atoms, "atoms"): rate}
+                )
 
         workload = context.workload(self.spec, f"{NEIGHBOURS} neighbours")
         return ProbeStage(workload, one_round, device, on_one_core=False)
 
-    def explains_operand_fault(
-        self, stage: Stage, planted: PlantedFault, mismatch: Mismatch
-    ) -> bool:
-        return mismatch.last_offset == planted.last_offset  # the last atom's own energy, and more
+    def matches_operand_fault(self, stage: Stage, fault: InjectedFault, mismatch: Mismatch) -> bool:
+        return mismatch.last_offset == fault.last_offset  # the last atom's own energy is wrong
 
-    def _settled(self, engine: PairEngine) -> Array:
-        """The GPU's own rounding becomes the standard, where it is near the CPU's answer."""
+    def _expected_bits(self, engine: PairEngine) -> Array:
+        """Return the expected bits: the GPU's own, where they are near the CPU's answer."""
         engine.run(1)
         first = engine.sums.read(0, 16 * ATOMS).view(np.float32).reshape(ATOMS, -1)
         near = np.abs(first - self._exact) <= self._tolerance

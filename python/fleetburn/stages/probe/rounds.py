@@ -1,4 +1,4 @@
-"""Repeats a probe's trials in rounds, so that a disturbance touches one repeat of many figures."""
+"""Repeats a probe's measurements in rounds, so that a disturbance spoils one repeat of each."""
 
 import contextlib
 import itertools
@@ -12,8 +12,8 @@ from ...backends.device import Device
 from ...model.record import Family, Measure, Workload
 from ..base import Go, Stopped, Work
 
-_FEWEST_REPEATS = 5  # however short the stage
-_MOST_REPEATS = 2000  # that are kept: the latest
+_MIN_REPEATS = 5  # however short the stage
+_MAX_REPEATS = 2000  # only the latest are kept
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class Quantity:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Measurement:
     checks: Work
     values: Mapping[Quantity, float] = field(default_factory=dict)
 
 
-Round = Generator[Trial, None, None]
+Round = Generator[Measurement, None, None]
 
 
 class ProbeStage:
@@ -40,27 +40,27 @@ class ProbeStage:
         workload: Workload,
         one_round: Callable[[], Round],
         device: Device,
-        on_one_core: bool = True,  # not for a probe that all of a host's GPUs run at once
+        on_one_core: bool = True,  # False if all of a host's GPUs run the probe at once
     ) -> None:
         self.workload, self._round, self._device = workload, one_round, device
         self._on_one_core = on_one_core
 
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
-        repeats: dict[Quantity, deque[float]] = defaultdict(lambda: deque(maxlen=_MOST_REPEATS))
+        repeats: dict[Quantity, deque[float]] = defaultdict(lambda: deque(maxlen=_MAX_REPEATS))
         clock, done_s = self._device.clock(go.at), 0.0
         last = clock.now()
         with self._device.cores.on("near") if self._on_one_core else contextlib.nullcontext():
             for number in itertools.count():
-                with contextlib.closing(self._round()) as trials:
-                    for trial in trials:
-                        for quantity, value in trial.values.items() if number else ():
+                with contextlib.closing(self._round()) as measurements:
+                    for measurement in measurements:
+                        for quantity, value in measurement.values.items() if number else ():
                             repeats[quantity].append(value)  # the first round only warms up
                         seconds = clock.now() - last
                         last, done_s = last + seconds, done_s + seconds
-                        yield replace(trial.checks.untimed(), seconds=seconds)
+                        yield replace(measurement.checks.untimed(), seconds=seconds)
                         if stopped():
                             return
-                if number >= _FEWEST_REPEATS and done_s >= go.duration_s:
+                if number >= _MIN_REPEATS and done_s >= go.duration_s:
                     break
         yield Work(measures=tuple(itertools.starmap(_measure, repeats.items())))
 

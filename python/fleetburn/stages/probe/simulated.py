@@ -1,4 +1,4 @@
-"""A simulated GPU's answers to the probes: real sums, in modelled time."""
+"""Runs the probes on a simulated GPU, with real sums and simulated time."""
 
 import functools
 import math
@@ -25,7 +25,7 @@ _CALLS: Array = np.array([1.0] * 98 + [2.0] * 2)  # a few take longer
 
 
 class SimulatedPairs(PairEngine):
-    """It computes one cell, however many there are."""
+    """Computes only one cell, whatever the size of the system."""
 
     def __init__(self, device: SimulatedDevice, cell: Cell, copies: Copies) -> None:
         self._gpu, self._count = device.gpu, ATOMS * math.prod(copies)
@@ -37,7 +37,7 @@ class SimulatedPairs(PairEngine):
         pairs = launches * (self._count + _HALF_SPEED_ATOMS) * NEIGHBOURS
         timing = self._gpu.work(1, pairs / 1e9)
         bits = _force_bits(self.atoms.read(0, self.atoms.size).tobytes()).copy()
-        if "rounding" in self._gpu.lasting:
+        if "rounding" in self._gpu.persistent_faults:
             bits[0] ^= 1
         sums = bits * np.uint32(launches)
         self._gpu.corrupt(sums)
@@ -53,7 +53,7 @@ def _force_bits(atoms: bytes) -> Array:
 
 
 class SimulatedDriver(DriverEngine):
-    """A fault that slows it makes each call dearer, and overlap smaller."""
+    """A `slow` fault makes each call take longer, and reduces overlap."""
 
     def __init__(self, device: SimulatedDevice) -> None:
         self._gpu, self._counters = device.gpu, ArrayBuffer(4 * COUNTERS)
@@ -64,7 +64,7 @@ class SimulatedDriver(DriverEngine):
         seconds: Array = _CALLS * _CALL_US[call] / 1e6 * self._cost(len(_CALLS))
         return seconds
 
-    def cpu_seconds_a_launch(self) -> float:
+    def cpu_seconds_per_launch(self) -> float:
         return 2.5e-6 * self._cost(1000)
 
     def cpu_share_while_asleep(self) -> float:
@@ -80,7 +80,7 @@ class SimulatedDriver(DriverEngine):
         return 0.003 * (len(parts) - hidden * (len(parts) - 1))
 
     def _cost(self, kernels: int) -> float:
-        """Runs the kernels. Near 1 on a healthy GPU."""
+        """Count the kernels as run, and return a factor on their time: near 1 on a healthy GPU."""
         cost = self._gpu.work(1, 1).rated_s
         words = self._counters.data.view(np.uint32)
         words += (2 * np.arange(COUNTERS, dtype=np.uint32) + 1) * np.uint32(kernels)

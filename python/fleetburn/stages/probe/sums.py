@@ -1,17 +1,15 @@
-"""Checks 32-bit sums to which every launch has added."""
-
-from dataclasses import replace
+"""Checks the 32-bit sums to which every launch has added."""
 
 import numpy as np
 
 from ...backends.device import Buffer
 from ...numerics import Array
-from ...numerics.comparison import compare
+from ...numerics.comparison import compare_words
 from ..base import MAX_EXAMINED, Work
 from ..context import StageContext, Target
 from .engine import COUNTERS, DriverEngine
 
-_COUNTER_STEPS = 2 * np.arange(COUNTERS, dtype=np.uint32) + 1  # as in count.cu
+_COUNTER_STEPS = 2 * np.arange(COUNTERS, dtype=np.uint32) + 1  # must match count.cu
 
 
 def driver_engine(context: StageContext) -> DriverEngine:
@@ -25,7 +23,7 @@ class SumChecker:
         self._checked = self._wrong = 0
 
     def check(self, sums: Buffer, steps: Array, launches: int) -> Work:
-        """The buffer holds copies of `steps`, each added so many times."""
+        """Check that the buffer holds copies of `steps`, each multiplied by `launches`."""
         if self._injector:
             self._injector.result(Target(sums, 0, sums.size, 4))
         expected = steps.ravel() * np.uint32(launches % 2**32)
@@ -36,15 +34,12 @@ class SumChecker:
         self._wrong += 1
         if self._wrong > MAX_EXAMINED:
             return Work(produced=1, checked=1, wrong=1)
-        whole = np.broadcast_to(expected, found.shape)
-        mismatch = compare(whole, found, self._checked - 1, self._name, sums.address, 0)
-        examples = tuple(replace(each, row=None, column=None) for each in mismatch.examples)
-        mismatches = (replace(mismatch, examples=examples),)
-        return Work(produced=1, checked=1, wrong=1, mismatches=mismatches)
+        mismatch = compare_words(expected, found, self._checked - 1, self._name, sums.address)
+        return Work(produced=1, checked=1, wrong=1, mismatches=(mismatch,))
 
 
 class Counters:
-    """Proves that each kernel that was asked for has run, and only once."""
+    """Checks that each kernel that was launched has run exactly once."""
 
     def __init__(self, engine: DriverEngine, context: StageContext) -> None:
         self._engine, self._checker = engine, SumChecker(context, "launch-count")
@@ -52,6 +47,6 @@ class Counters:
     def check(self) -> Work:
         engine = self._engine
         work = self._checker.check(engine.counters, _COUNTER_STEPS, engine.kernels)
-        if work.wrong:  # so that one fault counts once
+        if work.wrong:  # repair the counters, so that one fault counts once
             engine.counters.write(0, _COUNTER_STEPS * np.uint32(engine.kernels % 2**32))
         return work

@@ -15,14 +15,14 @@ from ..external.definition import LONGEST_NAME, SHARED_KEYS, ExternalSpec, bound
 
 @dataclass(frozen=True)
 class ProgramSpec(ExternalSpec):
-    """`rate`, `expect` and `fail_on` are regular expressions, tried on each line of its output."""
+    """`rate`, `expect` and `fail_on` are regular expressions, matched on each line of output."""
 
     name: str
     command: tuple[str, ...]
     rate: str
     unit: str
-    expect: str | None = None  # a run without such a line is no pass
-    fail_on: str | None = None  # such a line is a wrong result
+    expect: str | None = None  # a run must print a matching line to pass
+    fail_on: str | None = None  # a matching line counts as a wrong result
     timeout_s: float = 600.0  # of one run
     noisy: bool = False
     kind: Literal["program"] = "program"

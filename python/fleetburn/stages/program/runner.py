@@ -1,4 +1,4 @@
-"""A program of the operator's own."""
+"""Runs the operator's own program, and reads its rate and its errors from its output."""
 
 import hashlib
 import re
@@ -11,27 +11,27 @@ from ..base import Work
 from ..external.context import ProgramContext, find_program
 from ..external.failures import failure, shortened
 from ..external.process import Process, TimedOutError
-from ..external.runs import ProgramStage, Run, rate_in
+from ..external.runs import ProgramRun, ProgramStage, parse_rate
 from .definition import ProgramSpec
 
-_SETTLE_S = 1.5  # NVML's utilisation is of up to a second ago, and must not be the last stage's
+_SETTLE_S = 1.5  # NVML's utilisation lags by up to a second, and must not be the last stage's
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
-class OwnProgramStage(ProgramStage):
+class OperatorProgramStage(ProgramStage):
     def __init__(self, spec: ProgramSpec, context: ProgramContext) -> None:
         super().__init__(context)
         self._spec = spec
         program, *arguments = spec.command
         self._command = [find_program(program, "install it, or give its whole path"), *arguments]
         self._name = Path(program).name
-        # Its arguments may be long, and are in the record's plan.
+        # Only hash the arguments, since they may be long and the record's plan has them.
         digest = hashlib.sha256(f"{shlex.join(spec.command)} {spec.rate!r} {spec.unit}".encode())
         settings = f"{self._name[:80]}, command {digest.hexdigest()[:12]}, {context.cpu_settings}"
         self.workload = context.workload(spec, settings, self._name[:80], spec.noisy)
         time.sleep(_SETTLE_S if context.real else 0)
 
-    def run_once(self, seconds: float, folder: Path) -> Run:
+    def run_once(self, seconds: float, folder: Path) -> ProgramRun:
         spec, ran_s = self._spec, 0.0
         rate, expected, faulted = None, spec.expect is None, False
         told = {"FLEETBURN_SECONDS": str(max(1, round(min(seconds, spec.timeout_s / 2))))}
@@ -59,12 +59,12 @@ class OwnProgramStage(ProgramStage):
             raise CannotRunError(f"{self._name} printed no line that matches `expect`")
         if rate is None:
             raise CannotRunError(f"{self._name} printed no line that matches `rate`")
-        yield self.result(None, rate_in(self._name, rate))
+        yield self.result(None, parse_rate(self._name, rate))
 
     def _overdue(self) -> Exception:
-        """Until one run has ended in time, the limit may simply be too low."""
+        """Report a hang only if an earlier run ended in time, since the limit may be too low."""
         late = f"{self._name} did not end within its timeout of {self._spec.timeout_s:g} s"
         return TimedOutError(late) if self.checked else CannotRunError(late)
 
 
-program_stage = OwnProgramStage
+program_stage = OperatorProgramStage

@@ -1,7 +1,7 @@
-"""Bursts of checked products, which step the power draw between idle and full.
+"""Runs bursts of checked matrix products, which step the power draw between idle and full.
 
-Bursts begin on a grid of Unix time. All GPUs of a host therefore pulse in step without a word
-between them, and a host's phase sets it apart from the others.
+Bursts begin on a grid of Unix time, so all GPUs of a host pulse together without communicating.
+Each host's phase keeps it out of step with the others.
 """
 
 import math
@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from ...backends.device import Clock
 from ...model.record import Mismatch
 from ..base import Go, Stage, Stopped, Work
-from ..context import PlantedFault, StageContext, StageFactory
+from ..context import InjectedFault, StageContext, StageFactory
 from ..gemm.definition import GemmSpec
 from ..gemm.runner import GemmFactory
 from ..pacing import Pacer
 from .definition import PulseSpec
 
 _INNER = 8192  # a short product, so that a burst can be short
-_LONGEST_SPELL_S = 10  # at one frequency, unless two of its periods are longer
-_LONGEST_IDLE_S = 0.25  # between signs of life
-_CLOCK_GRAIN_S = 1e-6  # of Unix time as a float; a stage must not end that much too early
+_LONGEST_TURN_S = 10  # at one frequency, unless two of its periods take longer
+_LONGEST_IDLE_S = 0.25  # between heartbeats
+_CLOCK_GRAIN_S = 1e-6  # the precision of Unix time as a float; a stage must not end early by it
 
 
 @dataclass(frozen=True)
@@ -30,17 +30,17 @@ class Burst:
 
 
 def next_burst(now: float, go: Go, frequencies_hz: Sequence[float], phase: float) -> Burst:
-    """The first that begins at `now` or later. The frequencies take turns."""
-    longest_s = max(_LONGEST_SPELL_S, 2 / min(frequencies_hz))
-    spell_s = min(go.duration_s / len(frequencies_hz), longest_s)
-    spell = max(0, math.floor((now - go.at) / spell_s))
+    """Return the first burst that begins at `now` or later. The frequencies take turns."""
+    longest_s = max(_LONGEST_TURN_S, 2 / min(frequencies_hz))
+    turn_s = min(go.duration_s / len(frequencies_hz), longest_s)
+    turn = max(0, math.floor((now - go.at) / turn_s))
     while True:
-        hertz = frequencies_hz[spell % len(frequencies_hz)]
-        earliest = max(now, go.at + spell * spell_s)
+        hertz = frequencies_hz[turn % len(frequencies_hz)]
+        earliest = max(now, go.at + turn * turn_s)
         at = (math.ceil(earliest * hertz - phase) + phase) / hertz
-        spell += 1
+        turn += 1
         # A stage too short for a single period still gets its burst.
-        if at < go.at + spell * spell_s or spell * spell_s >= go.duration_s:
+        if at < go.at + turn * turn_s or turn * turn_s >= go.duration_s:
             return Burst(at, 0.5 / hertz)
 
 
@@ -58,16 +58,14 @@ class PulseFactory(StageFactory[PulseSpec]):
     def stage(self, context: StageContext) -> "PulseStage":
         return PulseStage(self, context)
 
-    def explains_operand_fault(
-        self, stage: Stage, planted: PlantedFault, mismatch: Mismatch
-    ) -> bool:
-        return self.products.explains_operand_fault(stage, planted, mismatch)
+    def matches_operand_fault(self, stage: Stage, fault: InjectedFault, mismatch: Mismatch) -> bool:
+        return self.products.matches_operand_fault(stage, fault, mismatch)
 
 
 class PulseStage:
     def __init__(self, factory: PulseFactory, context: StageContext) -> None:
-        self._setting, self._frequencies_hz = context, factory.spec.frequencies
-        self.ring, self._trials = factory.products.loaded_ring(context)
+        self._context, self._frequencies_hz = context, factory.spec.frequencies
+        self.ring, self._warm_up = factory.products.loaded_ring(context)
         self._pacer = Pacer()
         hertz = ", ".join(f"{each:g}" for each in self._frequencies_hz)
         settings = f"{factory.products.precision.name} {factory.products.ring_plan().shape}"
@@ -76,9 +74,9 @@ class PulseStage:
         )
 
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
-        yield self._trials
-        self._trials = Work()
-        clock = self._setting.device.clock(go.at)
+        yield self._warm_up
+        self._warm_up = Work()
+        clock = self._context.device.clock(go.at)
         began = reported = clock.now()
         for work in self._pulses(go, clock, began + go.duration_s, stopped):
             # The idle half of a period is part of the load.
@@ -89,9 +87,9 @@ class PulseStage:
 
     def _pulses(self, go: Go, clock: Clock, end: float, stopped: Stopped) -> Iterator[Work]:
         end += _CLOCK_GRAIN_S
-        last_moment = math.inf  # the end must wait for the first burst
+        last_moment = math.inf  # no limit yet, so that there is always one burst
         while clock.now() < last_moment and not stopped():
-            burst = next_burst(clock.now(), go, self._frequencies_hz, self._setting.pulse_phase)
+            burst = next_burst(clock.now(), go, self._frequencies_hz, self._context.pulse_phase)
             until = min(burst.at, last_moment)
             while until - clock.now() > _LONGEST_IDLE_S and not stopped():
                 clock.idle_until(clock.now() + _LONGEST_IDLE_S)

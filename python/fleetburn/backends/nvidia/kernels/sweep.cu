@@ -1,36 +1,36 @@
-// One pass over memory: writes a pattern, checks it, or checks it and writes its complement.
-// numerics/patterns.py has the same patterns for the CPU.
+// Makes one pass over memory: writes a pattern, checks it, or checks it and writes its complement.
+// numerics/patterns.py computes the same patterns on the CPU.
 typedef unsigned u32;
 typedef unsigned long long u64;
 
 constexpr int THREADS = 256;
-constexpr int LOADS = 4;      // for each thread; 2 read slower, and 8 invert slower
-constexpr u32 LINE = 8;       // 16-byte cells in a line, the unit that an order moves
+constexpr int LOADS = 4;      // per thread; with 2, reads are slower, and with 8, inversions are
+constexpr u32 LINE = 8;       // 16-byte cells per line; the access orders permute whole lines
 constexpr u32 STRIDE = 512;   // lines
 constexpr int EXAMPLES = 4;
 
 enum Access { SEQUENTIAL, STRIDED, RANDOM };
 enum Action { FILL, CHECK, INVERT };
 
-// Zeroed before the pass. Places are word numbers.
+// The host zeroes this before the pass. Positions are indexes of 64-bit words.
 struct Tally {
-  u64 visited;  // words, so that a pass that did not run is no pass
+  u64 visited;  // counts words, so that a kernel that never ran cannot pass
   u64 wrong;
   u64 bits;
-  u64 not_first;  // the complement of the first wrong place
+  u64 not_first;  // the complement of the first wrong position
   u64 last;
-  u64 threads;  // that found a wrong word
-  u64 examples[EXAMPLES][2];  // a place, and the bits that differ there
+  u64 threads;  // how many threads found a wrong word
+  u64 examples[EXAMPLES][2];  // a position, and the bits that differ there
 };
 
-// The line that is visited at a position. Each order visits each line once.
+// Returns the line to visit at a position. Each access order visits each line once.
 __device__ u32 line_at(u32 position, u32 lines, int access) {
   if (access == STRIDED) {
     const u32 rows = lines / STRIDE;
     return position % rows * STRIDE + position / rows;
   }
   if (access == RANDOM) {
-    // A permutation of the next power of two, repeated until it lands inside.
+    // Permute within the next power of two, and repeat until the result is in range.
     const u32 width = 32 - __clz(lines - 1), mask = ~0u >> (32 - width);
     do {
       position = (position * 0x9e3779b1u + 1) & mask;

@@ -1,4 +1,4 @@
-"""A program that trains one of five models, in an interpreter of its own that has only PyTorch.
+"""This program trains one of five models, in a separate interpreter that needs only PyTorch.
 
-`messages` is all that the rest of fleetburn may import: the other modules need PyTorch.
+The rest of fleetburn may import only `messages`, because the other modules need PyTorch.
 """

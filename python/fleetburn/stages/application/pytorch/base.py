@@ -1,8 +1,8 @@
-"""What a model provides, and what it may use.
+"""Defines the base class of the models, and their optimiser.
 
 A step is captured once as a CUDA graph and then replayed, and must always give the same bits. So:
 
-- All that it reads or changes is a parameter or a buffer, and is changed in place.
+- Everything that it reads or changes is a parameter or a buffer, and is changed in place.
 - It draws no random numbers, makes no tensor from Python's data and reads no value back.
 - It writes through no index (`index_put`, `scatter`, the gradients of `gather` and `index_select`),
   which is either unrepeatable or slow.
@@ -19,15 +19,15 @@ from torch.optim.adam import adam
 
 @dataclass(frozen=True)
 class Sizes:
-    steps: int  # in an episode
+    steps: int  # per episode
     batch: int
     width: int  # of the network, in channels or units
 
 
 class Adam(nn.Module):
-    """PyTorch's fused Adam with its state in buffers, which are restored like any others.
+    """Runs PyTorch's fused Adam with its state in buffers, so that it is reset with the model.
 
-    `torch.optim.Adam` would also import the compiler, which doubles the time to start.
+    `torch.optim.Adam` would also import PyTorch's compiler, which doubles the start-up time.
     """
 
     def __init__(self, weights: Iterable[Tensor], rate: float, momentum: float = 0.9) -> None:
@@ -58,12 +58,12 @@ class Adam(nn.Module):
             weight.grad = None
 
 
-class Model(nn.Module):
-    """Its constructor makes the weights and the data on the CPU, so that no GPU is trusted."""
+class TrainingModel(nn.Module):
+    """A model makes its weights and data on the CPU, so that a faulty GPU cannot affect them."""
 
     FULL: ClassVar[Sizes]  # fills an H100 for about 2 s, in under 6 GB
     TINY: ClassVar[Sizes]  # for a CPU
-    PROGRESS: ClassVar[float]  # a healthy episode ends far below this share of its first loss
+    PROGRESS: ClassVar[float]  # a healthy episode's last loss is far below this share of its first
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
@@ -71,15 +71,15 @@ class Model(nn.Module):
         self.finite = nn.Buffer(torch.tensor(True))
 
     def prepare(self) -> None:
-        """Called once, on the device: makes the optimisers."""
+        """Create the optimisers. This is called once, after the model has moved to its device."""
         raise NotImplementedError
 
     def step(self) -> Tensor:
-        """Trains on one batch. Returns a positive loss that falls only if the model learns."""
+        """Train on one batch, and return a positive loss that falls only if the model learns."""
         raise NotImplementedError
 
     def current(self, data: Tensor) -> Tensor:
-        """This step's row of data that has one for each step."""
+        """Return this step's row of a tensor that has one row per step."""
         return data.index_select(0, self.steps_done)[0]
 
     def descend(self, optimiser: Adam, loss: Tensor) -> None:

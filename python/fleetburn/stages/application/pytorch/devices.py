@@ -1,4 +1,4 @@
-"""How a step is repeated and timed on a GPU, and on the CPU of a simulated host."""
+"""Repeats and times a training step on a GPU, or on the CPU of a simulated host."""
 
 import ctypes
 import time
@@ -13,9 +13,9 @@ _WARM_UP_STEPS = 2
 
 
 def cublas_version() -> str:
-    """One build of PyTorch loads whichever a host has, and each may round differently."""
+    """Return the loaded cuBLAS's version. It varies by host, and may affect rounding."""
     try:
-        ask = ctypes.CDLL(torch._C.__file__).cublasGetProperty  # in a library that it links
+        ask = ctypes.CDLL(torch._C.__file__).cublasGetProperty  # from a linked library
     except AttributeError:
         return "built in"
     parts = [ctypes.c_int() for _ in ("major", "minor", "patch")]
@@ -24,14 +24,14 @@ def cublas_version() -> str:
     return ".".join(str(part.value) for part in parts)
 
 
-class Gpu:
+class GpuExecutor:
     def __init__(self) -> None:
         self.has_bf16 = torch.cuda.get_device_capability() >= (8, 0)
         cudnn = torch.backends.cudnn.version()
         self.libraries = f"CUDA {torch.version.cuda}, cuBLAS {cublas_version()}, cuDNN {cudnn}"
 
     def capture(self, step: Step) -> Step:
-        """The step as one launch, so that Python's speed does not matter."""
+        """Capture the step as a CUDA graph, so that Python's speed does not matter."""
         stream = torch.cuda.Stream()
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):  # libraries set themselves up for each stream
@@ -50,7 +50,7 @@ class Gpu:
         return replay
 
     def mark(self) -> torch.cuda.Event:
-        event = torch.cuda.Event(enable_timing=True, blocking=True)  # waits asleep
+        event = torch.cuda.Event(enable_timing=True, blocking=True)  # a wait sleeps, not spins
         event.record()
         return event
 
@@ -61,7 +61,7 @@ class Gpu:
         return float(start.elapsed_time(end)) / 1000
 
 
-class Cpu:
+class CpuExecutor:
     has_bf16 = False
     libraries = "on the CPU"
 
@@ -72,7 +72,7 @@ class Cpu:
         return time.perf_counter()
 
     def wait(self, mark: float) -> None:
-        """Its work is done when the call returns."""
+        """Do nothing, since the CPU's work is done when its call returns."""
 
     def seconds(self, start: float, end: float) -> float:
         return end - start

@@ -1,4 +1,4 @@
-"""A digest of tensors that is computed where they are."""
+"""Computes a digest of tensors on the device that holds them."""
 
 import hashlib
 from collections.abc import Iterable
@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-_PIECE = 1 << 20  # elements; a CPU is several times slower on more than its cache holds
+_PIECE = 1 << 20  # elements; a CPU is several times slower on pieces that overflow its cache
 
 
 def digest(tensors: Iterable[Tensor]) -> str:
-    """Each element's bits have an odd weight of their own, so that any one change shows."""
+    """Give each element's bits a different odd weight, so that any single change shows."""
     pieces = [piece for tensor in tensors for piece in _bits(tensor).split(_PIECE)]
     weights = torch.arange(1, 2 * _PIECE, 2, device=pieces[0].device)
     sums = torch.stack([(piece * weights[: len(piece)]).sum() for piece in pieces])

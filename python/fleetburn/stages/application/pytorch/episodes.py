@@ -1,4 +1,4 @@
-"""Builds a model, and trains it again and again from the same start."""
+"""Builds a model and trains it repeatedly. Each run, or episode, starts from the same state."""
 
 import math
 from collections.abc import Iterator
@@ -6,24 +6,24 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from .base import Model
-from .devices import Cpu, Gpu
+from .base import TrainingModel
+from .devices import CpuExecutor, GpuExecutor
 from .digest import digest
 from .messages import Prepared, Steps, Trained
 
 _SEED = 1
-_PARTS = 10  # of an episode, each timed
-# Steps in the GPU's queue: enough to outlast a busy CPU, and too few to fill the driver's buffer.
+_PARTS = 10  # an episode is timed in this many parts
+# Queue enough steps on the GPU to outlast a busy CPU, but too few to fill the driver's buffer.
 _AHEAD = 8
 # The loss falls fast at first, and is noisy at the end.
 _FIRST_STEPS, _LAST_STEPS = 2, 8
-_LARGEST_LOSS = 1e29  # that a message can hold
+_LARGEST_LOSS = 1e29  # the most that a message can hold
 
 
 class Episodes:
-    def __init__(self, training: type[Model], device: str) -> None:
+    def __init__(self, training: type[TrainingModel], device: str) -> None:
         _make_repeatable()
-        self.device = Gpu() if device == "cuda" else Cpu()
+        self.device = GpuExecutor() if device == "cuda" else CpuExecutor()
         self.sizes = training.FULL if device == "cuda" else training.TINY
         self.model = training(self.sizes)
         start = digest(self._state())
@@ -47,7 +47,7 @@ class Episodes:
             tensor.copy_(initial)
         steps = self.sizes.steps
         ends = {steps * (part + 1) // _PARTS for part in range(_PARTS)}
-        marks = [self.device.mark()]  # marks[n] follows n steps
+        marks = [self.device.mark()]  # marks[n] is recorded after n steps
         reported = 0
         for done in range(1, steps + 1):
             for queued in range(len(marks) - 1, min(done + _AHEAD, steps)):
@@ -88,8 +88,8 @@ class Episodes:
 def _make_repeatable() -> None:
     torch.set_num_threads(1)
     torch.manual_seed(_SEED)
-    # The same as use_deterministic_algorithms, without importing the compiler.
+    # This equals use_deterministic_algorithms, but does not import the compiler.
     torch.set_deterministic_debug_mode("error")
-    torch.utils.deterministic.fill_uninitialized_memory = False  # an extra pass over each tensor
+    torch.utils.deterministic.fill_uninitialized_memory = False  # saves a pass over each tensor
     torch.backends.cudnn.deterministic = True
     torch.backends.cudnn.benchmark = False

@@ -1,4 +1,4 @@
-"""The program's entry. Its last two arguments are a model's code, and `cuda` or `cpu`."""
+"""Starts the training program. Its last two arguments are a model's code, and `cuda` or `cpu`."""
 
 import importlib
 import os
@@ -7,16 +7,15 @@ import sys
 from ....store import codec
 from .messages import Imported, Message, Unable
 
-# Each module has a subclass of `base.Model` named `Training`.
-MODULES = {
-    "dcg": "dcgan",
-    "nst": "style_transfer",
-    "rfl": "q_learning",
-    "spt": "spatial_transformer",
-    "lgt": "translation",
+MODELS = {  # the module, and the class in it
+    "dcg": ("dcgan", "Dcgan"),
+    "nst": ("style_transfer", "StyleTransfer"),
+    "rfl": ("q_learning", "QLearning"),
+    "spt": ("spatial_transformer", "SpatialTransformer"),
+    "lgt": ("translation", "Translation"),
 }
-# PyTorch, CUDA, cuBLAS and cuDNN each have their own words, and all raise RuntimeError.
-_OBSTACLES = {
+# These errors are not the GPU's fault. All are RuntimeErrors, so only their text tells them apart.
+_SETUP_ERRORS = {
     "out of memory": "the GPU is out of memory",
     "ALLOC_FAILED": "the GPU is out of memory",
     "ALLOCATION_FAILED": "the GPU is out of memory",
@@ -26,15 +25,15 @@ _OBSTACLES = {
 
 def main() -> None:
     code, device = sys.argv[-2:]
-    if code not in MODULES or device not in ("cuda", "cpu"):
-        sys.exit(f"expected one of {', '.join(MODULES)}, then cuda or cpu; found {code} {device}")
+    if code not in MODELS or device not in ("cuda", "cpu"):
+        sys.exit(f"expected one of {', '.join(MODELS)}, then cuda or cpu; found {code} {device}")
     # cuBLAS repeats its results only with a fixed workspace, and reads this as it loads.
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-    # With each CPU's own vector code, hosts would start from other weights, and could not vote.
+    # CPU-specific vector code would give hosts different initial weights, and so digests.
     os.environ["ATEN_CPU_CAPABILITY"] = "default"
     reason = _what_is_missing(device) or _train(code, device)
     if reason:
-        _say(Unable(reason))
+        _send(Unable(reason))
 
 
 def _what_is_missing(device: str) -> str | None:
@@ -44,7 +43,7 @@ def _what_is_missing(device: str) -> str | None:
         return f"{sys.executable} cannot import PyTorch: {_first_line(error)}"
     if device == "cuda" and torch.version.cuda is None:
         return f"PyTorch {torch.__version__} is a build without CUDA"
-    _say(Imported())
+    _send(Imported())
     if device == "cpu":
         return None
     try:
@@ -55,18 +54,19 @@ def _what_is_missing(device: str) -> str | None:
 
 
 def _train(code: str, device: str) -> str | None:
-    """Runs an episode for each line of input. Returns what prevented that, if anything."""
+    """Run an episode for each line of input. Return the reason if training cannot run."""
     from .episodes import Episodes
 
-    training = importlib.import_module(f".{MODULES[code]}", __package__).Training
+    module, name = MODELS[code]
+    training = getattr(importlib.import_module(f".{module}", __package__), name)
     try:
         episodes = Episodes(training, device)
-        _say(episodes.prepared)
+        _send(episodes.prepared)
         for _ in sys.stdin:
             for message in episodes.run():
-                _say(message)
+                _send(message)
     except RuntimeError as error:
-        for words, reason in _OBSTACLES.items():
+        for words, reason in _SETUP_ERRORS.items():
             if words in str(error):
                 return f"{reason}: {_first_line(error)}"
         raise
@@ -77,6 +77,6 @@ def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:200]
 
 
-def _say(message: Message) -> None:
+def _send(message: Message) -> None:
     sys.stdout.write(codec.dumps(message) + "\n")  # in one write, as warnings share the pipe
     sys.stdout.flush()

@@ -1,7 +1,7 @@
-"""What the training program prints, as one line of JSON each.
+"""Defines the messages that the training program prints, each as one line of JSON.
 
-It says `Unable` and exits, or says `Prepared`. It then runs one episode for each line of its
-input, which gives several `Steps` and one `Trained`. Every episode starts from the same state.
+It prints `Unable` and exits, or prints `Prepared`. Each line of its input then starts an episode
+from the same initial state, which prints several `Steps` and one `Trained`.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Unable:
-    """The training cannot run here. Running out of memory can bring this at any time."""
+    """The training cannot run here. If memory runs out, this can come at any time."""
 
     reason: str
     kind: Literal["unable"] = "unable"
@@ -18,7 +18,7 @@ class Unable:
 
 @dataclass(frozen=True)
 class Imported:
-    """Up to here, which can take minutes on a cold disk, the GPU had no part."""
+    """PyTorch is imported. That can take minutes on a cold disk, and does not involve the GPU."""
 
     kind: Literal["imported"] = "imported"
 
@@ -35,7 +35,7 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Steps:
-    """A part of an episode, timed by the GPU."""
+    """Part of an episode has finished, and was timed by the GPU."""
 
     seconds: float
     samples: int
@@ -44,7 +44,7 @@ class Steps:
 
 @dataclass(frozen=True)
 class Trained:
-    """The end of an episode. The losses are None if any loss or weight was not finite."""
+    """An episode has ended. The losses are None if any loss or weight was not finite."""
 
     digest: str  # of the trained weights
     first_loss: float | None

@@ -1,4 +1,4 @@
-"""RFL: deep Q-learning, on stacks of four frames of 84 by 84.
+"""Defines RFL: deep Q-learning on stacks of four frames of 84 by 84 pixels.
 
 In the game a paddle is rewarded for staying under a drifting ball. The screen's edges wrap, so a
 player that ignores the ball earns the same whatever it does, and its error stays where it began.
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .base import Adam, Model, Sizes
+from .base import Adam, Sizes, TrainingModel
 
 _SIDE, _FRAMES, _ACTIONS = 84, 4, 3
 _DISCOUNT, _EXPLORATION, _TARGET_RATE = 0.9, 0.1, 0.01
@@ -20,11 +20,11 @@ _DISCOUNT, _EXPLORATION, _TARGET_RATE = 0.9, 0.1, 0.01
 
 @dataclass(frozen=True)
 class GameSizes(Sizes):
-    games: int  # played at once, by one move in each step
-    memory: int  # moves
+    games: int  # played at once, each advancing by one move per step
+    memory: int  # moves in the replay memory
 
 
-class Training(Model):
+class QLearning(TrainingModel):
     FULL = GameSizes(steps=180, batch=2048, width=128, games=256, memory=65536)
     TINY = GameSizes(steps=40, batch=8, width=4, games=2, memory=64)
     PROGRESS = 0.4
@@ -36,8 +36,8 @@ class Training(Model):
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self.drifts = nn.Buffer(torch.randint(-3, 4, (sizes.games, 2)))
         self.explores = nn.Buffer(torch.rand(sizes.steps, sizes.games) < _EXPLORATION)
-        self.whims = nn.Buffer(torch.randint(_ACTIONS, (sizes.steps, sizes.games)))
-        self.recalled = nn.Buffer(torch.randint(sizes.memory, (sizes.steps, sizes.batch)))
+        self.random_actions = nn.Buffer(torch.randint(_ACTIONS, (sizes.steps, sizes.games)))
+        self.replayed = nn.Buffer(torch.randint(sizes.memory, (sizes.steps, sizes.batch)))
         # A move is five positions: four that the player saw, and the outcome. The newest is first.
         actions = torch.randint(_ACTIONS, (sizes.memory // sizes.games + _FRAMES, sizes.games))
         moves = [torch.randint(_SIDE, (sizes.games, _FRAMES + 1, 3))]
@@ -51,8 +51,8 @@ class Training(Model):
 
     def step(self) -> Tensor:
         self._act()
-        recalled = self.current(self.recalled)
-        moves, actions = (each.index_select(0, recalled) for each in (self.moves, self.actions))
+        replayed = self.current(self.replayed)
+        moves, actions = (each.index_select(0, replayed) for each in (self.moves, self.actions))
         reward = 1 - _apart(moves[:, -1, 0], moves[:, -1, 2]) / _SIDE
         wanted = reward + _DISCOUNT * self.target(_draw(moves[:, 1:])).float().amax(1)
         taken = actions[:, None] == torch.arange(_ACTIONS, device=actions.device)
@@ -67,12 +67,12 @@ class Training(Model):
     def _act(self) -> None:
         seen = self.moves[: len(self.drifts), 1:]
         best = self.online(_draw(seen)).argmax(1)
-        actions = torch.where(self.current(self.explores), self.current(self.whims), best)
+        actions = torch.where(self.current(self.explores), self.current(self.random_actions), best)
         for memory, new in (self.moves, self._play(seen, actions)), (self.actions, actions):
             memory.copy_(torch.cat([new, memory[: -len(new)]]))
 
     def _play(self, seen: Tensor, actions: Tensor) -> Tensor:
-        """A position is the ball's column and row, and the paddle's column."""
+        """Append the next position: the ball's column and row, and the paddle's column."""
         change = torch.cat([self.drifts, 4 * (actions[:, None] - 1)], 1)
         return torch.cat([seen, (seen[:, -1:] + change[:, None]) % _SIDE], 1)
 

@@ -1,4 +1,4 @@
-"""SPT: a spatial transformer, which straightens distorted glyphs for a classifier."""
+"""Defines SPT: a spatial transformer, which straightens distorted glyphs for a classifier."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .base import Adam, Model, Sizes
+from .base import Adam, Sizes, TrainingModel
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class GlyphSizes(Sizes):
     glyphs: int
 
 
-class Training(Model):
+class SpatialTransformer(TrainingModel):
     FULL = GlyphSizes(steps=160, batch=512, width=64, side=64, glyphs=64)
     TINY = GlyphSizes(steps=40, batch=16, width=4, side=16, glyphs=4)
     PROGRESS = 0.6
@@ -24,7 +24,7 @@ class Training(Model):
         super().__init__(sizes)
         self.rate = 0.032 / sizes.width
         self.locator = _network(sizes.width // 2, sizes.side, 6)
-        nn.init.zeros_(self.locator[-1].weight)  # it begins by changing nothing
+        nn.init.zeros_(self.locator[-1].weight)  # so that it starts as the identity
         nn.init.zeros_(self.locator[-1].bias)
         self.classifier = _network(sizes.width, sizes.side, sizes.glyphs)
         self.glyphs = nn.Buffer(_glyphs(sizes.glyphs, sizes.side))
@@ -37,7 +37,7 @@ class Training(Model):
     def step(self) -> Tensor:
         labels = self.current(self.labels)
         distorted = _warp(self.glyphs.index_select(0, labels), self.current(self.distortions))
-        # Bounded, or one bad step could move the glyph out of sight for good.
+        # Bound it, or one bad step could move the glyph out of the image for good.
         correction = self.locator(distorted[:, None]).float().tanh() / 4
         scores = self.classifier(_warp(distorted, correction)[:, None])
         loss = functional.cross_entropy(scores.float(), labels)
@@ -46,7 +46,7 @@ class Training(Model):
 
 
 def _warp(pictures: Tensor, change: Tensor) -> Tensor:
-    """Bilinear sampling under an affine map, given as its difference from the identity.
+    """Sample bilinearly under an affine map, given as its difference from the identity.
 
     `grid_sample` does this, but its gradient on a GPU is not repeatable.
     """
@@ -56,7 +56,7 @@ def _warp(pictures: Tensor, change: Tensor) -> Tensor:
     xx, xy, x0, yx, yy, y0 = change[:, :, None, None].unbind(1)
     x, y = (1 + xx) * across + (xy * down + x0), yx * across + ((1 + yy) * down + y0)
     x, y = (((each + 1) * ((side - 1) / 2)).clamp(0, side - 1) for each in (x, y))
-    # The index is clamped too, so that a NaN shows as one and not as a fault of addressing.
+    # Clamp the index too, so that a NaN shows as a NaN and not as an illegal address.
     left, top = (each.detach().long().clamp(0, side - 2) for each in (x, y))
     corner = (top * side + left).flatten(1)
     flat = pictures.flatten(1)
@@ -66,7 +66,7 @@ def _warp(pictures: Tensor, change: Tensor) -> Tensor:
 
 
 def _glyphs(count: int, side: int) -> Tensor:
-    """Each is one line of four straight strokes."""
+    """Draw random glyphs, each of four connected straight strokes."""
     corners = (0.2 + 0.6 * torch.rand(count, 5, 2, 1, dtype=torch.float64)) * side
     along = torch.linspace(0, 1, side, dtype=torch.float64)
     dots = torch.lerp(corners[:, :-1], corners[:, 1:], along).transpose(1, 2).flatten(2)

@@ -1,4 +1,4 @@
-"""NST: neural style transfer. The pictures are trained, through a VGG-19 with seeded weights."""
+"""Defines NST: neural style transfer, which optimises images through a random, fixed VGG-19."""
 
 from dataclasses import dataclass
 
@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .base import Adam, Model, Sizes
-from .pictures import plaids
+from .base import Adam, Sizes, TrainingModel
+from .images import wave_images
 
-# Convolutions and their width in each block, as far as the last layer that a loss reads.
+# Each block's number of convolutions and relative width, up to the last layer that a loss reads.
 _BLOCKS = (2, 1), (2, 2), (4, 4), (4, 8), (1, 8)
 _STYLE_LAYERS, _CONTENT_LAYER = (0, 2, 4, 8, 12), 9
 
@@ -19,7 +19,7 @@ class PictureSizes(Sizes):
     side: int
 
 
-class Training(Model):
+class StyleTransfer(TrainingModel):
     FULL = PictureSizes(steps=150, batch=4, width=64, side=512)
     TINY = PictureSizes(steps=30, batch=1, width=8, side=32)
     PROGRESS = 0.5
@@ -27,8 +27,8 @@ class Training(Model):
     def __init__(self, sizes: PictureSizes) -> None:
         super().__init__(sizes)
         self.layers = _vgg(sizes.width).requires_grad_(False)
-        self.contents = nn.Buffer(plaids(sizes.batch, sizes.side, 4))
-        self.styles = nn.Buffer(plaids(sizes.batch, sizes.side, sizes.side // 8))
+        self.contents = nn.Buffer(wave_images(sizes.batch, sizes.side, 4))
+        self.styles = nn.Buffer(wave_images(sizes.batch, sizes.side, sizes.side // 8))
         self.pictures = nn.Parameter(torch.rand_like(self.contents) - 0.5)
 
     def prepare(self) -> None:
@@ -45,7 +45,7 @@ class Training(Model):
         return loss
 
     def _describe(self, pictures: Tensor) -> list[Tensor]:
-        """The style at each depth, then the content."""
+        """Return the style features at each depth, followed by the content features."""
         features = [pictures]
         for layer in self.layers:
             features.append(layer(features[-1]))
@@ -54,7 +54,7 @@ class Training(Model):
 
 
 def _gram(features: Tensor) -> Tensor:
-    """Summed over strips, since one long, thin product would leave most of the GPU idle."""
+    """Sum the Gram matrix over strips, since one long, thin product would leave most SMs idle."""
     count, channels, height, width = features.shape
     strips = features.permute(0, 2, 3, 1).reshape(count, max(height // 16, 1), -1, channels)
     return (strips.mT @ strips).float().sum(1) / (height * width)

@@ -1,6 +1,6 @@
-"""LGT: translation by a bidirectional GRU encoder, and a GRU decoder with attention.
+"""Defines LGT: translation by a bidirectional GRU encoder, and a GRU decoder with attention.
 
-Words follow Zipf's law. The other language has its own word for each, and the reverse order.
+Words follow Zipf's law. The target language maps each word to another, and reverses their order.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .base import Adam, Model, Sizes
+from .base import Adam, Sizes, TrainingModel
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class TextSizes(Sizes):
     vocabulary: int
 
 
-class Training(Model):
+class Translation(TrainingModel):
     FULL = TextSizes(steps=100, batch=512, width=1024, length=32, vocabulary=8192)
     TINY = TextSizes(steps=30, batch=16, width=32, length=4, vocabulary=512)
     PROGRESS = 0.8
@@ -28,7 +28,7 @@ class Training(Model):
         width, words = sizes.width, sizes.vocabulary
         self.rate = 0.5 / width
         self.source_words = nn.Embedding(words, width // 2)
-        self.target_words = nn.Embedding(words + 1, width // 2)  # the last begins a sentence
+        self.target_words = nn.Embedding(words + 1, width // 2)  # the extra one starts a sentence
         self.onward, self.backward, self.decoder = (_Gru(width // 2, width) for _ in range(3))
         self.merge, self.attended = nn.Linear(2 * width, width), nn.Linear(2 * width, width)
         self.scores = nn.Linear(width, words)
@@ -58,7 +58,7 @@ class Training(Model):
 
 
 class _Gru(nn.Module):
-    """Written out, since cuDNN's is not sure to repeat, and autocast runs it in FP16."""
+    """Implements a GRU by hand, since cuDNN's may not be repeatable and autocasts to FP16."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()

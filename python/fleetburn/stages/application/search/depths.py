@@ -1,4 +1,4 @@
-"""SciPy's answers to the searches of a graph."""
+"""Computes the reference depths for the searches of a graph, with SciPy."""
 
 import mmap
 import multiprocessing
@@ -10,10 +10,10 @@ from scipy.sparse import csgraph, csr_array
 
 from ....errors import UsageError
 from ....numerics import Array
-from .graphs import MOST_LEVELS, SOURCES, UNREACHED, Graph
+from .graphs import MAX_LEVELS, SOURCES, UNREACHED, Graph
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples are spread evenly, and line up with no grid
-_WORTH_A_PROCESS = 2_000_000  # edges
+_MIN_EDGES_TO_FORK = 2_000_000  # with fewer edges, forking costs more than it saves
 
 
 @dataclass(frozen=True)
@@ -27,25 +27,25 @@ class Search:
 
     @property
     def levels(self) -> int:
-        return 1 + int(self.depths.view(np.int32).max())  # as which UNREACHED is -1
+        return 1 + int(self.depths.view(np.int32).max())  # UNREACHED is -1 as an int32
 
 
 def searches(graph: Graph) -> list[Search]:
-    """From sources in the largest component. The graph must have an edge."""
+    """Search from several sources in the largest component. The graph must have an edge."""
     vertices = graph.size.vertices
     ones = np.broadcast_to(1.0, graph.neighbours.shape)  # never read, so they take no memory
     matrix = csr_array(
         (ones, graph.neighbours.view(np.int32), graph.offsets.view(np.int32)), (vertices, vertices)
     )
-    # Finding the components takes longer than these searches, which mostly make it needless.
+    # Finding components is slow, and needless if each search reaches over half of the vertices.
     found = _searches_from(np.flatnonzero(np.diff(graph.offsets)), graph, matrix)
     if any(2 * len(each.reached) <= vertices for each in found):
         _, labels = csgraph.connected_components(matrix, connection="strong")
         found.clear()
         members = np.flatnonzero(labels == np.bincount(labels).argmax())
         found = _searches_from(members, graph, matrix)
-    if any(each.levels > MOST_LEVELS for each in found):
-        raise UsageError(f"a search of it has over {MOST_LEVELS:,} levels, which is the limit")
+    if any(each.levels > MAX_LEVELS for each in found):
+        raise UsageError(f"it is too deep: a search takes over {MAX_LEVELS:,} levels")
     return found
 
 
@@ -56,7 +56,7 @@ def _searches_from(candidates: Array, graph: Graph, matrix: csr_array) -> list[S
         Search(int(candidates[int(place)]), depths)
         for place, depths in zip(places, shared.reshape(SOURCES, -1), strict=True)
     ]
-    if sys.platform == "linux" and graph.size.edges >= _WORTH_A_PROCESS:
+    if sys.platform == "linux" and graph.size.edges >= _MIN_EDGES_TO_FORK:
         fork = multiprocessing.get_context("fork")  # threads would wait for the GIL
         processes = [fork.Process(target=_fill, args=(each, matrix)) for each in found]
         for process in processes:
@@ -72,12 +72,12 @@ def _searches_from(candidates: Array, graph: Graph, matrix: csr_array) -> list[S
 
 
 def _fill(search: Search, matrix: csr_array) -> None:
-    """SciPy gives the order of its visits, and each vertex's parent."""
+    """Derive the depths from what SciPy returns: the order of visits, and each vertex's parent."""
     order, parents = csgraph.breadth_first_order(matrix, search.source)
     children = np.bincount(parents[parents >= 0], minlength=len(parents)).astype(np.int32)
-    queued = np.cumsum(children[order], dtype=np.int32)  # by the end of each visit
-    ends = [0, 1]  # of the levels, in the order
-    while ends[-1] < len(order) and len(ends) <= MOST_LEVELS + 1:
+    queued = np.cumsum(children[order], dtype=np.int32)  # vertices queued by the end of each visit
+    ends = [0, 1]  # where each level ends in `order`
+    while ends[-1] < len(order) and len(ends) <= MAX_LEVELS + 1:
         ends.append(1 + int(queued[ends[-1] - 1]))
     search.depths[:] = UNREACHED
     depths = np.arange(len(ends) - 1, dtype=np.uint32).repeat(np.diff(ends))

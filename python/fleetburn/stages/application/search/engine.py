@@ -1,4 +1,4 @@
-"""What the searches ask of a GPU. `nvidia` and `simulated` each have an `Engine`."""
+"""Defines what the searches need from a GPU. `nvidia` and `simulated` each have an `Engine`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from ....backends.device import Buffer, Timing
 
 @dataclass(frozen=True)
 class SearchDigests:
-    seconds: float  # that they took, by the GPU's clock
+    seconds: float  # taken to compute them, by the GPU's clock
     graph: int
     results: list[int]
 
@@ -21,7 +21,7 @@ class SearchEngine(Protocol):
     results: Sequence[Buffer]  # a 32-bit depth for each vertex
 
     def search(self, sources: Sequence[int]) -> Timing:
-        """From each, into the result at its position."""
+        """Search from each source, into the result buffer with the same index."""
 
     def digests(self, results: int) -> SearchDigests:
-        """Of the graph, and of the first results."""
+        """Compute the digests of the graph and of the first `results` results."""

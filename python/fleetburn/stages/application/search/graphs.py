@@ -1,4 +1,4 @@
-"""Undirected graphs as the search kernel reads them, and the two kinds that are generated."""
+"""Stores undirected graphs as the search kernel reads them, and generates two kinds."""
 
 import itertools
 import math
@@ -13,23 +13,23 @@ from numpy.random import default_rng
 from ....numerics import Array
 from ....numerics.digest import DigestWeights
 
-SOURCES = 4  # that are searched from in turn
-MOST_LEVELS = 100_000  # at some microseconds each; many more would look like a hang
+SOURCES = 4  # the searches start from this many vertices in turn
+MAX_LEVELS = 100_000  # a level takes microseconds, so many more would look like a hang
 UNREACHED = 2**32 - 1  # as a depth
-PIECE = 64  # as in gpu/kernels/search.cu
-ROW_WORDS, BLOCK_ROWS = 4096, 16  # for its digest, an array is a matrix of whole blocks
+PIECE = 64  # must match search.cu
+ROW_WORDS, BLOCK_ROWS = 4096, 16  # the digest treats an array as a matrix of whole blocks
 
-_SEED = 0  # not the stage's, so that runs of different profiles can be compared
+_SEED = 0  # fixed, so that runs of different profiles can be compared
 _PART = 2**21  # edges that a thread takes at once
-_MOST_THREADS = 16
+_MAX_THREADS = 16
 _STREETS = 0.6  # the share of a grid's edges that exist: a mean degree of 2.4
-_EDGES_A_PERSON = 12
+_EDGES_PER_PERSON = 12
 
-Ends = tuple[Array, Array]  # of some edges
+Ends = tuple[Array, Array]  # the two ends of each edge
 
 
 @dataclass(frozen=True)
-class Size:
+class GraphSize:
     vertices: int
     edges: int
 
@@ -46,17 +46,17 @@ class Size:
         return -(-self.vertices // 32)
 
     @property
-    def most_pieces(self) -> int:
-        """Of neighbour lists, in a frontier."""
+    def max_pieces(self) -> int:
+        """Return the most pieces of neighbour lists that a frontier can hold."""
         return self.vertices + 2 * self.edges // PIECE
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Compressed sparse rows, with each edge at both of its ends, and no loop or duplicate."""
+    """A graph is stored as compressed sparse rows, with each edge at both ends and no repeats."""
 
-    size: Size
-    words: Array  # the offsets, the neighbours, and zeros
+    size: GraphSize
+    words: Array  # the offsets, the neighbours, and then padding
 
     @property
     def offsets(self) -> Array:
@@ -76,20 +76,20 @@ def weights_for(words: int) -> DigestWeights:
 
 
 def digest_of(words: Array) -> int:
-    """As DigestWeights.digest, but without a copy, which could take gigabytes."""
+    """Return what `DigestWeights.digest` would, but without its copy of up to gigabytes."""
     weights = weights_for(len(words))
     rows = np.einsum("ij,j->i", words.reshape(-1, ROW_WORDS), weights.columns)
     return int(weights.rows.astype(np.uint64) @ rows)
 
 
-def road_size(edges: int) -> Size:
-    """At most: chance decides the exact number of edges."""
+def road_size(edges: int) -> GraphSize:
+    """Return an upper bound, since the exact number of edges is random."""
     side = math.ceil(math.sqrt(edges / (2 * _STREETS)))
-    return Size(side**2, edges + 2 * side + 10 * math.isqrt(edges))
+    return GraphSize(side**2, edges + 2 * side + 10 * math.isqrt(edges))
 
 
 def road(edges: int) -> Graph:
-    """A square grid with streets left out, which makes dead ends, detours and islands."""
+    """Generate a square grid with streets left out, which makes dead ends, detours and islands."""
     vertices = road_size(edges).vertices
     side = math.isqrt(vertices)
 
@@ -103,13 +103,13 @@ def road(edges: int) -> Graph:
     return _assembled(vertices, streets, -(-vertices // _PART))
 
 
-def social_size(edges: int) -> Size:
-    """At most: an edge may be drawn twice."""
-    return Size(edges // _EDGES_A_PERSON, edges)
+def social_size(edges: int) -> GraphSize:
+    """Return an upper bound, since an edge may be drawn twice."""
+    return GraphSize(edges // _EDGES_PER_PERSON, edges)
 
 
 def social(edges: int) -> Graph:
-    """Chung and Lu's model. The share of people with k friends falls as k to the power of 2.5."""
+    """Generate a Chung-Lu graph, whose degrees follow a power law with the exponent 2.5."""
     vertices = social_size(edges).vertices
     by_fame = default_rng(_SEED).permutation(vertices).astype(np.uint32)
 
@@ -122,7 +122,7 @@ def social(edges: int) -> Graph:
 
 
 def from_edges(vertices: int, ends: Ends) -> Graph:
-    """Their direction is ignored, and loops and duplicates are dropped."""
+    """Build a graph, ignoring the edges' direction and dropping loops and duplicates."""
 
     def some(part: int) -> Ends:
         return ends[0][part * _PART :][:_PART], ends[1][part * _PART :][:_PART]
@@ -131,7 +131,7 @@ def from_edges(vertices: int, ends: Ends) -> Graph:
 
 
 def _assembled(vertices: int, edges_of: Callable[[int], Ends], parts: int) -> Graph:
-    """Sorts each part's edges, and then merges the parts for one range of vertices at a time."""
+    """Sort each part's edges, and then merge the parts for one range of vertices at a time."""
 
     def sorted_keys(part: int) -> Array:
         one, other = edges_of(part)
@@ -154,11 +154,11 @@ def _assembled(vertices: int, edges_of: Callable[[int], Ends], parts: int) -> Gr
         return degrees.astype(np.uint32), keys.astype(np.uint32)
 
     ranges = itertools.pairwise(vertices * part // parts for part in range(parts + 1))
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as threads:
         runs = list(threads.map(sorted_keys, range(parts)))
         degrees, neighbours = zip(*threads.map(degrees_and_neighbours, ranges), strict=True)
     runs.clear()
-    size = Size(vertices, sum(map(len, neighbours)) // 2)
+    size = GraphSize(vertices, sum(map(len, neighbours)) // 2)
     graph = Graph(size, np.zeros(size.graph_words, np.uint32))
     np.cumsum(np.concatenate(degrees), dtype=np.uint32, out=graph.offsets[1:])
     np.concatenate(neighbours, out=graph.neighbours)

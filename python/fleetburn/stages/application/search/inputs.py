@@ -1,7 +1,7 @@
-"""A graph and SciPy's depths for it, made once for a host.
+"""Prepares a graph and its reference depths, once per host.
 
-A process of its own makes them. SciPy holds the GIL for seconds, which would silence the worker,
-and a worker that the kernel ended for want of memory would be blamed on its GPU.
+This runs in a child process. SciPy holds the GIL for seconds, which would make the worker seem
+hung, and if the kernel killed the worker for lack of memory, its GPU would be blamed.
 """
 
 import contextlib
@@ -23,24 +23,24 @@ from ....store import codec
 from ....system.files import read_fact
 from ....system.python_command import python_command
 from ...budget import MIB
-from ..shared_inputs import made_once
+from ..shared_inputs import make_once
 from . import graphs
-from .graphs import Graph, Size, digest_of
+from .graphs import Graph, GraphSize, digest_of
 
-_REFUSED = 3  # the exit status after a reason
-_HOST_BYTES_AN_EDGE, _HOST_BYTES_A_VERTEX = 28, 120
+_REFUSED = 3  # the child's exit status when it has printed why it cannot go on
+_HOST_BYTES_PER_EDGE, _HOST_BYTES_PER_VERTEX = 28, 120
 
 
 @dataclass(frozen=True)
-class Origin:
-    """A file, or else a kind of graph and its edges."""
+class GraphRequest:
+    """A graph comes from a file, or else is generated as a road or social network."""
 
     file: str | None = None
     road: bool = False
     edges: int = 0
 
-    def size(self) -> Size:
-        """At most. Quick, and raises UsageError or ImportError."""
+    def size(self) -> GraphSize:
+        """Return an upper bound without building the graph. Raises UsageError or ImportError."""
         if self.file:
             from .matrix_market import size_of
 
@@ -59,8 +59,8 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Facts:
-    size: Size
+class GraphSummary:
+    size: GraphSize
     digest: int  # of the graph
     reached_edges: int  # in the component that is searched
     levels: int  # of the deepest search
@@ -70,55 +70,55 @@ class Facts:
 
 @dataclass(frozen=True)
 class SearchInput:
-    facts: Facts
+    summary: GraphSummary
     graph: Graph
     depths: tuple[Array, ...]  # from each source
 
 
-def search_input(origin: Origin, scratch: Path | None) -> SearchInput:
-    """Raises CannotRunError. The arrays are maps of files, which outlast their folder."""
+def search_input(request: GraphRequest, scratch: Path | None) -> SearchInput:
+    """Return the input as memory maps, which outlive their files. Raises CannotRunError."""
     if scratch is None:
         with tempfile.TemporaryDirectory(prefix="fleetburn-") as own:
-            return search_input(origin, Path(own))
-    folder = made_once(scratch, origin, lambda folder: _make_in_a_process(origin, folder))
-    facts = codec.loads(Facts, (folder / "facts").read_bytes())
+            return search_input(request, Path(own))
+    folder = make_once(scratch, request, lambda folder: _make_in_a_process(request, folder))
+    summary = codec.loads(GraphSummary, (folder / "facts").read_bytes())
     words, *depths = (
         np.memmap(folder / str(name), np.uint32, "r")
-        for name in ("graph", *range(len(facts.sources)))
+        for name in ("graph", *range(len(summary.sources)))
     )
-    return SearchInput(facts, Graph(facts.size, words), tuple(depths))
+    return SearchInput(summary, Graph(summary.size, words), tuple(depths))
 
 
 def _path(file: str) -> Path:
     return Path(os.path.expanduser(file))  # noqa: PTH111 - Path's own raises for an unknown user
 
 
-def _make_in_a_process(origin: Origin, folder: Path) -> None:
+def _make_in_a_process(request: GraphRequest, folder: Path) -> None:
     command = python_command(sys.executable, "stages.application.search.inputs")
     with subprocess.Popen(
-        [*command, codec.dumps(origin), str(folder)],
+        [*command, codec.dumps(request), str(folder)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONIOENCODING": "utf-8"},
     ) as process:
         assert process.stdout
-        last_words = process.stdout.read().decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = process.stdout.read().decode(errors="replace").strip().rpartition("\n")[2]
         status = process.wait()
     if status == _REFUSED:
-        raise CannotRunError(last_words)
+        raise CannotRunError(last_line)
     if status == -9:
-        raise CannotRunError(f"{origin}: its preparation was killed, as when memory runs out")
+        raise CannotRunError(f"{request}: its preparation was killed; memory may have run out")
     if status:
-        raise CannotRunError(f"{origin}: its preparation ended with status {status}: {last_words}")
+        raise CannotRunError(f"{request}: its preparation ended with status {status}: {last_line}")
 
 
 def main() -> None:
-    origin, folder = codec.loads(Origin, sys.argv[-2]), Path(sys.argv[-1])
+    request, folder = codec.loads(GraphRequest, sys.argv[-2]), Path(sys.argv[-1])
     threading.Thread(target=_end_with_the_worker, daemon=True).start()
-    _give_way()
+    _lower_priority()
     try:
-        _make(origin, folder)
+        _make(request, folder)
         return
     except ImportError as error:
         reason = (
@@ -126,11 +126,11 @@ def main() -> None:
             "`pip install '.[applications]'` brings it"
         )
     except UsageError as error:
-        reason = f"{origin}: {error}"
+        reason = f"{request}: {error}"
     except MemoryError:
-        reason = f"{origin}: the host has too little memory for it"
+        reason = f"{request}: the host has too little memory for it"
     except OSError as error:
-        reason = f"{origin}: it was not stored ({error}); TMPDIR says where"
+        reason = f"{request}: it could not be stored ({error}); check TMPDIR"
     print(" ".join(reason.split()), file=sys.stderr)
     sys.exit(_REFUSED)
 
@@ -140,24 +140,24 @@ def _end_with_the_worker() -> None:
     os._exit(1)
 
 
-def _give_way() -> None:
-    """To the stage that runs meanwhile, for the CPUs and for memory."""
+def _lower_priority() -> None:
+    """Yield CPU time and memory to the stage that is running meanwhile."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             os.nice(10)
             Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-def _make(origin: Origin, folder: Path) -> None:
+def _make(request: GraphRequest, folder: Path) -> None:
     from .depths import searches
 
-    _require_memory(origin.size())
-    graph = origin.graph()
+    _require_memory(request.size())
+    graph = request.graph()
     (folder / "graph").write_bytes(graph.words.data)
     found = searches(graph)
     for number, search in enumerate(found):
         (folder / str(number)).write_bytes(search.depths.data)
-    facts = Facts(
+    summary = GraphSummary(
         size=graph.size,
         digest=digest_of(graph.words),
         reached_edges=int(np.diff(graph.offsets)[found[0].reached].sum()) // 2,
@@ -165,11 +165,11 @@ def _make(origin: Origin, folder: Path) -> None:
         sources=tuple(search.source for search in found),
         digests=tuple(digest_of(search.depths) for search in found),
     )
-    (folder / "facts").write_text(codec.dumps(facts), "utf-8")
+    (folder / "facts").write_text(codec.dumps(summary), "utf-8")
 
 
-def _require_memory(size: Size) -> None:
-    needed = _HOST_BYTES_AN_EDGE * size.edges + _HOST_BYTES_A_VERTEX * size.vertices
+def _require_memory(size: GraphSize) -> None:
+    needed = _HOST_BYTES_PER_EDGE * size.edges + _HOST_BYTES_PER_VERTEX * size.vertices
     match = re.search(r"MemAvailable: *(\d+) kB", read_fact(Path("/proc/meminfo")))
     if match and needed > (available := 1024 * int(match[1])):
         raise UsageError(

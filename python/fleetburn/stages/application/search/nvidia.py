@@ -1,4 +1,4 @@
-"""Breadth-first search on a real GPU."""
+"""Runs breadth-first searches on a real GPU."""
 
 from collections.abc import Sequence
 
@@ -10,20 +10,20 @@ from ....backends.nvidia import bare_calls
 from ....backends.nvidia.buffers import CudaBuffer, uploaded
 from ....backends.nvidia.compiler import load_kernel
 from ....backends.nvidia.device import CudaDevice
-from ....backends.nvidia.lanes import Answers, new_event, new_stream, seconds_between
+from ....backends.nvidia.streams import ResultWords, new_event, new_stream, seconds_between
 from ..definition import SEARCH_KERNEL
 from .engine import SearchDigests, SearchEngine
-from .graphs import BLOCK_ROWS, MOST_LEVELS, ROW_WORDS, Graph, weights_for
+from .graphs import BLOCK_ROWS, MAX_LEVELS, ROW_WORDS, Graph, weights_for
 
-_THREADS = 1024  # as in search.cu
-_COUNTERS_BYTES = 512  # likewise
+_THREADS = 1024  # must match search.cu
+_COUNTERS_BYTES = 512  # must match search.cu
 _DIGEST_THREADS = 256
-_GATE_CYCLES = 300_000  # several times what the CPU needs to queue the launch
-_NO_COOPERATIVE_LAUNCH = (720, 801)  # too large, as with a share of the SMs, and not supported
+_DELAY_CYCLES = 300_000  # several times what the CPU needs to queue the launch
+_NO_COOPERATIVE_LAUNCH = (720, 801)  # CUDA's errors: too large for our SMs, and not supported
 
 
 class _Digester:
-    """For buffers of one size."""
+    """Launches the digest kernel on buffers of one size."""
 
     def __init__(self, words: int) -> None:
         weights, rows = weights_for(words), words // ROW_WORDS
@@ -32,8 +32,8 @@ class _Digester:
         self._grid = ROW_WORDS // 4 // _DIGEST_THREADS, rows // BLOCK_ROWS
         self._arguments = np.int32(rows), np.int32(ROW_WORDS // 4), *map(_pointer, self._weights)
 
-    def launch(self, buffer: Buffer, answer: np.uint64, stream: object) -> None:
-        arguments = _pointer(buffer), *self._arguments, answer
+    def launch(self, buffer: Buffer, digest_address: np.uint64, stream: object) -> None:
+        arguments = _pointer(buffer), *self._arguments, digest_address
         self._kernel(self._grid, (_DIGEST_THREADS,), arguments, stream=stream)
 
 
@@ -49,16 +49,16 @@ class CudaSearch(SearchEngine):
             CudaBuffer(whole, whole.address + place * each, each) for place in range(results)
         ]
         self._bitmaps = arena.take(2 * 4 * size.bitmap_words)
-        self._queues = arena.take(2 * 8 * size.most_pieces)
+        self._queues = arena.take(2 * 8 * size.max_pieces)
         self._counters, self._sources = arena.take(_COUNTERS_BYTES), arena.take(4 * results)
         self._kernel, self._blocks = load_kernel(SEARCH_KERNEL), context.multiprocessors
         self._stream, self._started, self._ended = new_stream(), new_event(), new_event()
-        gate = load_kernel("count", "hold"), 1, 1, self._stream.ptr, 0, _GATE_CYCLES
-        self._gate = bare_calls.launch(*gate)
+        delay = load_kernel("count", "hold"), 1, 1, self._stream.ptr, 0, _DELAY_CYCLES
+        self._delay = bare_calls.launch(*delay)
         self._digesters = _Digester(size.graph_words), _Digester(size.result_words)
-        self._answers = Answers(1 + results)
+        self._digests = ResultWords(1 + results)
         try:
-            self.search([])  # which also loads the kernel
+            self.search([])  # this also loads the kernel
         except driver.CUDADriverError as error:
             if error.status in _NO_COOPERATIVE_LAUNCH:
                 raise CannotRunError(f"it needs all of the GPU's SMs at once ({error})") from None
@@ -70,12 +70,12 @@ class CudaSearch(SearchEngine):
             self._sources.write(0, np.array(sources, np.uint32))
         arguments = (
             *(_pointer(self.graph), np.uint32(size.vertices), np.uint32(2 * size.edges)),
-            *(_pointer(self._sources), np.uint32(len(sources)), np.uint32(MOST_LEVELS)),
+            *(_pointer(self._sources), np.uint32(len(sources)), np.uint32(MAX_LEVELS)),
             *(_pointer(self.results[0]), np.uint32(size.result_words), _pointer(self._bitmaps)),
-            *(_pointer(self._queues), np.uint32(size.most_pieces), _pointer(self._counters)),
+            *(_pointer(self._queues), np.uint32(size.max_pieces), _pointer(self._counters)),
         )
         runtime.memsetAsync(self._counters.address, 0, _COUNTERS_BYTES, stream.ptr)
-        bare_calls.run([self._gate])  # so that the CPU's speed has no part in the time
+        bare_calls.run([self._delay])  # delays the stream, so that launching is not timed
         self._started.record(stream)
         self._kernel(
             (self._blocks,), (_THREADS,), arguments, stream=stream, enable_cooperative_groups=True
@@ -86,15 +86,15 @@ class CudaSearch(SearchEngine):
         return Timing(seconds, seconds)
 
     def digests(self, results: int) -> SearchDigests:
-        (of_graph, of_result), answers, stream = self._digesters, self._answers, self._stream
-        answers.expect(1 + results, stream)
+        (of_graph, of_result), words, stream = self._digesters, self._digests, self._stream
+        words.reset(1 + results, stream)
         self._started.record(stream)
-        of_graph.launch(self.graph, answers.address(0), stream)
+        of_graph.launch(self.graph, words.address(0), stream)
         for place, result in enumerate(self.results[:results], 1):
-            of_result.launch(result, answers.address(place), stream)
+            of_result.launch(result, words.address(place), stream)
         self._ended.record(stream)
-        answers.send_home(stream)
-        graph, *each = answers.wait().tolist()
+        words.copy_to_host(stream)
+        graph, *each = words.wait().tolist()
         return SearchDigests(seconds_between(self._started, self._ended), graph, each)
 
 

@@ -1,25 +1,25 @@
-// Breadth-first search of an undirected graph. One cooperative launch, of one block for each SM,
-// runs whole searches: its blocks meet at a barrier after each level, and the CPU has no part.
+// Searches an undirected graph breadth first. One cooperative launch, with one block per SM, runs
+// whole searches without the CPU: its blocks meet at a barrier after each level.
 //
-// A small frontier looks along its own edges (top down). It is a queue of pieces of neighbour
-// lists, so that a hub's edges are spread over many warps. When the frontier has a good share of
-// the edges that are left, each unseen vertex looks for a seen neighbour instead (bottom up).
+// A small frontier follows its own edges (top down). It is a queue of pieces of neighbour lists, so
+// that a hub's edges are spread over many warps. When the frontier has a large share of the
+// remaining edges, each unseen vertex looks for a seen neighbour instead (bottom up).
 //
-// An SM's L1 cache does not see what other SMs write, so all that changes is read by `fresh`.
-// Each index that comes from memory is bounded, and each loop, so that a corrupted value ends in
-// wrong depths. numerics/graphs.py describes the graph.
+// An SM's L1 cache does not see what other SMs write, so `fresh` reads everything that changes.
+// Every loop, and every index that comes from memory, is bounded, so that a corrupted value gives
+// wrong depths instead of a hang or a crash. graphs.py describes the graph's layout.
 typedef unsigned u32;
 typedef unsigned long long u64;
 
-constexpr u32 THREADS = 1024;    // in a block, at most
-constexpr u32 PIECE = 64;        // edges in an entry of the queue, at most
-constexpr u32 FEW_EDGES = 20;    // a warp takes about so many or more, and so shares its atomic
-constexpr u32 EDGES_SHARE = 40;  // bottom up if the frontier has one in so many unexplored edges,
-constexpr u32 SWEEP_SHARE = 32;  // and an edge for so many vertices, all of which are then swept
-constexpr u32 WORDS = 8;         // of the bitmap, that a warp takes at once
+constexpr u32 THREADS = 1024;    // the most per block
+constexpr u32 PIECE = 64;        // the most edges per queue entry
+constexpr u32 FEW_EDGES = 20;    // a warp takes at least about this many, to share one atomic
+constexpr u32 EDGES_SHARE = 40;  // go bottom up if the frontier has 1/40 of the unexplored edges
+constexpr u32 SWEEP_SHARE = 32;  // and an edge per 32 vertices, since all vertices are then swept
+constexpr u32 WORDS = 8;         // bitmap words that a warp takes at once
 constexpr u32 PROBES = 4;        // neighbours that a thread tests at once
-constexpr u32 OWN_PROBES = 32;   // and in all, before its warp takes over
-constexpr u32 MOST_POLLS = 1u << 25;  // of the barrier: about ten seconds
+constexpr u32 OWN_PROBES = 32;   // neighbours that it tests alone, before its warp helps
+constexpr u32 MOST_POLLS = 1u << 25;  // at the barrier: about ten seconds
 constexpr u32 UNREACHED = ~0u, ALL = ~0u;
 constexpr u64 STUCK = ~0ull;
 constexpr u32 LINE = 16;  // 64-bit words, so that each counter has a cache line of its own
@@ -39,7 +39,7 @@ __device__ __forceinline__ T running_sum(T value) {
   return value;
 }
 
-// Each lane has some items, and `ends` is their running sum. Returns the lane that has this one.
+// Returns the lane that owns an item. `ends` is the running sum of the lanes' item counts.
 __device__ __forceinline__ u32 owner_of(u32 item, u32 ends) {
   u32 owner = 0;
 #pragma unroll
@@ -49,7 +49,7 @@ __device__ __forceinline__ u32 owner_of(u32 item, u32 ends) {
   return owner;
 }
 
-// The position of the set bit that has so many set bits below it.
+// Returns the position of the set bit that has `below` set bits under it.
 __device__ __forceinline__ u32 set_bit(u32 word, u32 below) {
   u32 position = 0;
 #pragma unroll
@@ -70,7 +70,7 @@ struct Search {
   u32 vertices, entries, capacity;
   u32 *seen, *other_seen;   // bitmaps
   u64 *queue, *next_queue;  // of pieces: length << 32 | begin
-  u64* counters;            // the barrier's, and three tallies that steps take in turn
+  u64* counters;            // the barrier's count, then three tallies that the steps rotate through
   u32* depths;
   u32 steps;
 
@@ -80,7 +80,7 @@ struct Search {
   __device__ u32 warps() const { return blockDim.x / 32 * gridDim.x; }
   __device__ u32 words() const { return (vertices + 31) / 32; }
 
-  // Of what a step has found: edges << 32 | pieces.
+  // A tally holds what a step has found: edges << 32 | pieces.
   __device__ u64* tally(u32 step) const { return counters + LINE * (1 + step % 3); }
 
   __device__ Span span(u32 vertex) const {
@@ -95,12 +95,12 @@ struct Search {
 
   __device__ bool is_seen(u32 vertex) const { return fresh(seen + vertex / 32) >> vertex % 32 & 1; }
 
-  // Waits for all blocks, and returns the step's tally, or STUCK if one never came.
+  // Waits for all blocks, and returns the step's tally, or STUCK if a block never arrived.
   __device__ u64 end_step() {
     __shared__ u64 answer;
     __syncthreads();
     if (threadIdx.x == 0) {
-      // All blocks read the next step's tally before they came to the barrier before this one.
+      // This is safe to clear: every block had read it before the previous barrier.
       if (blockIdx.x == 0) *tally(steps + 1) = 0;
       __threadfence();
       u32* arrivals = (u32*)counters;
@@ -146,7 +146,7 @@ struct Search {
     Span list = {0, 0};
     if (active) {
       const u32 bit = 1u << vertex % 32, before = atomicOr(seen + vertex / 32, bit);
-      list = span(vertex);  // needed or not, so that its wait and the atomic's overlap
+      list = span(vertex);  // loaded even if unneeded, so that it overlaps with the atomic
       if (before & bit) {
         list.length = 0;
       } else {
@@ -164,7 +164,7 @@ struct Search {
     for (u32 word = thread; word < words(); word += threads) seen[word] = 0;
   }
 
-  // A warp takes some pieces, and deals their edges to its lanes.
+  // Each warp takes some pieces, and deals their edges out to its lanes.
   __device__ void top_down(u32 pieces, u32 edges, u32 depth) const {
     const u32 few = (u32)(FEW_EDGES * __fdividef(pieces, edges));
     const u32 taken = min(max(max((pieces + warps() - 1) / warps(), few), 1u), 32u);
@@ -205,9 +205,9 @@ struct Search {
     return found;
   }
 
-  // A seen neighbour of an unseen vertex can only be in the frontier, which so needs no bitmap.
-  // `seen` stays as it is, and `other_seen` gets it with the new vertices. A warp takes some words,
-  // and deals their unseen vertices to its lanes.
+  // A seen neighbour of an unseen vertex must be in the frontier, so that needs no bitmap. This
+  // copies `seen` to `other_seen` and adds the new vertices there. Each warp takes some words, and
+  // deals their unseen vertices out to its lanes.
   __device__ void bottom_up(u32 depth) const {
     __shared__ u32 new_words[THREADS];
     u32* of_warp = new_words + threadIdx.x / 32 * 32;
@@ -238,7 +238,7 @@ struct Search {
     if (lane() == 31 && edges) atomicAdd(tally(steps), (u64)edges << 32);
   }
 
-  // The frontier after a step from the bottom up is where the bitmaps differ.
+  // After a bottom-up step, the frontier is where the two bitmaps differ.
   __device__ void enqueue_frontier() const {
     for (u32 first = warp() * 32; first < words(); first += warps() * 32) {
       const u32 word = first + lane();

@@ -1,4 +1,4 @@
-"""A simulated GPU's breadth-first search: a real one, in modelled time."""
+"""Runs real breadth-first searches for a simulated GPU, in simulated time."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ class SimulatedSearch(SearchEngine):
         stored.write(0, graph.words)
         self.graph: Buffer = stored
         self._graph = Graph(graph.size, stored.data.view(np.uint32))
-        self._known: dict[int, tuple[Array, int]] = {}  # by source, to spare the CPU
+        self._known: dict[int, tuple[Array, int]] = {}  # cached by source, to spare the CPU
 
     def search(self, sources: Sequence[int]) -> Timing:
         for source in {*sources} - self._known.keys():
@@ -45,10 +45,9 @@ def _depths_and_edges(graph: Graph, source: int) -> tuple[Array, int]:
     frontier, depth, entries = np.array([source]), 0, 0
     while len(frontier):
         depths[frontier] = depth
-        degrees = offsets[frontier + 1] - offsets[frontier]
-        places = np.arange(degrees.sum()) + (offsets[frontier + 1] - degrees.cumsum()).repeat(
-            degrees
-        )
+        ends = offsets[frontier + 1]
+        degrees = ends - offsets[frontier]
+        places = np.arange(degrees.sum()) + (ends - degrees.cumsum()).repeat(degrees)
         others = graph.neighbours[places].clip(max=graph.size.vertices - 1)  # as the kernel does
         frontier = np.unique(others[depths[others] == UNREACHED])
         depth, entries = depth + 1, entries + len(places)

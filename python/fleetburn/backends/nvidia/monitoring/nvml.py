@@ -1,4 +1,4 @@
-"""The one way to call NVML. It tells a reading that is absent from a GPU that is sick."""
+"""Wraps every NVML call, to tell an unavailable reading from a failed GPU."""
 
 import ctypes
 from collections.abc import Callable, Sequence
@@ -6,19 +6,19 @@ from typing import Any, TypeVar
 
 import pynvml
 
-from ...errors import UsageError
-from ...model.record import Unread
-from ..hardware import HardwareError
+from ....errors import UsageError
+from ....model.record import Unread
+from ...hardware import HardwareError
 
 T = TypeVar("T")
-Field = int | tuple[int, int]  # its number in nvml.h, and perhaps a link
+Field = int | tuple[int, int]  # a field's ID in nvml.h, alone or with a link's number
 
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by value type
 _REASONS: dict[int, Unread] = {
     pynvml.NVML_ERROR_NOT_SUPPORTED: "unsupported",
     pynvml.NVML_ERROR_FUNCTION_NOT_FOUND: "old_driver",
     pynvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH: "old_driver",
-    pynvml.NVML_ERROR_INVALID_ARGUMENT: "old_driver",  # its answer to a field that it does not know
+    pynvml.NVML_ERROR_INVALID_ARGUMENT: "old_driver",  # returned for an unknown field
     pynvml.NVML_ERROR_DEPRECATED: "unsupported",
     pynvml.NVML_ERROR_NO_PERMISSION: "no_permission",
 }
@@ -38,7 +38,7 @@ class NoAnswerError(Exception):
 
 
 def start(library_path: str | None) -> None:
-    """Raises pynvml.NVMLError if the driver does not work."""
+    """Initialise NVML. Raises pynvml.NVMLError if the driver does not work."""
     if library_path:
         try:
             pynvml.nvmlLib = ctypes.CDLL(library_path)  # the binding has no option for it
@@ -48,7 +48,7 @@ def start(library_path: str | None) -> None:
 
 
 def call(function: str, *arguments: Any) -> Any:
-    """Raises HardwareError if the GPU is sick, and NoAnswerError for any other error."""
+    """Call NVML. Raises HardwareError if the GPU has failed, or else NoAnswerError on an error."""
     try:
         return getattr(pynvml, function)(*arguments)
     except pynvml.NVMLError as error:
@@ -67,7 +67,7 @@ def optional(read: Callable[[], T]) -> T | None:
 
 
 def first_answer(*reads: Callable[[], T]) -> T:
-    """Older drivers lack the current call, and newer ones will drop the older."""
+    """Try each call in turn: old drivers lack the new call, and future ones will drop the old."""
     errors = []
     for read in reads:
         try:
@@ -78,7 +78,7 @@ def first_answer(*reads: Callable[[], T]) -> T:
 
 
 class Fields:
-    """Read in one call. Each has its own return code and type, which the binding ignores."""
+    """Reads several fields in one call, and heeds each one's own return code and value type."""
 
     def __init__(self, handle: Any, fields: Sequence[Field]) -> None:
         self._values: dict[Field, Any] = {}
@@ -91,8 +91,8 @@ class Fields:
         for field, answer in zip(fields, answers, strict=True):
             if answer.nvmlReturn == pynvml.NVML_SUCCESS and answer.valueType < len(_VALUE_MEMBERS):
                 self._values[field] = getattr(answer.value, _VALUE_MEMBERS[answer.valueType])
-            elif isinstance(sickness := _error(answer.nvmlReturn), HardwareError):
-                raise sickness
+            elif isinstance(failure := _error(answer.nvmlReturn), HardwareError):
+                raise failure
             else:
                 self._errors[field] = answer.nvmlReturn
 
@@ -111,7 +111,7 @@ def can_be_shared(uuid: str) -> bool:
 
 
 def route_between(uuid: str, other_uuid: str) -> str:
-    """In words."""
+    """Describe the route between two GPUs."""
     pair = [pynvml.nvmlDeviceGetHandleByUUID(each) for each in (uuid, other_uuid)]
     nvlink = ask("nvmlDeviceGetP2PStatus", *pair, pynvml.NVML_P2P_CAPS_INDEX_NVLINK)
     if nvlink == pynvml.NVML_P2P_STATUS_OK:

@@ -1,15 +1,15 @@
-"""What the kernel knows of the GPUs, whether or not the driver works."""
+"""Reads what Linux knows about the GPUs, whether or not the driver works."""
 
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...system.files import read_fact
+from ....system.files import read_fact
 
 _DEVICES = "sys/bus/pci/devices"
 _NVIDIA = "0x10de"
-_DISPLAY_CLASS, _SWITCH_CLASS = "0x03", "0x0680"  # a card's audio function has another
+_DISPLAY_CLASS, _SWITCH_CLASS = "0x03", "0x0680"  # this leaves out a card's audio function
 _ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
@@ -24,9 +24,9 @@ class BusGpu:
         return link.readlink().name if link.is_symlink() else None
 
     def is_hidden(self) -> bool:
-        """Given to vfio or another driver, or kept out of this container or cgroup.
+        """Return True if vfio or another driver has the GPU, or this container may not open it.
 
-        This opens the GPU, which takes a while and may block on a sick one.
+        This opens the GPU, which is slow and may block if the GPU has failed.
         """
         if self.driver != "nvidia":
             return self.driver is not None
@@ -39,13 +39,13 @@ class BusGpu:
         try:
             os.close(os.open(self.root / f"dev/nvidia{minor[1]}", os.O_RDONLY))
         except OSError as error:
-            # A GPU that failed to start has its node, and answers with an I/O error.
+            # A GPU that failed to start still has its device file, which gives an I/O error.
             return isinstance(error, FileNotFoundError | PermissionError)
         return False
 
 
 def gpus_on_bus(root: Path) -> list[BusGpu] | None:
-    """None where the bus cannot be seen."""
+    """List the NVIDIA GPUs on the PCI bus, or return None if the bus cannot be seen."""
     if not any(root.glob(f"{_DEVICES}/*")):
         return None
     return [BusGpu(address, root) for address in _nvidia_devices(root, _DISPLAY_CLASS)]
@@ -56,7 +56,7 @@ def nvswitches(root: Path) -> int:
 
 
 def bridges_above(root: Path, address: str) -> tuple[str, ...]:
-    """The kernel reports a link's errors at the port that saw them, which may be any of these."""
+    """List the PCIe ports above a device. The kernel may log its link's errors at any of them."""
     path = (root / _DEVICES / address).resolve()
     return tuple(part for part in path.parent.parts if _ADDRESS.fullmatch(part))
 
@@ -66,7 +66,7 @@ def server_fact(root: Path, name: str) -> str | None:
 
 
 def local_cpus(root: Path, address: str) -> set[int] | None:
-    """The CPUs on a device's NUMA node. None where the kernel knows no node."""
+    """Return the CPUs on a device's NUMA node, or None if the kernel knows no node for it."""
     if numa_node(root, address) is None:
         return None
     return cpu_list(read_fact(root / _DEVICES / address / "local_cpulist"))
@@ -78,7 +78,7 @@ def numa_node(root: Path, address: str) -> int | None:
 
 
 def cpu_list(text: str) -> set[int]:
-    """As the kernel writes one, such as 0-3,8. It lists nodes the same way."""
+    """Parse the kernel's notation for a list of CPUs or nodes, such as 0-3,8."""
     spans = re.findall(r"(\d+)(?:-(\d+))?", text)
     return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
 

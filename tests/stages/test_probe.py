@@ -1,15 +1,10 @@
-"""The driver probes: their physics, their checks, their figures and their use of the CPUs."""
+"""Tests the driver probes: their physics, their checks and their figures."""
 
-import os
-import threading
-import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from fleetburn.backends.nvidia import cores as cores_module
-from fleetburn.backends.nvidia.cores import HostCores
 from fleetburn.errors import FormatError
 from fleetburn.plan.options import make_plan
 from fleetburn.stages.base import Go, Work
@@ -22,7 +17,6 @@ from support.commands import DATA, serious
 from support.forked import fleetburn
 from support.stages import simulated_stage, total
 
-ADDRESS = "0000:00:06.0"
 PROBES = ("pairs", "launch", "cpu", "overlap", "copies")
 
 
@@ -79,7 +73,7 @@ def test_a_kernel_that_the_driver_drops_is_one_wrong_result(monkeypatch, name):
 
 
 @pytest.mark.parametrize("name", PROBES)
-def test_however_short_a_probe_repeats_each_figure_and_checks_its_work(name):
+def test_even_the_shortest_probe_repeats_each_figure_and_checks_its_work(name):
     work = probed(name)
     assert (work.wrong, work.checked > 5, work.checked) == (0, True, work.produced)
     assert {each.repeats for each in work.measures} == {5}
@@ -94,7 +88,7 @@ def test_the_sizes_span_what_the_manual_says():
 
 def test_the_first_round_and_one_disturbed_round_move_no_figure(monkeypatch):
     seconds = iter([50e-6, 2e-6, 90e-6, 2e-6, 2e-6, 2e-6])
-    monkeypatch.setattr(SimulatedDriver, "cpu_seconds_a_launch", lambda self: next(seconds))
+    monkeypatch.setattr(SimulatedDriver, "cpu_seconds_per_launch", lambda self: next(seconds))
     assert probed("cpu").measures[0].median == 2
 
 
@@ -122,62 +116,3 @@ def test_a_record_with_absurdly_many_figures_is_refused():
 def test_another_process_is_noticed_in_stages_without_a_rate(burn_arguments, tmp_path, stages):
     done = fleetburn(*burn_arguments(reading("busy", gpu=0, after=1), gpus=1, speed=50), *stages)
     assert (done.status, serious(the_host(tmp_path))) == (3, {("busy", "incomplete", 0)})
-
-
-def numa_host(root, own):
-    """Three nodes with CPUs, and a fourth of memory alone, as a Grace's GPU is."""
-    device, nodes = root / "sys/bus/pci/devices" / ADDRESS, root / "sys/devices/system/node"
-    cpus = {0: "0-3", 1: "4-7", 2: "8-11", 5: ""}
-    files = {
-        device / "numa_node": own,
-        device / "local_cpulist": cpus.get(own, "0-11"),
-        nodes / "online": "0-2,5",
-        nodes / "node1/distance": "32 10 12 80",
-        **{nodes / f"node{node}/cpulist": listed for node, listed in cpus.items()},
-    }
-    for path, content in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"{content}\n")
-
-
-@pytest.mark.parametrize(
-    ("own", "allowed", "chosen", "busy"),
-    [
-        (1, range(12), {"near": {7}, "far": {3}}, ("all", "core-0")),
-        (1, range(4, 12), {"near": {7}, "far": {11}}, ("all",)),
-        (1, range(4, 8), {"near": {7}}, ("all",)),
-        (1, range(4), {"near": {3}}, ("all", "core-0")),
-        (-1, range(12), {"near": {11}}, ("all", "core-0")),
-        (-1, [0], {"near": {0}}, ()),
-    ],
-)
-def test_a_probe_chooses_among_the_cpus_that_it_may_use(
-    monkeypatch, tmp_path, own, allowed, chosen, busy
-):
-    numa_host(tmp_path, own)
-    monkeypatch.setattr(cores_module, "allowed_cpus", lambda: set(allowed))
-    monkeypatch.setattr(cores_module, "on_cpus", lambda cpus: cpus)
-    cores = HostCores(ADDRESS, tmp_path)
-    assert ({node: cores.on(node) for node in cores.nodes}, cores.can_be_busy) == (chosen, busy)
-
-
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
-def test_busy_cores_spin_while_python_runs_and_stop_after_an_error():
-    cores, before = HostCores(None), set(threading.enumerate())
-
-    def fail_once_they_spin():
-        with cores.on("near"), cores.busy("all"):
-            spinners = set(threading.enumerate()) - before
-            placed = sorted(
-                cpu for each in spinners for cpu in os.sched_getaffinity(each.native_id)
-            )
-            assert placed == cores.others
-            for thread in spinners:
-                while time.clock_gettime(time.pthread_getcpuclockid(thread.ident)) < 0.02:
-                    time.sleep(0.005)
-            raise KeyError
-
-    with pytest.raises(KeyError):
-        fail_once_they_spin()
-    assert set(threading.enumerate()) <= before
-    assert len(os.sched_getaffinity(0)) == len(cores.others) + 1

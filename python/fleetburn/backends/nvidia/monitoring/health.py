@@ -1,4 +1,4 @@
-"""How each field of `Health` is read from NVML. A reading raises NoAnswerError if there is none."""
+"""Reads each field of `Health` from NVML. A reading that is unavailable raises NoAnswerError."""
 
 import ctypes
 import functools
@@ -7,7 +7,7 @@ from typing import Any
 
 import pynvml
 
-from ..hardware import process_label
+from ...hardware import process_label
 from .nvlinks import NvLinks
 from .nvml import Fields, NoAnswerError, ask, call, first_answer
 
@@ -60,7 +60,7 @@ class HealthReader:
         }
 
     def slow_readings(self) -> Readings:
-        """Most come from the card's flash memory."""
+        """Return the readings that are too slow to take under load. Most come from flash memory."""
         get = self._get
         return {
             "inforom_corrupt": self._inforom_corrupt,
@@ -87,7 +87,7 @@ class HealthReader:
         return int(status.bThresholdExceeded)
 
     def _fabric_ready(self) -> int:
-        """From Hopper on, a GPU behind NVSwitches registers with Fabric Manager."""
+        """Return 1 if the GPU has registered with Fabric Manager. Only Hopper and later tell."""
         fabric = first_answer(
             lambda: self._filled("GpuFabricInfoV", pynvml.c_nvmlGpuFabricInfoV_t()),
             lambda: self._filled("GpuFabricInfo", pynvml.c_nvmlGpuFabricInfo_t()),

@@ -1,4 +1,4 @@
-"""An operator's own programs, which also exercise all that the applications share."""
+"""Tests the stage `program`, and through it the code that it shares with the applications."""
 
 import os
 import signal
@@ -11,12 +11,11 @@ from fleetburn.agent.telemetry.health_log import HealthLog
 from fleetburn.agent.telemetry.stage_meter import StageMeter
 from fleetburn.backends.device import CannotRunError
 from fleetburn.backends.hardware import HardwareError
-from fleetburn.backends.nvidia.core_shares import share_cores
 from fleetburn.errors import UsageError
 from fleetburn.model.record import Health, Workload
 from fleetburn.plan.options import make_plan
 from fleetburn.stages.base import Go, Work
-from fleetburn.stages.program.runner import OwnProgramStage
+from fleetburn.stages.program.runner import OperatorProgramStage
 from fleetburn.system.cpus import CpuShare
 from support.burns import message_of, the_host, the_record
 from support.commands import (
@@ -50,7 +49,7 @@ def burn(tmp_path, burn_arguments):
     return run
 
 
-def test_its_last_rate_is_read_among_other_stages_and_a_slow_gpu_fails(burn):
+def test_a_programs_last_rate_is_read_among_other_stages_and_a_slow_gpu_fails(burn):
     script = r'printf "speed: 1\r\033[1mspeed: %s\033[0m\r\n\377" $((100 - FLEETBURN_GPU / 2 * 15))'
     gemm = {"kind": "gemm", "duration": "10s"}
     status, host = burn(gemm, program(script), gemm, gpus=3)
@@ -59,12 +58,12 @@ def test_its_last_rate_is_read_among_other_stages_and_a_slow_gpu_fails(burn):
     assert (status, serious(host)) == (1, {("slow", "fail", 2)})
 
 
-def test_no_output_that_is_in_doubt_passes_and_the_other_stages_still_run(burn, tmp_path):
+def test_doubtful_output_does_not_pass_and_the_other_stages_still_run(burn, tmp_path):
     cases = {
         "silent": (program("true"), "no line that matches `rate`"),
-        "nan": (program("echo speed: nan"), "'nan' is no number"),
-        "zero": (program("echo speed: 0"), "'0' is no number"),
-        "comma": (program("echo speed: 1,234"), "'1,234' is no number"),
+        "nan": (program("echo speed: nan"), "'nan' is not a number"),
+        "zero": (program("echo speed: 0"), "'0' is not a number"),
+        "comma": (program("echo speed: 1,234"), "'1,234' is not a number"),
         "status": (program("echo speed: 5; echo Error: bad flag; exit 2"), "2: Error: bad flag"),
         "cpu": (program("echo speed: 5", expect="using CUDA"), "no line that matches `expect`"),
         "endless": (program("sleep 100", timeout="1s"), "within its timeout of 1 s"),
@@ -114,7 +113,7 @@ def test_a_gpu_is_blamed_for_a_run_that_fails_after_one_that_worked(
     monkeypatch.setenv("SEEN", str(tmp_path / "seen"))
     (spec,) = make_plan({"profile": {"stages": [program(TWICE % then, timeout=2)]}}).stages
     with pytest.raises(HardwareError if blamed else CannotRunError) as raised:
-        list(OwnProgramStage(spec, seat()).run(Go(60, 0), lambda: False))
+        list(OperatorProgramStage(spec, seat()).run(Go(60, 0), lambda: False))
     assert not blamed or raised.value.problem.kind == blamed
 
 
@@ -145,7 +144,7 @@ def test_links_are_judged_in_a_run_of_programs_alone(burn):
     assert (status, serious(host)) == (1, {("pcie_link", "fail", 1)})
 
 
-def test_a_spell_of_slow_runs_shows_in_the_worst_sustained_rate():
+def test_a_series_of_slow_runs_shows_in_the_worst_sustained_rate():
     meter = StageMeter(Workload("GMS", "", "ns/day", "", 0, 0, 0), application=True)
     meter.begin(3600)
     for minute in range(60):
@@ -153,7 +152,9 @@ def test_a_spell_of_slow_runs_shows_in_the_worst_sustained_rate():
     assert meter.result().worst_sustained_rate == 50
 
 
-def test_a_bit_is_flipped_in_the_first_stage_whose_results_are_ours(tmp_path, burn_arguments):
+def test_a_bit_is_flipped_in_the_first_stage_whose_results_fleetburn_checks(
+    tmp_path, burn_arguments
+):
     def flipped(*stages):
         profile = write_yaml(tmp_path / "profile.yml", {"stages": list(stages)})
         return fleetburn(*burn_arguments(gpus=1), "--profile", profile, "--flip-bit", "0").status
@@ -170,7 +171,7 @@ def test_a_bit_is_flipped_in_the_first_stage_whose_results_are_ours(tmp_path, bu
         [{"kind": "GST", "graph": name} for name in ("/g.mtx", "/G.mtx.gz")],
     ],
 )
-def test_one_name_means_one_thing(entries):
+def test_different_stages_may_not_share_a_name(entries):
     first, second = ({"duration": 9, **entry} for entry in entries)
     assert len(names(profile={"stages": [first, {**first, "duration": 5}]})) == 2
     with pytest.raises(UsageError, match="are both called"):
@@ -188,7 +189,7 @@ def test_the_wait_for_a_cpu_is_measured_in_a_programs_children_too(seat):
 
     def waited(script):
         (spec,) = make_plan({"profile": {"stages": [program(f"{script}; echo speed: 1")]}}).stages
-        stage = OwnProgramStage(spec, seat(cpus=CpuShare((min(os.sched_getaffinity(0)),))))
+        stage = OperatorProgramStage(spec, seat(cpus=CpuShare((min(os.sched_getaffinity(0)),))))
         total = sum(stage.run(Go(0, 0), lambda: False), Work())
         return total.cpu_wait_s / total.seconds
 
@@ -197,39 +198,13 @@ def test_the_wait_for_a_cpu_is_measured_in_a_programs_children_too(seat):
     assert waited("sleep 1") < 0.3
 
 
-def test_a_workers_programs_are_no_visitors():
+def test_a_workers_programs_do_not_count_as_other_processes():
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as child:
         log, own = HealthLog(), (f"python (PID {os.getpid()})", f"gmx (PID {child.pid})")
         log.note_processes(Health(processes=own), {os.getpid()})
         log.note_processes(Health(processes=(*own, "init (PID 1)")), {os.getpid()})
         child.communicate(b"\n")
     assert (log.visits, log.visitors) == (1, ("init (PID 1)",))
-
-
-@pytest.mark.parametrize("nodes", [(0, 0, 1, 1), (0, 0, 0, 1), (0, 0, 0, 0), (None, 1, 0)])
-def test_gpus_get_equally_many_whole_cores_of_their_own_and_near_ones_first(tmp_path, nodes):
-    def write(path, text):
-        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / path).write_text(text)
-
-    for cpu in range(32):
-        write(
-            f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list",
-            f"{cpu % 16},{cpu % 16 + 16}",
-        )
-    addresses = [f"0000:0{n}:00.0" for n in range(len(nodes))]
-    for address, node in zip(addresses, nodes, strict=True):
-        write(f"sys/bus/pci/devices/{address}/numa_node", str(-1 if node is None else node))
-        write(f"sys/bus/pci/devices/{address}/local_cpulist", "8-15,24-31" if node else "0-7,16-23")
-    shares = share_cores(addresses, set(range(32)), tmp_path)
-    each = 16 // len(nodes)
-    assert len({cpu for share in shares for cpu in share.own}) == 2 * each * len(nodes)
-    assert all(len({cpu % 16 for cpu in share.own}) == share.cores == each for share in shares)
-    for node, share in zip(nodes, shares, strict=True):
-        near = sum(cpu // 8 == node for cpu in share.own)
-        assert node is None or near >= min(each, 8 // nodes.count(node))
-    few = share_cores(addresses, {0, 16, 1}, tmp_path)
-    assert {(share.own, share.cores) for share in few} == {((0, 1, 16), 1)}
 
 
 def names(**options):

@@ -1,4 +1,4 @@
-"""A GPU's NVLinks: which are up, and their errors added together."""
+"""Reads which of a GPU's NVLinks are up, and totals their errors."""
 
 from typing import Any
 
@@ -22,8 +22,10 @@ class NvLinks:
         self._handle = handle
         links = range(pynvml.NVML_NVLINK_MAX_LINKS)
         self._links = [link for link in links if self._state(link) is not None]
-        self.errors = _Sum(handle, self._links, _ERROR_FIELDS, _ERROR_COUNTERS).read
-        self.recoveries = _Sum(handle, self._links, _RECOVERY_FIELDS, _RECOVERY_COUNTERS).read
+        self.errors = _CounterTotal(handle, self._links, _ERROR_FIELDS, _ERROR_COUNTERS).read
+        self.recoveries = _CounterTotal(
+            handle, self._links, _RECOVERY_FIELDS, _RECOVERY_COUNTERS
+        ).read
 
     def up(self) -> int:
         if not self._links:
@@ -31,7 +33,7 @@ class NvLinks:
         return sum(1 << link for link in self._links if self._state(link))
 
     def _state(self, link: int) -> int | None:
-        """None if there is no such link, or no longer. A call that fails says nothing of it."""
+        """Return a link's state, or None if it does not exist. Raise if NVML could not be asked."""
         try:
             return int(call("nvmlDeviceGetNvLinkState", self._handle, link))
         except NoAnswerError as error:
@@ -40,8 +42,8 @@ class NvLinks:
             return None
 
 
-class _Sum:
-    """It grows only by what a counter grew: one that stops or begins to answer changes nothing."""
+class _CounterTotal:
+    """Totals counters by their increases, so that one that appears or vanishes adds nothing."""
 
     def __init__(
         self, handle: Any, links: list[int], fields: tuple[int, ...], counters: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""Generated pictures."""
+"""Generates the images that the models train on."""
 
 import math
 
@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 
-def plaids(count: int, side: int, stripes: int) -> Tensor:
-    """Colour pictures of crossing waves, with at most so many stripes and a variance near 1."""
+def wave_images(count: int, side: int, stripes: int) -> Tensor:
+    """Return colour images of crossing waves, with a variance near 1 and up to `stripes` each."""
     across = torch.linspace(0, 2 * math.pi, side, dtype=torch.float64)
     frequencies, phases = torch.rand(2, 2, count, 3, 8, 1, dtype=torch.float64)
     rows, columns = torch.sin(stripes * frequencies * across + 2 * math.pi * phases)
-    # Rounded, so that CPUs which differ in the last bit still make the same pictures.
+    # Round them, so that CPUs that differ in the last bit still make the same images.
     return (rows.mT @ columns * 90).round().float() / 128

@@ -1,4 +1,4 @@
-"""A real GPU's identity and sensors. Field numbers are nvml.h's: the binding's names have moved."""
+"""Reads a real GPU's identity and sensors through NVML."""
 
 import ctypes
 from collections.abc import Callable, Mapping
@@ -7,36 +7,37 @@ from typing import Any, TypeVar
 
 import pynvml
 
-from ...model.record import Health, Identity, Unread
-from ..hardware import HardwareError, Sample
+from ....model.record import Health, Identity, Unread
+from ...hardware import HardwareError, Sample
+from ..host.pci import bridges_above
 from .health import HealthReader
 from .nvml import Fields, NoAnswerError, ask, call, first_answer, optional
-from .pci import bridges_above
 
 T = TypeVar("T")
 
+# Field IDs come from nvml.h, because pynvml's names for them change between versions.
 _MEMORY_TEMPERATURE = 82
 _INSTANT_POWER = 186
 _SHUTDOWN_MARGIN = 193
-_EVENT_COUNTERS = {0x4: 74, 0x10: 76, 0x20: 269, 0x40: 270, 0x80: 271}  # nanoseconds, by bit
-_MAX_XIDS_A_CALL = 1000
-_RESET = 1  # as a recovery action
+_EVENT_COUNTERS = {0x4: 74, 0x10: 76, 0x20: 269, 0x40: 270, 0x80: 271}  # event bit: field, in ns
+_MAX_XIDS_PER_CALL = 1000
+_RESET = 1  # NVML's recovery action "reset the GPU"
 
 
 class NvmlSensors:
     def __init__(self, index: int, root: Path) -> None:
-        """Raises pynvml.NVMLError if the GPU cannot even be named."""
+        """Open a GPU. Raises pynvml.NVMLError if NVML cannot even give its UUID."""
         self._handle = pynvml.nvmlDeviceGetHandleByIndex(index)
         self._unread: dict[str, Unread] = {}
-        self._sickness: HardwareError | None = None  # met in a call that had to go on
+        self._deferred_error: HardwareError | None = None  # see `_deferring_errors`
         self.identity = self._identify(index, pynvml.nvmlDeviceGetUUID(self._handle), root)
         self._health = HealthReader(self._handle)
-        self._xid_events = self._despite_sickness(self._watch_xids)
+        self._xid_events = self._deferring_errors(self._watch_xids)
 
     def sample(self) -> Sample:
         try:
-            if self._sickness:
-                raise self._sickness
+            if self._deferred_error:
+                raise self._deferred_error
             return self._sample()
         except HardwareError as error:
             codes = ", ".join(map(str, dict.fromkeys(self._new_xids() or ())))
@@ -47,7 +48,7 @@ class NvmlSensors:
         fields = Fields(self._handle, [_MEMORY_TEMPERATURE, *_EVENT_COUNTERS.values()])
         readings = {
             "core_c": self._core_c,
-            "memory_c": lambda: fields[_MEMORY_TEMPERATURE] or None,  # no sensor may read as 0
+            "memory_c": lambda: fields[_MEMORY_TEMPERATURE] or None,  # 0 means no sensor
             "power_w": lambda: self._get("PowerUsage") / 1000,
             "sm_clock_mhz": lambda: self._get("ClockInfo", pynvml.NVML_CLOCK_SM),
             "memory_clock_mhz": lambda: self._get("ClockInfo", pynvml.NVML_CLOCK_MEM),
@@ -77,7 +78,7 @@ class NvmlSensors:
         return int(memory.free) if memory else None
 
     def _health_of(self, readings: Mapping[str, Callable[[], Any]]) -> Health:
-        """A GPU that needs a reset refuses some calls. The others may tell why it does."""
+        """Take every reading that works, since they may show why a GPU needs a reset."""
         values: dict[str, Any] = {}
         refused = False
         for name, read in readings.items():
@@ -91,16 +92,16 @@ class NvmlSensors:
             values["recovery_action"] = values.get("recovery_action") or _RESET
         return Health(**values, unread=dict(self._unread))
 
-    def _despite_sickness(self, read: Callable[[], T]) -> T | None:
-        """A sick GPU needs its name most of all. Its next sample reports the sickness."""
+    def _deferring_errors(self, read: Callable[[], T]) -> T | None:
+        """Leave a HardwareError to the next sample, so that a failed GPU is still identified."""
         try:
             return read()
         except HardwareError as error:
-            self._sickness = error
+            self._deferred_error = error
             return None
 
     def _read(self, readings: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
-        """Those that answer. The others are noted, with the reason."""
+        """Return the readings that are available, and note why each other one is not."""
         values = {}
         for name, read in readings.items():
             try:
@@ -113,7 +114,7 @@ class NvmlSensors:
     def _watch_xids(self) -> Any:
         try:
             events = call("nvmlEventSetCreate")
-            # One unsupported type would fail the whole call, so this asks for no other.
+            # One unsupported event type would fail the whole call, so ask for Xids alone.
             wanted = pynvml.nvmlEventTypeXidCriticalError
             call("nvmlDeviceRegisterEvents", self._handle, wanted, events)
         except NoAnswerError as error:
@@ -125,10 +126,10 @@ class NvmlSensors:
         if self._xid_events is None:
             return None
         codes: list[int] = []
-        while len(codes) < _MAX_XIDS_A_CALL:
+        while len(codes) < _MAX_XIDS_PER_CALL:
             try:
                 codes.append(pynvml.nvmlEventSetWait_v2(self._xid_events, 0).eventData)
-            except pynvml.NVMLError:  # none waits, or the GPU is lost and the next call will say so
+            except pynvml.NVMLError:  # no event is waiting, or the next call will find the GPU lost
                 break
         return tuple(codes)
 
@@ -136,7 +137,7 @@ class NvmlSensors:
         pci, memory = self._ask("PciInfo"), self._ask("MemoryInfo")
         address = pci and f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
         capability, firmware = self._ask("CudaComputeCapability"), self._ask("GspFirmwareVersion")
-        core_limit_c, shutdown_c = self._despite_sickness(self._core_limits) or (None, None)
+        core_limit_c, shutdown_c = self._deferring_errors(self._core_limits) or (None, None)
         return Identity(
             index=index,
             uuid=uuid,
@@ -151,7 +152,7 @@ class NvmlSensors:
             core_limit_c=core_limit_c,
             memory_limit_c=self._threshold(pynvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX),
             shutdown_c=shutdown_c,
-            # The binding's own buffer is shared by all threads. 0 is a card with no baseboard.
+            # pynvml's default buffer is shared by all threads. 0 means no baseboard.
             module=self._ask("ModuleId", ctypes.c_uint()) or None,
             part_number=self._ask("BoardPartNumber"),
             inforom=self._ask("InforomImageVersion"),
@@ -162,7 +163,7 @@ class NvmlSensors:
         )
 
     def _core_limits(self) -> tuple[float | None, float | None]:
-        """The operating and the shutdown limit. From Ada on, a card may give only margins."""
+        """Return the operating and shutdown temperatures. Ada and later may give only margins."""
         limit = self._threshold(pynvml.NVML_TEMPERATURE_THRESHOLD_GPU_MAX)
         shutdown = self._threshold(pynvml.NVML_TEMPERATURE_THRESHOLD_SHUTDOWN)
         core_c, margin = optional(self._core_c), self._ask("MarginTemperature")
@@ -186,7 +187,7 @@ class NvmlSensors:
         return call(f"nvmlDeviceGet{name}", self._handle, *arguments)
 
     def _ask(self, name: str, *arguments: Any) -> Any:
-        return self._despite_sickness(lambda: ask(f"nvmlDeviceGet{name}", self._handle, *arguments))
+        return self._deferring_errors(lambda: ask(f"nvmlDeviceGet{name}", self._handle, *arguments))
 
 
 def _watts(milliwatts: int | None) -> float | None:

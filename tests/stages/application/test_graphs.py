@@ -1,4 +1,4 @@
-"""The graphs of the searches: generated, read from a file, and searched by SciPy."""
+"""Tests how graphs are generated, read from a file, and searched by SciPy."""
 
 import gzip
 import os
@@ -59,10 +59,10 @@ def test_a_generated_graph_does_not_depend_on_the_number_of_cpus(monkeypatch, ma
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_large_graph_is_searched_in_several_processes_alike(monkeypatch):
+def test_a_large_graph_is_searched_in_several_processes_with_the_same_result(monkeypatch):
     graph = graphs.road(5000)
     alone = [search.depths for search in depths.searches(graph)]
-    monkeypatch.setattr(depths, "_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(depths, "_MIN_EDGES_TO_FORK", 0)
     assert np.array_equal([search.depths for search in depths.searches(graph)], alone)
     monkeypatch.setattr(depths, "_fill", lambda *_: os._exit(9))
     with pytest.raises(MemoryError):
@@ -138,8 +138,8 @@ def test_any_spelling_of_a_file_gives_the_same_graph(tmp_path, text):
         (CLEAN[:-3], "malformed: Line 6"),
         (CLEAN.replace("3 2", "3 x"), "malformed: Line 5"),
         (CLEAN.replace("3 2", "3 0"), "malformed: Line 5.*out of bounds; indexes run from 1"),
-        (CLEAN.replace("3 2", "3 2.1e+01"), "an index in .* is no integer"),
-        (CLEAN.replace("2 1", "2 1abc"), "an index in '2 1abc' is no integer"),
+        (CLEAN.replace("3 2", "3 2.1e+01"), "an index in .* is not an integer"),
+        (CLEAN.replace("2 1", "2 1abc"), "an index in '2 1abc' is not an integer"),
         ("graph/a.mtx\0\0\0", "an archive, unpack it"),
         (CLEAN.replace("3 2", "6 2"), "malformed: Line 5.*out of bounds"),
         (CLEAN.replace("3 2", f"{10**30} 2"), "malformed: Line 5"),
@@ -158,7 +158,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
         read_graph(tmp_path / "a.mtx")
 
 
-def test_what_is_no_whole_file_is_refused(tmp_path):
+def test_a_truncated_archive_or_a_pipe_is_refused(tmp_path):
     (tmp_path / "short.gz").write_bytes(gzip.compress(CLEAN.encode())[:-9])
     with pytest.raises(UsageError, match="ended before"):
         read_graph(tmp_path / "short.gz")

@@ -1,4 +1,4 @@
-"""The stages GRU and GST, on simulated GPUs."""
+"""Tests the stages GRU and GST on simulated GPUs."""
 
 import re
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What the engines share: streams that wait for nothing, and the parts of a batch in flight."""
+"""Provides the CUDA streams, events and result buffers that the engines share."""
 
 import cupy
 import numpy as np
@@ -13,7 +13,7 @@ def new_stream(priority: int = 0) -> cupy.cuda.Stream:
 
 
 def new_event(block: bool = True) -> cupy.cuda.Event:
-    # A blocking event puts the thread to sleep; any other spins a core.
+    # Waiting on a blocking event sleeps. Waiting on any other spins a core.
     return cupy.cuda.Event(block=block)
 
 
@@ -21,8 +21,8 @@ def seconds_between(start: cupy.cuda.Event, end: cupy.cuda.Event) -> float:
     return float(cupy.cuda.get_elapsed_time(start, end)) / 1000
 
 
-class Answers:
-    """64-bit words that kernels add to, and that come home when they have ended."""
+class ResultWords:
+    """Holds 64-bit words that kernels add to, and copies them to the host afterwards."""
 
     def __init__(self, count: int) -> None:
         self._on_device = allocated(8 * count)
@@ -33,12 +33,12 @@ class Answers:
     def address(self, position: int) -> np.uint64:
         return np.uint64(self._on_device.address + 8 * position)
 
-    def expect(self, count: int, stream: cupy.cuda.Stream) -> None:
+    def reset(self, count: int, stream: cupy.cuda.Stream) -> None:
         self._count = count
-        self._on_host[:count] = 0  # a copy that never arrives must not leave an old, right answer
+        self._on_host[:count] = 0  # so that a lost copy cannot leave an old, correct result
         runtime.memsetAsync(self._on_device.address, 0, 8 * count, stream.ptr)
 
-    def send_home(self, stream: cupy.cuda.Stream) -> None:
+    def copy_to_host(self, stream: cupy.cuda.Stream) -> None:
         runtime.memcpyAsync(
             self._on_host.ctypes.data,
             self._on_device.address,

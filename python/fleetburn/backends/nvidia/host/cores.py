@@ -1,4 +1,4 @@
-"""The host's CPU cores, as a probe uses them. Only Linux lets it choose."""
+"""Lets a probe pin itself to a CPU core and load the others. Pinning works only on Linux."""
 
 import contextlib
 import ctypes
@@ -8,12 +8,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from ...system.cpus import allowed_cpus, on_cpus
-from ..device import Busy, Node
+from ....system.cpus import allowed_cpus, on_cpus
+from ...device import Busy, Node
 from .numa import farthest_cpus
 from .pci import local_cpus
 
-_LOCK_BYTES = 128  # a cache line of its own
+_LOCK_BYTES = 128  # one cache line per lock
 
 
 class HostCores:
@@ -21,7 +21,7 @@ class HostCores:
         allowed = allowed_cpus()
         near = ((pci_address and local_cpus(root, pci_address)) or set()) & allowed
         far = farthest_cpus(root, pci_address, allowed) if pci_address and near else set()
-        # The last of a node: the same in every run, and not core 0, where interrupts tend to go.
+        # A node's last CPU is the same in every run, and avoids core 0, which takes interrupts.
         self._own: dict[Node, set[int]] = {"near": set(sorted(near or allowed)[-1:])}
         if far:
             self._own["far"] = {max(far)}
@@ -40,7 +40,7 @@ class HostCores:
 
     @contextlib.contextmanager
     def busy(self, which: Busy) -> Iterator[None]:
-        """Threads spin on locks that this one holds. They need no GIL, and die with the worker."""
+        """Load cores with threads that spin on held locks. They need no GIL, and die with us."""
         libc = ctypes.CDLL(None)
         locks = {cpu: ctypes.create_string_buffer(_LOCK_BYTES) for cpu in self._busy[which]}
         for lock in locks.values():
@@ -48,7 +48,9 @@ class HostCores:
             libc.pthread_spin_lock(lock)
         threads: list[threading.Thread] = []
         try:
-            threads = on_each(list(locks), lambda cpu: libc.pthread_spin_lock(locks[cpu]))
+            threads = start_pinned_threads(
+                list(locks), lambda cpu: libc.pthread_spin_lock(locks[cpu])
+            )
             yield
         finally:
             for lock in locks.values():
@@ -57,8 +59,10 @@ class HostCores:
                 thread.join()
 
 
-def on_each(cpus: Sequence[int], work: Callable[[int], object]) -> list[threading.Thread]:
-    """Starts a thread on each CPU, and returns when all are about to work."""
+def start_pinned_threads(
+    cpus: Sequence[int], work: Callable[[int], object]
+) -> list[threading.Thread]:
+    """Start one thread pinned to each CPU, and return once all of them are pinned."""
     placed = threading.Semaphore(0)
 
     def run(cpu: int) -> None:

@@ -1,4 +1,4 @@
-"""The arithmetic behind `wrong_result`, against plain NumPy and against planted faults."""
+"""Tests the stage `gemm` and its checks, against plain NumPy and against injected faults."""
 
 import copy
 
@@ -113,7 +113,7 @@ def test_a_healthy_gpu_has_every_product_checked_once_and_none_wrong(make_stage,
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: type(fault).__name__)
-def test_a_planted_fault_is_found_and_located(make_stage, fault):
+def test_an_injected_fault_is_found_and_located(make_stage, fault):
     fault = copy.copy(fault)
     fault.check(run_with(make_stage(), fault))
 
@@ -123,11 +123,11 @@ def test_a_fault_in_the_very_last_product_is_found(make_stage):
     last = sum(work.checked for work in run_with(make_stage(), Fault())) - 1
 
     class Last(Fault):
-        def strikes(self, product, ring):
+        def hits(self, product, ring):
             submitted.append(product.number)
             return product.number == last
 
-        def plant(self, slot, ring):
+        def inject(self, slot, ring):
             flip_bit(ring, slot, 9)
 
     assert [mismatch.result for mismatch in mismatches(run_with(stage, Last()))] == [last]
@@ -186,7 +186,7 @@ def test_a_low_bit_that_is_stuck_in_every_element_is_found(make_stage, monkeypat
     assert mismatches(run_with(make_stage(name), Fault()))[0].bits == (bit,)
 
 
-def test_a_digest_that_never_ran_is_no_pass(make_stage):
+def test_a_digest_that_never_ran_does_not_pass(make_stage):
     stage = make_stage()
     collect = stage.ring.engine.collect
     stage.ring.engine.collect = lambda: ((batch := collect())[0], [0] * len(batch[1]))

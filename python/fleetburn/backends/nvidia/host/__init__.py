@@ -1,0 +1,1 @@
+"""Reads what Linux knows about the host: its PCI bus, NUMA nodes and CPU cores."""

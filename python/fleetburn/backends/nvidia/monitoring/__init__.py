@@ -1,0 +1,1 @@
+"""Reads a GPU's identity, sensors and health through NVML."""
