@@ -45,7 +45,7 @@ class GromacsStage(ProgramStage):
         has_thread_mpi = _fact(about, "MPI library") == "thread_mpi"
         self._one_rank = ["-ntmpi", "1"] if has_thread_mpi else []
         if spec.file:
-            self._tpr = Path(os.path.expanduser(spec.file))  # noqa: PTH111 - it never raises
+            self._tpr = Path(os.path.expanduser(spec.file))  # noqa: PTH111 - Path's may raise
             what = f"input {file_digest(self._tpr)}"
         else:
             atoms = (spec.scale or 0) if context.real else 0

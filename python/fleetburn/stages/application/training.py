@@ -116,6 +116,6 @@ class TrainingStage(ProgramStage):
 def _message(line: str) -> Message | None:
     try:
         message: Message = codec.decoder(Message)(codec.parse_json(line))
-    except FormatError:  # a library's warning
+    except FormatError:  # the line is a library's warning
         return None
     return message

@@ -18,7 +18,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.stdin.buffer.read()
     killed: set[int] = set()
-    while found := _process_tree(int(sys.argv[-1])) - killed:  # they may start more meanwhile
+    while found := _process_tree(int(sys.argv[-1])) - killed:  # they may fork meanwhile
         killed |= found
         for pid in found:
             with contextlib.suppress(OSError):

@@ -42,7 +42,7 @@ class CudaGemm(GemmEngine):
         slots: int,
         weights: DigestWeights,
     ) -> None:
-        with ThreadPoolExecutor(1) as background:  # each loads a large library
+        with ThreadPoolExecutor(1) as background:  # NVRTC and cuBLASLt both load slowly
             background.submit(compile_kernel, "digest", device.cuda.capability)
             matmul = Matmul(precision, shape, device.capability)
         device.stage_cleanups.callback(matmul.close)

@@ -63,7 +63,7 @@ def make_operands(
     kind: OperandKind, precision: Precision, shape: Shape, seed: Sequence[int]
 ) -> OperandPair:
     random, size = default_rng(seed), (2, shape.period, shape.inner)
-    # gpu-burn leaves the rounding to TF32 to the GPU.
+    # As in gpu-burn, uniform TF32 operands are stored as FP32, and the GPU rounds them.
     format_ = PRECISIONS["fp32"] if (kind, precision.name) == ("uniform", "tf32") else precision
     if format_.operand_bytes > 2:
         stored = places = format_.encode(_draw(kind, precision, random, size))

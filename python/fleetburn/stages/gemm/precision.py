@@ -12,7 +12,7 @@ from .definition import PrecisionName
 @dataclass(frozen=True)
 class Precision:
     name: PrecisionName
-    inner: int  # long enough that reading the result back costs about 1% of computing it
+    inner: int  # the GEMM's k, so large that checking a product costs about 1% of computing it
     result: type[np.generic]
     # Integers up to this size multiply and add without rounding, in any order, on every card.
     exact_limit: int

@@ -11,7 +11,7 @@ from .definition import ProbeSpec
 from .rounds import Measurement, ProbeStage, Quantity, Round
 
 _SIZES: tuple[int, ...] = tuple(4096 * 4**step for step in range(9))
-_TIMED_BYTES, _MAX_COPIES = 16 * MIB, 128  # small copies are timed many at once
+_TIMED_BYTES, _MAX_COPIES = 16 * MIB, 128  # many small copies are timed together
 
 
 class CopiesFactory(StageFactory[ProbeSpec]):

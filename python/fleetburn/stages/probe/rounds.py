@@ -12,7 +12,7 @@ from ...backends.device import Device
 from ...model.record import Family, Measure, Workload
 from ..base import Go, Stopped, Work
 
-_MIN_REPEATS = 5  # however short the stage
+_MIN_REPEATS = 5  # even in the shortest stage
 _MAX_REPEATS = 2000  # only the latest are kept
 
 

@@ -41,7 +41,7 @@ def start(library_path: str | None) -> None:
     """Initialise NVML. Raises pynvml.NVMLError if the driver does not work."""
     if library_path:
         try:
-            pynvml.nvmlLib = ctypes.CDLL(library_path)  # the binding has no option for it
+            pynvml.nvmlLib = ctypes.CDLL(library_path)  # pynvml has no option for it
         except OSError as error:
             raise UsageError(f"cannot load NVML from {library_path}: {error}") from None
     pynvml.nvmlInit()

@@ -15,7 +15,7 @@ _SEED = 1
 _PARTS = 10  # an episode is timed in this many parts
 # Queue enough steps on the GPU to outlast a busy CPU, but too few to fill the driver's buffer.
 _AHEAD = 8
-# The loss falls fast at first, and is noisy at the end.
+# Steps to average: few for the first loss, which falls fast, and more for the noisy last one.
 _FIRST_STEPS, _LAST_STEPS = 2, 8
 _LARGEST_LOSS = 1e29  # the most that a message can hold
 
@@ -38,7 +38,7 @@ class Episodes:
             library=f"PyTorch {torch.__version__}, {self.device.libraries}",
             settings=f"{sizes}, {'BF16' if self.device.has_bf16 else 'FP32'}",
             start=start,
-            repeatable=True,  # PyTorch refuses any operation that is not
+            repeatable=True,  # PyTorch is set to refuse nondeterministic operations
             progress=training.PROGRESS,
         )
 
@@ -67,7 +67,7 @@ class Episodes:
         return loss
 
     def _mixed_precision(self) -> torch.autocast:
-        # The cache would keep a weight's cast past its update, or one made without a gradient.
+        # Autocast's cache would reuse a cast that is stale, or that has no gradient.
         return torch.autocast(
             self.losses.device.type, torch.bfloat16, self.device.has_bf16, cache_enabled=False
         )

@@ -65,7 +65,7 @@ class GraphSummary:
     reached_edges: int  # in the component that is searched
     levels: int  # of the deepest search
     sources: tuple[int, ...]
-    digests: tuple[int, ...]  # of the depths from each
+    digests: tuple[int, ...]  # of the depths from each source
 
 
 @dataclass(frozen=True)
