@@ -8,7 +8,7 @@ from ..budget import MIB
 from ..context import StageContext, StageFactory
 from ..sweeps import InjectionPoint, Sweeper
 from .definition import ProbeSpec
-from .rounds import Measurement, ProbeStage, Quantity, Round
+from .rounds import ProbeResult, ProbeStage, Quantity, Round
 
 _SIZES: tuple[int, ...] = tuple(4096 * 4**step for step in range(9))
 _TIMED_BYTES, _MAX_COPIES = 16 * MIB, 128  # many small copies are timed together
@@ -27,7 +27,7 @@ class CopiesFactory(StageFactory[ProbeSpec]):
                 for kind in ("pinned", "pageable"):
                     memories[node, kind] = device.host_buffer(_SIZES[-1], kind == "pinned")
 
-        def round_trip(name: str, memory: Buffer, size: int) -> Measurement:
+        def round_trip(name: str, memory: Buffer, size: int) -> ProbeResult:
             total = max(size, min(_TIMED_BYTES, _MAX_COPIES * size))
             first, host, last = (each.prefix(total) for each in (outgoing, memory, incoming))
             pattern = random_pattern(source)
@@ -37,7 +37,7 @@ class CopiesFactory(StageFactory[ProbeSpec]):
                 copied = sweeper.do(Copy((route,), rated=True, piece=size))
                 quantity = Quantity(f"{way}-{name}", "copy", "GB/s", size, "bytes")
                 values[quantity] = copied.amount / copied.rated_s
-            return Measurement(
+            return ProbeResult(
                 sweeper.do(InjectionPoint("result", last), Sweep("check", last, pattern)), values
             )
 

@@ -2,7 +2,7 @@
 
 from ..context import StageContext, StageFactory
 from .definition import ProbeSpec
-from .rounds import Measurement, ProbeStage, Quantity, Round
+from .rounds import ProbeResult, ProbeStage, Quantity, Round
 from .sums import Counters, driver_engine
 
 _PER_LAUNCH = Quantity("cpu-time-a-launch", "latency", "us")
@@ -23,7 +23,7 @@ class CpuFactory(StageFactory[ProbeSpec]):
             if "all" in cores.can_be_busy:
                 alone_s = engine.cpu_work_seconds(beside_launches=False)
                 values[_BESIDE] = 100 * alone_s / engine.cpu_work_seconds(beside_launches=True)
-            yield Measurement(counters.check(), values)
+            yield ProbeResult(counters.check(), values)
 
         workload = context.workload(self.spec, cores.description)
         return ProbeStage(workload, one_round, context.device)

@@ -7,7 +7,7 @@ import numpy as np
 from ..context import StageContext, StageFactory
 from .definition import ProbeSpec
 from .engine import Call
-from .rounds import Measurement, ProbeStage, Quantity, Round
+from .rounds import ProbeResult, ProbeStage, Quantity, Round
 from .sums import Counters, driver_engine
 
 _SUFFIXES = {"all": "-cores-busy", "core-0": "-core-0-busy"}
@@ -27,7 +27,7 @@ class LaunchFactory(StageFactory[ProbeSpec]):
                     Quantity(f"{call}{suffix}", "latency", "us"): each_us.mean(),
                     Quantity(f"{call}{suffix}-p99", "tail", "us"): np.percentile(each_us, 99),
                 }
-                yield Measurement(counters.check(), values)
+                yield ProbeResult(counters.check(), values)
 
         def one_round() -> Round:
             yield from calls("")

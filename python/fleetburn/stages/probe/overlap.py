@@ -10,7 +10,7 @@ from ..context import StageContext, StageFactory
 from ..sweeps import InjectionPoint, Sweeper
 from .definition import ProbeSpec
 from .engine import Part
-from .rounds import Measurement, ProbeStage, Quantity, Round
+from .rounds import ProbeResult, ProbeStage, Quantity, Round
 from .sums import Counters, driver_engine
 
 _COPY_BYTES = 128 * MIB
@@ -44,18 +44,18 @@ class OverlapFactory(StageFactory[ProbeSpec]):
         def one_round() -> Round:
             kernel_s, cpu_s = engine.seconds_together("kernel"), engine.seconds_together("cpu")
             both_s = engine.seconds_together("kernel", "cpu")
-            yield Measurement(
+            yield ProbeResult(
                 counters.check(), _hidden("kernel-beside-cpu", kernel_s, cpu_s, both_s)
             )
             checks, out_s, back_s = round_trip((), ())
-            yield Measurement(checks)
+            yield ProbeResult(checks)
             for name, other_s, (checks, with_out_s, with_back_s) in (
                 ("kernel", kernel_s, round_trip(("kernel",), ())),
                 ("cpu", cpu_s, round_trip((), ("cpu",))),
             ):
                 values = _hidden(f"from-gpu-beside-{name}", out_s, other_s, with_out_s)
                 values |= _hidden(f"to-gpu-beside-{name}", back_s, other_s, with_back_s)
-                yield Measurement(checks + counters.check(), values)
+                yield ProbeResult(checks + counters.check(), values)
 
         workload = context.workload(self.spec, device.cores.description)
         return ProbeStage(workload, one_round, device)

@@ -15,7 +15,7 @@ from ..context import InjectedFault, StageContext, StageFactory, Target
 from .definition import ProbeSpec
 from .engine import PairEngine
 from .liquid import ATOMS, NEIGHBOURS, Copies, forces, new_cell
-from .rounds import Measurement, ProbeStage, Quantity, Round
+from .rounds import ProbeResult, ProbeStage, Quantity, Round
 from .sums import SumChecker
 
 _SYSTEMS: tuple[Copies, ...] = (
@@ -67,7 +67,7 @@ class PairsFactory(StageFactory[ProbeSpec]):
                 checks = checker.check(engine.sums, bits, launches)
                 if ballots and not checks.wrong:
                     checks += Work(ballots=(ballots.pop(),))
-                yield Measurement(
+                yield ProbeResult(
                     checks, {Quantity("pairs", "kernel", "Gpairs/s", atoms, "atoms"): rate}
                 )
 

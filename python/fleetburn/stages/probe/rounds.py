@@ -26,12 +26,12 @@ class Quantity:
 
 
 @dataclass(frozen=True)
-class Measurement:
+class ProbeResult:
     checks: Work
     values: Mapping[Quantity, float] = field(default_factory=dict)
 
 
-Round = Generator[Measurement, None, None]
+Round = Generator[ProbeResult, None, None]
 
 
 class ProbeStage:
