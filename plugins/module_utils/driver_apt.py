@@ -1,4 +1,4 @@
-"""Asks apt what a host has and could have. Lists and settings are copies in a scratch folder."""
+"""Asks apt which packages a host has and which it could install, without changing the host."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from .driver_facts import output, text
-from .programs import last_words, run
+from .programs import error_tail, run
 
 _ETC, _LISTS = Path("/etc/apt"), Path("/var/lib/apt/lists")
 _FORMAT = "${db:Status-Abbrev}|${Package}|${Version}|${Architecture}\n"
 
 
 def installed() -> list[dict[str, Any]]:
+    """List the packages. Ansible's package_facts omits holds and half-installed packages."""
     native = output("dpkg", "--print-architecture")
     rows = (line.split("|") for line in output("dpkg-query", "-Wf", _FORMAT).splitlines())
     return [
@@ -22,7 +23,7 @@ def installed() -> list[dict[str, Any]]:
             "name": name if machine in (native, "all") else f"{name}:{machine}",
             "version": version,
             "held": status[0] == "h",
-            "whole": status[1] in "iWt",
+            "intact": status[1] in "iWt",
         }
         for status, name, version, machine in rows
         if status[1] not in "nc"
@@ -30,12 +31,12 @@ def installed() -> list[dict[str, Any]]:
 
 
 def interrupted() -> bool:
-    """dpkg empties its journal when it ends."""
+    """Return True if dpkg's journal has entries, which it removes whenever it finishes."""
     return any(path.name.isdigit() for path in Path("/var/lib/dpkg/updates").glob("*"))
 
 
 def sources(ours: list[str], etc: Path = _ETC) -> list[dict[str, Any]]:
-    """The host's own, in either of apt's formats."""
+    """Read the host's sources in both of apt's formats, leaving out the files in `ours`."""
     found = []
     for path in [etc / "sources.list", *sorted(etc.glob("sources.list.d/*"))]:
         lines = re.sub(r"(?m)^#.*\n?", "", text(path))
@@ -66,8 +67,8 @@ def _stanza(stanza: str) -> list[tuple[str, str, str, str]]:
     ]
 
 
-class Trial:
-    """apt as it would be with these files in /etc/apt. An empty one stands for none."""
+class ScratchApt:
+    """Runs apt on a scratch copy of its lists and settings, with `files` written into the copy."""
 
     def __init__(self, scratch: Path, files: dict[str, str]) -> None:
         for part in ("sources.list.d", "preferences.d"):
@@ -87,24 +88,24 @@ class Trial:
         )
         self._options = ("-c", str(scratch / "apt.conf"))
         done = run("apt-get", *self._options, "-q", "update")
-        self._trouble = " ".join(re.findall(r"(?m)^(?:E:|W: (?:Failed|GPG)).*", done.stderr)[:2])
+        self._error = " ".join(re.findall(r"(?m)^(?:E:|W: (?:Failed|GPG)).*", done.stderr)[:2])
 
-    def offers(self, pattern: str) -> dict[str, Any]:
+    def available(self, pattern: str) -> dict[str, Any]:
         every = output("apt-cache", *self._options, "pkgnames").split()
         names = [name for name in every if re.fullmatch(pattern, name)]
         table = output("apt-cache", *self._options, "madison", *names) if names else ""
         rows = re.findall(r"(?m)^ *(\S+) \| +(\S+) \| (\S+) (.*)Packages$", table)
-        # NVIDIA's repository is flat, and an archive has suites and components.
-        offers = [
+        # NVIDIA's repository is flat, and a distribution's has suites and components.
+        packages = [
             {"name": name, "version": version, "url": url, "flat": len(suite.split()) < 2}
             for name, version, url, suite in rows
         ]
-        return {"offers": offers, "trouble": self._trouble}
+        return {"packages": packages, "error": self._error}
 
-    def rehearse(self, command: list[str]) -> dict[str, Any]:
+    def dry_run(self, command: list[str]) -> dict[str, Any]:
         done = run(*command, *self._options, "--simulate")
         unmet = re.findall(r"(?m)^ .*(?:Depends|Conflicts|Breaks): .*", done.stdout)[:4]
-        error = " ".join([*map(str.strip, unmet), last_words(done)])
+        error = " ".join([*map(str.strip, unmet), error_tail(done)])
         added = re.findall(r"(?m)^Inst (\S+) (?:\[\S+\] )?\((\S+)", done.stdout)
         return {
             "error": error if done.returncode else "",

@@ -1,4 +1,4 @@
-"""Asks dnf what a host has and could have. Its cache and settings are scratch copies."""
+"""Asks dnf which packages a host has and which it could install, without changing the host."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .driver_facts import assignments, output, text
-from .programs import last_words, run
+from .programs import error_tail, run
 
 _REPOS = Path("/etc/yum.repos.d")
 _LOCKS = Path("/etc/dnf/plugins/versionlock.list")
@@ -26,7 +26,7 @@ def stream() -> str:
 def installed() -> list[dict[str, Any]]:
     table, locked = output("rpm", "-qa", "--qf", _FORMAT + "\n").replace("(none)", "0"), locks()
     return [
-        {"name": name, "version": version, "held": f"{name}-{version}.*" in locked, "whole": True}
+        {"name": name, "version": version, "held": f"{name}-{version}.*" in locked, "intact": True}
         for name, version in (line.split("|") for line in table.splitlines())
     ]
 
@@ -42,8 +42,8 @@ def sources(ours: list[str]) -> list[dict[str, Any]]:
     ]
 
 
-class Trial:
-    """dnf as it would be with these files in /etc/yum.repos.d. An empty one stands for none."""
+class ScratchDnf:
+    """Runs dnf with a scratch cache, and a copy of /etc/yum.repos.d with `files` written in."""
 
     def __init__(self, scratch: Path, files: dict[str, str]) -> None:
         shutil.copytree(_REPOS, scratch / "repos")
@@ -58,35 +58,35 @@ class Trial:
             "--disableplugin=versionlock,generate_completion_cache",
         )
 
-    def offers(self, pattern: str) -> dict[str, Any]:
+    def available(self, pattern: str) -> dict[str, Any]:
         done = run("dnf", "-qy", *self._options, "repoquery", "--qf", _FORMAT)
         streams = output("dnf", "-qy", *self._options, "module", "list", "nvidia-driver")
-        offers = [
+        packages = [
             {"name": name, "version": version, "url": "", "flat": True}
             for name, version in re.findall(r"(?m)^(\S+)\|(\S+)$", done.stdout)
             if re.fullmatch(pattern, name)
         ]
         return {
-            "offers": offers,
-            "trouble": last_words(done) if done.returncode else "",
+            "packages": packages,
+            "error": error_tail(done) if done.returncode else "",
             "streams": re.findall(r"(?m)^nvidia-driver +(\S+)", streams),
         }
 
-    def rehearse(self, command: list[str]) -> dict[str, Any]:
-        run("dnf", "-qy", *self._options, "makecache")  # which may have a key to accept
+    def dry_run(self, command: list[str]) -> dict[str, Any]:
+        run("dnf", "-qy", *self._options, "makecache")  # --assumeno would refuse a new key
         done = run(
             *command, *self._options, "--assumeno", "--setopt=clean_requirements_on_remove=0"
         )
         resolved = "Dependencies resolved" in done.stdout
         added = _rows("Installing|Upgrading|Downgrading", done.stdout)
         return {
-            "error": "" if resolved else last_words(done),
+            "error": "" if resolved else error_tail(done),
             "added": [{"name": name, "version": version} for name, version in added],
             "removed": [name for name, _ in _rows("Removing", done.stdout)],
         }
 
 
 def _rows(headings: str, table: str) -> list[tuple[str, str]]:
-    """Names and versions. After a long name, dnf goes on in the next line."""
+    """Return the names and versions under these headings. dnf wraps a row after a long name."""
     rows = "".join(re.findall(rf"(?m)^(?:{headings}).*:\n((?: .*\n)*)", table))
     return re.findall(r"(?m)^ (\S+)\s+\S+\s+(\S+)", rows)

@@ -1,4 +1,4 @@
-"""What a host's driver depends on. It only reads. `plugin_utils/driver_host.py` has the fields."""
+"""Reads the facts that the choice of a driver depends on. fleet/driver/host.py has the fields."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .programs import run
 # Debian renames the module, so that several drivers can be installed.
 _MODULE_FILES = ("nvidia", "nvidia-current", "nvidia-current-open")
 _NVIDIA, _MELLANOX = "0x10de", "0x15b3"
-# Every CUDA program opens the first, and a display the second. A monitor need not.
+# Every CUDA program opens the first, and a display the second. Monitoring tools need neither.
 _DEVICES_IN_USE = ("/dev/nvidia-uvm", "/dev/nvidia-modeset")
 
 
@@ -31,7 +31,7 @@ def text(path: Path) -> str:
 
 
 def output(*command: str | Path) -> str:
-    """Nothing, from a program that the host lacks."""
+    """Return what a program prints, or an empty text if the host does not have the program."""
     return run(*command).stdout.strip() if shutil.which(str(command[0])) else ""
 
 
@@ -62,7 +62,7 @@ def hardware(root: Path) -> dict[str, Any]:
             device
             for device in sorted(root.glob("sys/bus/pci/devices/*"))
             if text(device / "vendor") == vendor and text(device / "class").startswith(device_class)
-            # These two set a device aside for a virtual machine.
+            # These drivers reserve a device for a virtual machine.
             if not re.search("vfio|stub", _driver_of(device))
         ]
 
@@ -89,7 +89,7 @@ def loaded(root: Path) -> dict[str, Any]:
 
 
 def kernels(root: Path) -> list[dict[str, Any]]:
-    """A removed kernel leaves its folder of modules behind, so an image must go with it."""
+    """List the installed kernels, skipping the folders that removed ones left in /lib/modules."""
     return [
         _kernel(root, folder)
         for folder in sorted(root.glob("lib/modules/*"))
@@ -122,7 +122,7 @@ def signing(root: Path) -> dict[str, Any]:
 
 
 def builds(root: Path) -> list[dict[str, Any]]:
-    """The drivers that DKMS can build, also those that a package's script failed to tell it of."""
+    """List the driver sources in /usr/src, even those that a package failed to add to DKMS."""
     found = []
     for path in sorted(root.glob("usr/src/nvidia*-[0-9][0-9][0-9].*/dkms.conf")):
         name, _, version = path.parent.name.rpartition("-")
@@ -150,7 +150,7 @@ def files(paths: list[str]) -> dict[str, Any]:
 
 
 def _is_chroot(root: Path) -> bool:
-    """In doubt it is none, since a chroot's driver passes without a proof."""
+    """Return False when in doubt, since in a chroot the role passes without testing the GPUs."""
     try:
         return not (root / "proc/1/root").samefile(root)
     except FileNotFoundError:
@@ -188,7 +188,7 @@ def _first_error(log: str) -> str:
 def _users(root: Path) -> list[dict[str, Any]]:
     users = []
     for process in root.glob("proc/[0-9]*"):
-        with contextlib.suppress(OSError):  # it may end meanwhile
+        with contextlib.suppress(OSError):  # the process may have ended
             if any(_target(file) in _DEVICES_IN_USE for file in (process / "fd").iterdir()):
                 users.append({"pid": int(process.name), "name": text(process / "comm")})
     return users
@@ -199,7 +199,7 @@ def _driver_of(device: Path) -> str:
 
 
 def _target(link: Path) -> str:
-    """Not resolved, which would hang on a file of a dead NFS server."""
+    """Read a link without resolving it, which would hang on a file of a dead NFS server."""
     try:
         return os.readlink(link)
     except OSError:

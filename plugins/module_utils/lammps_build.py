@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from .programs import Refusal, last_words, run
+from .programs import SetupError, error_tail, run
 
 OPTIONS = {
     **{f"PKG_{name}": "ON" for name in ("GPU", "OPENMP", "MOLECULE", "KSPACE", "RIGID", "COLLOID")},
@@ -19,20 +19,20 @@ OPTIONS = {
     "FFT_FFTW_THREADS": "ON",
     "GPU_API": "cuda",
     "GPU_PREC": "mixed",
-    # Code for each generation's first card, which the later ones run too.
+    # Compile for each major compute capability. The minor ones run that code too.
     "CUDA_BUILD_MULTIARCH": "OFF",
     "GPU_ARCH": "all-major",
-    # It must find its libraries beside it, and never the toolchain's stub of the driver.
+    # lmp must find its libraries beside it, and never the toolchain's stub of the driver.
     "CMAKE_BUILD_WITH_INSTALL_RPATH": "ON",
     "CMAKE_INSTALL_RPATH": "$ORIGIN/../lib",
     "CMAKE_EXE_LINKER_FLAGS": "-s",
 }
 _LIBRARIES = "libfftw3.so.3 libfftw3_omp.so.3 libgomp.so.1 libstdc++.so.6 libgcc_s.so.1"
-_MOST_JOBS = 32  # a compiler takes up to half a gigabyte
+_MAX_JOBS = 32  # a compiler takes up to half a gigabyte
 
 
 def build(source: Path, toolchain: Path, folder: Path) -> None:
-    """Leaves bin/lmp and lib/ in the folder. They need only glibc and the driver."""
+    """Build bin/lmp and lib/ in the folder. They need only glibc and the driver to run."""
     work, cuda = toolchain / "build", toolchain / "targets/x86_64-linux"
     compiler = toolchain / "bin/x86_64-conda-linux-gnu-g++"
     options = {
@@ -46,7 +46,7 @@ def build(source: Path, toolchain: Path, folder: Path) -> None:
         "CUDA_TOOLKIT_ROOT_DIR_INTERNAL": cuda,  # or CMake forgets the two above, and searches
     }
     settings = [f"-D{name}={value}" for name, value in options.items()]
-    jobs = min(len(os.sched_getaffinity(0)), _MOST_JOBS)
+    jobs = min(len(os.sched_getaffinity(0)), _MAX_JOBS)
     _step(toolchain, "cmake", "-G", "Ninja", "-S", source / "cmake", "-B", work, *settings)
     _step(toolchain, "ninja", "--quiet", "-C", work, f"-j{jobs}", "lmp")
     for part in ("bin", "lib"):
@@ -57,8 +57,8 @@ def build(source: Path, toolchain: Path, folder: Path) -> None:
 
 
 def _step(toolchain: Path, *command: str | Path) -> None:
-    """Without the login's variables, which may name a site's own compilers and libraries."""
+    """Run a build tool in an empty environment, since the login's may name other compilers."""
     bare = ["env", "-i", f"PATH={toolchain}/bin:/usr/bin:/bin", f"TMPDIR={toolchain}"]
     done = run("nice", *bare, *command)  # the host may still be running others' jobs
     if done.returncode:
-        raise Refusal(f"{command[0]} failed: {last_words(done)}")
+        raise SetupError(f"{command[0]} failed: {error_tail(done)}")

@@ -1,7 +1,7 @@
 """Fetches LAMMPS's source, and unpacks only what its two inputs need.
 
-That is a fraction of its styles, which makes the build short. The digest is of those files, not of
-the archive, so any packaging of this version will do.
+Those are a fraction of LAMMPS's styles, which keeps the build short. The digest covers the unpacked
+files and not the archive, so any packaging of this version will do.
 """
 
 from __future__ import annotations
@@ -17,15 +17,15 @@ from typing import IO
 
 from ansible.module_utils.urls import open_url
 
-from .programs import Refusal
+from .programs import SetupError
 
 VERSION = "4Feb2025"
 DEFAULT_URL = f"https://github.com/lammps/lammps/archive/refs/tags/patch_{VERSION}.tar.gz"
 DIGEST = "15f0de9b9f5a97ad3848bc4308b28beb1cfaa21e678e636f20fb89767002a858"
 INPUTS = ("bench/in.rhodo.scaled", "bench/data.rhodo", "examples/colloid/in.colloid")
 
-_MOST_BYTES = 64 << 20  # four times what those files hold
-_SILENCE_S = 60
+_MAX_BYTES = 64 << 20  # four times what those files hold
+_TIMEOUT_S = 60
 _CODE = r"""
     src/(fmt/|STUBS/)?[\w-]+
   | src/MOLECULE/(atom_vec_full|bond_harmonic|angle_charmm|dihedral_charmm|improper_harmonic)
@@ -61,14 +61,14 @@ _UNREADABLE = (
 
 
 def unpack(source: str, folder: Path) -> None:
-    """`source` is the URL or the path of a tar archive. Nothing is written unless it is right."""
+    """Unpack a tar archive from a URL or a path. Write nothing unless its digest matches."""
     try:
         with _open(source) as stream:
             files = _wanted_files(stream)
     except _UNREADABLE as error:
-        raise _refusal(source, f"could not be read ({error})") from None
+        raise _error(source, f"could not be read ({error})") from None
     if digest_of(files) != DIGEST:
-        raise _refusal(source, "holds another version, or a changed one")
+        raise _error(source, "holds another version, or a changed one")
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
@@ -81,28 +81,28 @@ def digest_of(files: dict[str, bytes]) -> str:
 
 def _open(source: str) -> IO[bytes]:
     if "://" in source:
-        response: IO[bytes] = open_url(source, timeout=_SILENCE_S, decompress=False)
+        response: IO[bytes] = open_url(source, timeout=_TIMEOUT_S, decompress=False)
         return response
     return Path(source).expanduser().open("rb")
 
 
 def _wanted_files(stream: IO[bytes]) -> dict[str, bytes]:
-    files, room = {}, _MOST_BYTES
+    files, room = {}, _MAX_BYTES
     with tarfile.open(fileobj=stream, mode="r|*") as archive:
         for member in archive:
             name = "/".join(Path(member.name).parts[1:])  # each packaging has its own top folder
             if member.isfile() and _WANTED.fullmatch(name):
                 room -= member.size
                 if room < 0:
-                    raise ValueError(f"its sources come to over {_MOST_BYTES >> 20} MiB")
+                    raise ValueError(f"its sources come to over {_MAX_BYTES >> 20} MiB")
                 content = archive.extractfile(member)
                 files[name] = content.read() if content else b""
     return files
 
 
-def _refusal(source: str, why: str) -> Refusal:
+def _error(source: str, why: str) -> SetupError:
     shown = re.sub(r"(?<=://)[^/]*@|\?.*", "", source)  # the report must not show a password
-    return Refusal(
+    return SetupError(
         f"{shown} {why}; set burnin_runtime_lammps_source to the URL or the path of a tar archive "
         f"of LAMMPS {VERSION}"
     )

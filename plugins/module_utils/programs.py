@@ -9,8 +9,8 @@ _ERROR_LINES = 4
 _ERROR_CHARACTERS = 500
 
 
-class Refusal(Exception):
-    """Why a host cannot be prepared. `problem` is the kind of problem for its record."""
+class SetupError(Exception):
+    """Says why a host cannot be prepared. `problem` is the kind of problem for its record."""
 
     def __init__(self, message: str, problem: str = "driver") -> None:
         super().__init__(message)
@@ -29,17 +29,17 @@ def run(*command: str | Path, timeout: float | None = None) -> subprocess.Comple
     try:
         out, err = process.communicate(timeout=timeout)
     finally:
-        process.kill()  # and no wait, unlike subprocess.run: one stuck in the driver never ends
+        process.kill()  # subprocess.run would wait too, forever if it is stuck in the driver
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
-def last_words(done: subprocess.CompletedProcess[str]) -> str:
+def error_tail(done: subprocess.CompletedProcess[str]) -> str:
     lines = (done.stderr or done.stdout).strip().splitlines()
     errors = [line for line in lines if not line.startswith("WARNING")]  # pip's are many and long
     return " ".join((errors or lines)[-_ERROR_LINES:])[-_ERROR_CHARACTERS:]
 
 
-def must(complaint: str, *command: str | Path) -> None:
+def run_or_fail(message: str, *command: str | Path) -> None:
     done = run(*command)
     if done.returncode:
-        raise Refusal(f"{complaint}: {last_words(done)}")
+        raise SetupError(f"{message}: {error_tail(done)}")

@@ -3,7 +3,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: applications
-short_description: Give a host GROMACS, LAMMPS and LAMMPS's inputs
+short_description: Install GROMACS, LAMMPS and LAMMPS's inputs on a host
 description:
   - Installs each in a folder of its own, which appears whole or not at all. A second run changes
     nothing.
@@ -20,13 +20,13 @@ options:
     type: path
     default: ~/.local/state/fleetburn
   run:
-    description: A word that is the same for all the hosts of one C(ansible-playbook).
+    description: An ID that is the same for all the hosts of one C(ansible-playbook).
     type: str
     required: true
   wanted:
     description:
-      - The names of the programs, V(gromacs), V(lammps) or V(lammps_inputs).
-      - Each has the text of a file in C(requirements/conda), which for the inputs is empty.
+      - Its keys are what to install, among V(gromacs), V(lammps) and V(lammps_inputs).
+      - Each value is the text of a file in C(requirements/conda), or empty for the inputs.
     type: dict
     required: true
   build_lammps:
@@ -74,34 +74,34 @@ from typing import Any, Callable
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import lammps_build, lammps_source
-from ..module_utils.programs import Refusal, must
+from ..module_utils.programs import SetupError, run_or_fail
+from ..module_utils.shared_builds import SharedBuilds
 from ..module_utils.state_dir import DEFAULT_STATE_DIR, check_folder, private_folder, use_own_home
-from ..module_utils.venvs import Venvs
 
 TITLES = {"gromacs": "GROMACS", "lammps": "LAMMPS", "lammps_inputs": "LAMMPS's inputs"}
 
 
 class NeedsInstaller(Exception):
-    """The action plugin must call again, and name one."""
+    """Tells the controller to call again with the option `installer`."""
 
 
-class Installation:
+class ApplicationSetup:
     def __init__(self, module: AnsibleModule) -> None:
         self.module, self.params = module, module.params
         self.state_dir = Path(self.params["state_dir"]).absolute()
         self.changed = False
 
-    def carry_out(self) -> dict[str, str]:
-        ways = {"gromacs": self.gromacs, "lammps": self.lammps, "lammps_inputs": self.source}
+    def run(self) -> dict[str, str]:
+        installers = {"gromacs": self.gromacs, "lammps": self.lammps, "lammps_inputs": self.source}
         programs = {}
         for name in self.params["wanted"]:
             try:
-                programs[name] = str(ways[name]())
-            except (Refusal, OSError) as error:
-                disk = "; check burnin_state_dir and its disk" * isinstance(error, OSError)
-                raise Refusal(
-                    f"{TITLES[name]} could not be installed (burnin_runtime_{name} names a site's "
-                    f"own): {error}{disk}"
+                programs[name] = str(installers[name]())
+            except (SetupError, OSError) as error:
+                disk = "; check burnin_state_dir and its disk" if isinstance(error, OSError) else ""
+                raise SetupError(
+                    f"{TITLES[name]} could not be installed (to use your own, set "
+                    f"burnin_runtime_{name}): {error}{disk}"
                 ) from None
         return programs
 
@@ -126,28 +126,27 @@ class Installation:
         def unpack(folder: Path) -> None:
             lammps_source.unpack(self.params["lammps_source"] or lammps_source.DEFAULT_URL, folder)
 
-        proof = lammps_source.INPUTS[0]
-        return self.provide("lammps-source", lammps_source.DIGEST, proof, unpack, conda=False)
+        marker = lammps_source.INPUTS[0]
+        return self.provide("lammps-source", lammps_source.DIGEST, marker, unpack, conda=False)
 
     def packaged(self, name: str, program: str) -> Path:
         packages = self.packages_of(name)
-        return (
-            self.provide(name, packages, program, lambda at: self.install(packages, at)) / program
-        )
+        folder = self.provide(name, packages, program, lambda at: self.install(packages, at))
+        return folder / program
 
     def packages_of(self, name: str) -> str:
         if platform.machine() != "x86_64":
-            raise Refusal(f"its packages are for x86_64, and this host is {platform.machine()}")
+            raise SetupError(f"its packages are for x86_64, and this host is {platform.machine()}")
         return str(self.params["wanted"][name])
 
     def provide(
-        self, name: str, recipe: Any, proof: str, build: Callable[[Path], None], conda: bool = True
+        self, name: str, recipe: Any, marker: str, build: Callable[[Path], None], conda: bool = True
     ) -> Path:
-        """Hosts that share the state folder share whatever has the same recipe."""
+        """Return the build of this recipe, which hosts with one state folder share."""
         name += f"-{hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]}"
         check_folder(self.state_dir, "runtime", name)
         folder = self.state_dir / "runtime" / name
-        builds = Venvs(folder, self.params["run"], proof)
+        builds = SharedBuilds(folder, self.params["run"], marker)
         ready = builds.ready()
         if ready:
             return ready
@@ -165,7 +164,7 @@ class Installation:
         mirror = [f"--channel={os.path.expanduser(channel)}"] if channel else []  # noqa: PTH111
         program = [self.params["installer"], "-I", self.params["library"], "conda"]
         advice = "with no internet, name a mirror in burnin_runtime_conda_mirror"
-        must(f"conda-forge's packages failed ({advice})", *program, *mirror, prefix, packages)
+        run_or_fail(f"conda packages failed ({advice})", *program, *mirror, prefix, packages)
 
 
 def main() -> None:
@@ -184,16 +183,14 @@ def main() -> None:
         supports_check_mode=True,
     )
     os.umask(0o077)
-    installation = Installation(module)
-    answer: dict[str, Any]
+    setup = ApplicationSetup(module)
     try:
-        answer = {"programs": installation.carry_out()}
+        programs = setup.run()
+        module.exit_json(changed=setup.changed, programs=programs)
     except NeedsInstaller:
-        answer = {"needs": "installer"}
-    except Refusal as refusal:
-        answer = {"failed": True, "msg": str(refusal), "problem": "not_run"}
-    leave = module.fail_json if answer.get("failed") else module.exit_json
-    leave(changed=installation.changed, **answer)
+        module.exit_json(changed=setup.changed, needs="installer")
+    except SetupError as error:
+        module.fail_json(changed=setup.changed, msg=str(error), problem="not_run")
 
 
 if __name__ == "__main__":

@@ -3,11 +3,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: driver
-short_description: Decide what a host's NVIDIA driver needs, and prove that it computes
+short_description: Decide what a host's NVIDIA driver needs, and test that it computes
 description:
   - A step of the role C(fleetburn.gpu.nvidia_driver). Its options are internal.
-  - The role gives only O(step). The action plugin makes every decision, and puts questions to
-    this module, which changes nothing.
+  - The role gives only O(step). The controller makes every decision, and sends questions to this
+    module, which changes nothing.
 author: The fleetburn maintainers
 version_added: 0.1.0
 attributes:
@@ -16,22 +16,28 @@ attributes:
     support: full
 options:
   step:
-    description: For the action plugin, the part of the role that comes next.
+    description: The step of the role that the action plugin runs.
     type: str
-    choices: [check, plan, settle, decide, conclude]
+    choices: [check, plan, list_remaining, decide_reboot, verify]
+  failure:
+    description: For the last three steps, the result of the task that failed, or an empty one.
+    type: dict
+  modprobe:
+    description: For the step V(verify), the result of the task that loaded the driver.
+    type: dict
   question:
     description:
-      - V(facts) describes the host, and V(proof) computes on each GPU.
-      - V(offers) lists packages and V(rehearsal) resolves O(command), as if O(files) were written.
+      - V(facts) describes the host, and V(gpu_test) computes on each GPU.
+      - V(available) lists packages and V(dry_run) resolves O(command), as if O(files) were written.
     type: str
-    choices: [facts, offers, rehearsal, proof]
+    choices: [facts, available, dry_run, gpu_test]
   paths:
     description: The files that the role may have written.
     type: list
     elements: str
     default: []
   services:
-    description: The services to look at.
+    description: The services whose state to report.
     type: list
     elements: str
     default: []
@@ -44,10 +50,10 @@ options:
     type: dict
     default: {}
   key_url:
-    description: Where a repository's key is fetched from, in place of O(key_path).
+    description: The URL of the repository's key. A temporary copy stands in for O(key_path).
     type: str
   key_path:
-    description: The name of that key in O(files).
+    description: The path by which O(files) refer to that key.
     type: str
   pattern:
     description: A regular expression for the names of packages.
@@ -77,13 +83,13 @@ import json
 import os
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.urls import open_url
 
-from ..module_utils import driver_apt, driver_dnf, driver_facts, gpu_proof
-from ..module_utils.programs import Refusal
+from ..module_utils import driver_apt, driver_dnf, driver_facts, gpu_test
+from ..module_utils.programs import SetupError
 
 ROOT = Path("/")
 MAX_KEY_BYTES = 2**20
@@ -109,7 +115,7 @@ def facts(module: AnsibleModule) -> dict[str, Any]:
     }
 
 
-def trial(module: AnsibleModule) -> driver_apt.Trial | driver_dnf.Trial:
+def package_manager(module: AnsibleModule) -> driver_apt.ScratchApt | driver_dnf.ScratchDnf:
     params, scratch = module.params, Path(module.tmpdir)
     files = params["files"]
     if params["key_url"]:
@@ -117,34 +123,30 @@ def trial(module: AnsibleModule) -> driver_apt.Trial | driver_dnf.Trial:
         try:
             key.write_bytes(open_url(params["key_url"], timeout=60).read(MAX_KEY_BYTES))
         except (OSError, HTTPException) as error:
-            raise Refusal(
-                f"it cannot fetch the repository's key {params['key_url']} ({error}); check its "
-                "network, nvidia_driver_mirror and nvidia_driver_key"
+            raise SetupError(
+                f"the host cannot fetch the repository's key {params['key_url']} ({error}); check "
+                "its network, nvidia_driver_mirror and nvidia_driver_key"
             ) from None
         files = {path: text.replace(params["key_path"], str(key)) for path, text in files.items()}
-    return (driver_apt.Trial if params["manager"] == "apt" else driver_dnf.Trial)(scratch, files)
+
+    manager = driver_apt.ScratchApt if params["manager"] == "apt" else driver_dnf.ScratchDnf
+    return manager(scratch, files)
 
 
-def offers(module: AnsibleModule) -> dict[str, Any]:
-    return trial(module).offers(module.params["pattern"])
-
-
-def rehearsal(module: AnsibleModule) -> dict[str, Any]:
-    return trial(module).rehearse(module.params["command"])
-
-
-def proof(module: AnsibleModule) -> dict[str, Any]:
-    right, problems = gpu_proof.prove()
-    return {"right": right, "problems": problems}
-
-
-QUESTIONS = {"facts": facts, "offers": offers, "rehearsal": rehearsal, "proof": proof}
+QUESTIONS: dict[str, Callable[[AnsibleModule], dict[str, Any]]] = {
+    "facts": facts,
+    "available": lambda module: package_manager(module).available(module.params["pattern"]),
+    "dry_run": lambda module: package_manager(module).dry_run(module.params["command"]),
+    "gpu_test": lambda _: dict(zip(("passed", "problems"), gpu_test.run_test())),
+}
 
 
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "step": {"choices": ["check", "plan", "settle", "decide", "conclude"]},
+            "step": {"choices": ["check", "plan", "list_remaining", "decide_reboot", "verify"]},
+            "failure": {"type": "dict"},
+            "modprobe": {"type": "dict"},
             "question": {"choices": list(QUESTIONS)},
             "paths": {"type": "list", "elements": "str", "default": []},
             "services": {"type": "list", "elements": "str", "default": []},
@@ -158,11 +160,11 @@ def main() -> None:
         supports_check_mode=True,
     )
     if os.geteuid():
-        module.fail_json(msg="installing a driver needs root; let Ansible `become` it")
+        module.fail_json(msg="installing a driver needs root; let Ansible `become` root")
     os.environ.update(LC_ALL="C", PATH=f"{os.environ['PATH']}:/usr/sbin:/sbin")
     try:
         module.exit_json(answer=json.dumps(QUESTIONS[module.params["question"]](module)))
-    except (Refusal, OSError) as error:
+    except (SetupError, OSError) as error:
         module.fail_json(msg=str(error))
 
 

@@ -3,20 +3,22 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: prerequisites
-short_description: Look for what the application stages need and the role does not install
+short_description: Check for what the application stages need but the role does not install
 description:
-  - Fails with all that the host lacks. It changes nothing, and starts no application.
+  - Fails with a list of all that the host lacks. It changes nothing, and starts no application.
   - A step of the role C(fleetburn.gpu.burnin_runtime) in check mode, whose action plugin sets the
     options.
 author: The fleetburn maintainers
 version_added: 0.1.0
 attributes:
   check_mode:
-    description: It only looks.
+    description: It never changes the host.
     support: full
 options:
-  sought:
-    description: The files, programs and Python packages that the host must have.
+  required:
+    description:
+      - The files, programs and Python packages that the host must have.
+      - Each has the fields of C(fleetburn.fleet.runtime.applications.Prerequisite).
     type: list
     elements: dict
     required: true
@@ -31,21 +33,50 @@ EXAMPLES = r"""
     burnin_runtime_gromacs: /opt/gromacs/bin/gmx
 """
 
+import os
+import shutil
+from pathlib import Path
+
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.prerequisite import Prerequisite
+from ..module_utils.programs import run
 from ..module_utils.state_dir import use_own_home
+
+# This finds a package without importing it. Importing PyTorch can take minutes on a cold disk.
+_FIND = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
+
+
+def problem_with(
+    title: str, path: str | None, advice: str, program: bool = False, package: str | None = None
+) -> str | None:
+    if path is None:
+        return f"{title} is missing ({advice})"
+    try:
+        fault = _fault(os.path.expanduser(path), program, package)  # noqa: PTH111 - keeps "./"
+    except OSError as error:
+        fault = f"cannot be used: {error.strerror}"
+    return fault and f"{title}: {path} {fault} ({advice})"
+
+
+def _fault(path: str, program: bool, package: str | None) -> str | None:
+    if not program:
+        Path(path).open("rb").close()
+    elif not shutil.which(path):
+        return "is no program on this host" if "/" in path else "is not on this host's PATH"
+    elif package and run(path, "-c", _FIND, package).returncode:
+        return f"lacks the package {package}"
+    return None
 
 
 def main() -> None:
     use_own_home()
     module = AnsibleModule(
-        argument_spec={"sought": {"type": "list", "elements": "dict", "required": True}},
+        argument_spec={"required": {"type": "list", "elements": "dict", "required": True}},
         supports_check_mode=True,
     )
-    complaints = [Prerequisite(**each).complaint() for each in module.params["sought"]]
-    if any(complaints):
-        module.fail_json(msg="; ".join(filter(None, complaints)), problem="not_run")
+    problems = [problem_with(**each) for each in module.params["required"]]
+    if any(problems):
+        module.fail_json(msg="; ".join(filter(None, problems)), problem="not_run")
     module.exit_json(changed=False)
 
 

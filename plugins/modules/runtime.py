@@ -3,7 +3,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: runtime
-short_description: Check a host's driver, and give it fleetburn and the packages that it needs
+short_description: Check a host's driver, and install fleetburn and the packages that it needs
 description:
   - Checks that the driver can run CUDA, stores the library as an archive named by its hash, and
     builds a virtual environment from wheels. A second run changes nothing.
@@ -22,7 +22,7 @@ options:
     type: path
     default: ~/.local/state/fleetburn
   run:
-    description: A word that is the same for all the hosts of one C(ansible-playbook).
+    description: An ID that is the same for all the hosts of one C(ansible-playbook).
     type: str
     required: true
   digest:
@@ -38,6 +38,11 @@ options:
   python:
     description: Use this interpreter, and install no packages.
     type: path
+  python_versions:
+    description: The versions of Python that the pinned wheels exist for, the oldest first.
+    type: list
+    elements: str
+    required: true
   install_python:
     description: Whether the package manager may install a Python, if the host's is too old.
     type: bool
@@ -112,8 +117,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.host_python import Python, find_python, install_python
-from ..module_utils.programs import Refusal, last_words, must, run
+from ..module_utils.host_python import HostPython, find_python, install_python
+from ..module_utils.programs import SetupError, error_tail, run, run_or_fail
+from ..module_utils.shared_builds import SharedBuilds
 from ..module_utils.state_dir import (
     DEFAULT_STATE_DIR,
     UnsafeFolder,
@@ -121,54 +127,54 @@ from ..module_utils.state_dir import (
     private_folder,
     use_own_home,
 )
-from ..module_utils.venvs import Venvs
 
-UPLOAD_S = 6 * 3600  # longer than sending and installing may take
+STALE_UPLOAD_S = 6 * 3600  # longer than sending and installing may take
 PROBE_TIMEOUT_S = 20
 PIP_OPTIONS = ("--no-input", "--no-cache-dir", "--only-binary=:all:", "--disable-pip-version-check")
 
 
-class Needs(Exception):
-    """The action plugin must call again, and bring something."""
+class NeedsInput(Exception):
+    """Tells the controller to call again with the library, pip or wheels."""
 
     def __init__(self, what: str, **details: Any) -> None:
         self.answer = {"needs": what, **details}
 
 
-class Preparation:
+class RuntimeSetup:
     def __init__(self, module: AnsibleModule) -> None:
         self.module, self.params = module, module.params
         self.state_dir = Path(self.params["state_dir"]).absolute()
         self.changed = False
 
-    def carry_out(self) -> dict[str, str]:
+    def run(self) -> dict[str, str]:
         check_folder(self.state_dir, "runtime")
         if self.params["python"]:
             python = given_python(self.params["python"])
             library = self.library(python)
         else:
-            base = find_python() or self.newer_python()
-            os.umask(0o077)  # not sooner, or the package manager would have it too
+            base = find_python(self.params["python_versions"]) or self.newer_python()
+            os.umask(0o077)  # not sooner, or the package manager would inherit it
             library = self.library(base.path)
             python = self.venv(base) / "bin/python"
         return {"python": str(python), "library": str(library)}
 
-    def newer_python(self) -> Python:
-        python = install_python(self.params["install_python"], self.module.check_mode)
+    def newer_python(self) -> HostPython:
+        versions, allowed = self.params["python_versions"], self.params["install_python"]
+        python = install_python(versions, allowed, self.module.check_mode)
         self.changed = True
         return python
 
     def library(self, python: Path) -> Path:
-        """Also checks the driver with it, so a host that cannot burn is given nothing."""
+        """Store the library. Check the driver first, so that a host that cannot burn gets none."""
         library = self.state_dir / "runtime" / f"fleetburn-{self.params['digest'][:16]}.zip"
         if digest_of(library) == self.params["digest"]:
             self.probe(python, library)
             return library
         if not self.params["archive"]:
-            raise Needs("library")
-        archive, trial = base64.b64decode(self.params["archive"]), Path(self.module.tmpdir, "l.zip")
-        trial.write_bytes(archive)
-        self.probe(python, trial)
+            raise NeedsInput("library")
+        archive, copy = base64.b64decode(self.params["archive"]), Path(self.module.tmpdir, "l.zip")
+        copy.write_bytes(archive)
+        self.probe(python, copy)
         self.changed = True
         if not self.module.check_mode:
             private_folder(self.state_dir, "runtime")
@@ -179,7 +185,7 @@ class Preparation:
         cuda, given = self.params["cuda"], self.params["python"]
         if not (cuda or given):
             return
-        checks = [f"--cuda={cuda or 0}", *["--packages"] * bool(given)]
+        checks = [f"--cuda={cuda or 0}", *(["--packages"] if given else [])]
         try:
             done = run(python, library, "probe", *checks, timeout=PROBE_TIMEOUT_S)
         except subprocess.TimeoutExpired:
@@ -188,36 +194,36 @@ class Preparation:
             problem = json.loads(done.stdout.strip().rpartition("\n")[2])
         except ValueError:
             recent = run(python, "-c", "import sys; print(sys.version_info >= (3, 10))").stdout
-            raise Refusal(
+            raise SetupError(
                 f"burnin_runtime_python: {given} is not Python 3.10 or newer"
                 if given and recent.strip() != "True"
-                else f"the check broke: {last_words(done)}"
+                else f"the check of the driver crashed: {error_tail(done)}"
             ) from None
         if problem:
-            raise Refusal(problem["detail"], problem["kind"])
+            raise SetupError(problem["detail"], problem["kind"])
 
-    def venv(self, base: Python) -> Path:
+    def venv(self, base: HostPython) -> Path:
         # Hosts that share the state folder share a venv only if they agree in all of this.
         libc = " ".join(platform.libc_ver())
         target = {"python": base.version, "machine": platform.machine(), "libc": libc}
         kind = json.dumps([target, str(base.path), self.params["requirements"]])
         name = f"venv-{hashlib.sha256(kind.encode()).hexdigest()[:16]}"
         folder = self.state_dir / "runtime" / name
-        venvs = Venvs(folder, self.params["run"])
+        venvs = SharedBuilds(folder, self.params["run"])
         ready = venvs.ready()
         if ready:
             return ready
         venvs.refuse_after_failures()
-        needs = self.lacking(base)
+        needs = self.missing_input(base)
         if not self.module.check_mode:
             private_folder(self.state_dir, "runtime", name)
         if needs:
-            ticket = "" if self.module.check_mode else venvs.ticket()
-            raise Needs(needs, target=target, offered=self.offered_wheels(), ticket=ticket)
+            folder_id = "" if self.module.check_mode else venvs.folder_id()
+            raise NeedsInput(needs, target=target, files=self.host_wheels(), folder_id=folder_id)
         self.changed = True
         return folder if self.module.check_mode else venvs.provide(lambda v: self.build(base, v))
 
-    def lacking(self, base: Python) -> str | None:
+    def missing_input(self, base: HostPython) -> str | None:
         if self.params["pip"]:
             return None
         if self.params["offline"]:
@@ -225,19 +231,19 @@ class Preparation:
         # Debian and Ubuntu keep pip's installer in a package that servers often lack.
         return "pip" if run(base.path, "-c", "import ensurepip").returncode else None
 
-    def offered_wheels(self) -> list[str]:
+    def host_wheels(self) -> list[str]:
         folder = self.params["folder"]
         try:
             return [path.name for path in Path(folder).iterdir()] if folder else []
         except OSError as error:
-            raise Refusal(
-                f"burnin_runtime_host_wheels: it cannot read {folder}: {error.strerror}"
+            raise SetupError(
+                f"burnin_runtime_host_wheels: the host cannot read {folder}: {error.strerror}"
             ) from None
 
-    def build(self, base: Python, venv: Path) -> None:
+    def build(self, base: HostPython, venv: Path) -> None:
         params, folder = self.params, Path(self.params["folder"] or "")
-        without_pip = ["--without-pip"] * bool(params["pip"])
-        must("no virtual environment could be made", base.path, "-m", "venv", *without_pip, venv)
+        without_pip = ["--without-pip"] if params["pip"] else []
+        run_or_fail("creating the venv failed", base.path, "-m", "venv", *without_pip, venv)
         pip = [str(folder / params["pip"] / "pip")] if params["pip"] else ["-m", "pip"]
         if params["offline"]:
             os.environ["PIP_CONFIG_FILE"] = os.devnull  # it may name files on the network
@@ -250,13 +256,13 @@ class Preparation:
                 "fleetburn.gpu.wheels, or name a mirror in burnin_runtime_pip_args"
             )
         install = [*pip, "install", *PIP_OPTIONS, *params["pip_args"], *packages]
-        must(f"pip failed ({advice})", venv / "bin/python", *install)
+        run_or_fail(f"pip failed ({advice})", venv / "bin/python", *install)
 
 
 def given_python(name: str) -> Path:
     python = shutil.which(name)
     if not python:
-        raise Refusal(f"burnin_runtime_python: {name} is not a program on this host")
+        raise SetupError(f"burnin_runtime_python: {name} is not a program on this host")
     return Path(python).absolute()
 
 
@@ -265,7 +271,7 @@ def digest_of(path: Path) -> str | None:
 
 
 def store(path: Path, content: bytes) -> None:
-    """Other hosts see all of it or nothing. A sound copy, which a burn may be reading, stays."""
+    """Write a file atomically. Leave an identical one alone, since a burn may be reading it."""
     partial = path.with_name(f".{uuid.uuid4().hex}")
     try:
         partial.touch(mode=0o600)
@@ -282,8 +288,9 @@ def store(path: Path, content: bytes) -> None:
 
 
 def clear_uploads(folder: Path) -> None:
-    """This one, and any that a killed controller left beside it. A fresh one may be in use."""
-    marks, long_ago = folder.parent.glob("ansible-tmp-*/fleetburn-upload"), time.time() - UPLOAD_S
+    """Delete the wheels of this upload, and of stale ones that a killed controller left."""
+    marks = folder.parent.glob("ansible-tmp-*/fleetburn-upload")
+    long_ago = time.time() - STALE_UPLOAD_S
     with contextlib.suppress(OSError):  # with `become`, they may be the login user's to remove
         for upload in (folder, *(m.parent for m in marks if m.stat().st_mtime < long_ago)):
             for wheel in upload.glob("*.whl"):
@@ -300,6 +307,7 @@ def main() -> None:
             "archive": {"no_log": True},  # not secret, only long
             "cuda": {"type": "int"},
             "python": {"type": "path"},
+            "python_versions": {"type": "list", "elements": "str", "required": True},
             "install_python": {"type": "bool", "default": False},
             "requirements": {"type": "list", "elements": "str", "default": []},
             "pip_args": {"type": "list", "elements": "str", "default": []},
@@ -311,14 +319,14 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    preparation = Preparation(module)
+    setup = RuntimeSetup(module)
     answer: dict[str, Any]
     try:
-        answer = preparation.carry_out()
-    except Needs as needs:
+        answer = setup.run()
+    except NeedsInput as needs:
         answer = needs.answer
-    except Refusal as refusal:
-        answer = {"failed": True, "msg": str(refusal), "problem": refusal.problem}
+    except SetupError as error:
+        answer = {"failed": True, "msg": str(error), "problem": error.problem}
     except UnsafeFolder as error:
         answer = {"failed": True, "msg": str(error), "problem": "not_run"}
     except OSError as error:
@@ -327,7 +335,7 @@ def main() -> None:
     if module.params["uploaded"]:
         clear_uploads(Path(module.params["folder"]))
     leave = module.fail_json if answer.get("failed") else module.exit_json
-    leave(changed=preparation.changed, **answer)
+    leave(changed=setup.changed, **answer)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,11 @@ DOCUMENTATION = r"""
 module: wheels
 short_description: Gather the wheels for hosts and a controller that have no internet
 description:
-  - Downloads what a folder lacks, on the machine that runs Ansible, with that machine's pip.
+  - Downloads the wheels that a folder lacks, with the pip of the machine that runs Ansible.
   - It reads the variables C(wheels_dir), C(wheels_python), C(wheels_arch), C(wheels_cuda),
     C(wheels_applications), C(wheels_controller) and C(wheels_controller_python), which
     C(docs/runtime.md) explains.
-  - The one step of the playbook C(fleetburn.gpu.wheels), which runs as an action plugin.
+  - It is the only task of the playbook C(fleetburn.gpu.wheels), and runs as an action plugin.
 author: The fleetburn maintainers
 version_added: 0.1.0
 attributes:

@@ -65,11 +65,14 @@ def rmmod(*_):
 
 def systemctl(verb, *names):
     for name in names:
+        state = "active" if (RUNNING / name).exists() else "inactive"
         if verb == "is-active":
-            print("active" if (RUNNING / name).exists() else "inactive")
+            print(state)
+        elif verb == "show":
+            print(f"LoadState=loaded\nActiveState={state}")
         elif verb == "stop":
             (RUNNING / name).unlink()
-        elif verb == "restart":
+        elif verb in ("start", "restart"):
             write(RUNNING / name)
         elif verb == "add-wants" and name.endswith(".service"):
             WANTS.mkdir(parents=True, exist_ok=True)
@@ -79,6 +82,11 @@ def systemctl(verb, *names):
 def initramfs(*arguments):
     blacklists = "".join(path.read_text() for path in Path("/etc/modprobe.d").glob("*"))
     write(f"/boot/initrd.img-{arguments[-1]}", blacklists)
+
+
+def dracut(*arguments):
+    write("/run/dracut", " ".join(arguments))
+    initramfs(*arguments)
 
 
 def shutdown(*_):
@@ -96,7 +104,7 @@ def nvidia_smi(*_):
 
 
 PROGRAMS = {f.__name__: f for f in (dkms, modinfo, modprobe, rmmod, systemctl, shutdown)}
-PROGRAMS |= {"update-initramfs": initramfs, "dracut": initramfs, "nvidia-smi": nvidia_smi}
+PROGRAMS |= {"update-initramfs": initramfs, "dracut": dracut, "nvidia-smi": nvidia_smi}
 
 if __name__ == "__main__":
     PROGRAMS[Path(sys.argv[0]).name](*sys.argv[1:])

@@ -18,7 +18,7 @@ def sh(command, folder):
 def deb(folder, name, version, licence=None, script="", **fields):
     tree = Path(tempfile.mkdtemp(), "DEBIAN")
     tree.mkdir()
-    fields |= {"package": name, "version": version, "architecture": "all"}
+    fields = {"package": name, "version": version, "architecture": "all", **fields}
     fields |= {"maintainer": "tests", "description": "empty"}
     scripts = {"postinst": script}
     if licence:
@@ -81,7 +81,7 @@ def nvidia_for_ubuntu(folder):
 
 
 def archive(folder):
-    """Ubuntu's, but Debian's kernel headers come from it too."""
+    """Make Ubuntu's archive. The tests of Debian take their kernel headers from it too."""
     build = f"/lib/modules/{KERNEL}/build"
     deb(folder, f"linux-headers-{KERNEL}", "1", script=f"mkdir -p {build}; touch {build}/Makefile")
     for driver in ("570.172.08", "580.95.05"):
@@ -101,8 +101,9 @@ def archive(folder):
     sh(f"mkdir -p {lists}; apt-ftparchive packages . >{lists}/Packages", folder)
 
 
-def rpm(folder, name, version, *tags, licence=None, epoch=3):
-    scripts = f"%posttrans\ndkms add {version} {licence}\n%preun\ndkms remove\n" if licence else ""
+def rpm(folder, name, version, *tags, licence=None, epoch=3, scripts=""):
+    if licence:
+        scripts = f"%posttrans\ndkms add {version} {licence}\n%preun\ndkms remove\n"
     head = [f"Name: {name}", f"Epoch: {epoch}", f"Version: {version}", "Release: 1", *tags]
     head += ["Summary: empty", "License: none", "BuildArch: noarch", "%description"]
     Path("/tmp/spec").write_text("\n".join([*head, scripts, "%files"]))
@@ -110,11 +111,21 @@ def rpm(folder, name, version, *tags, licence=None, epoch=3):
     return f"{name}-{epoch}:{version}-1.noarch"
 
 
+def epel(release_folder):
+    """Make a repository with DKMS, and the package epel-release that adds it."""
+    folder = Path("/srv/epel")
+    rpm(folder, "dkms", "3.0", "Requires: (kernel-devel-matched if kernel-core)", epoch=0)
+    sh("createrepo_c .", folder)
+    (folder / "epel.repo").write_text(f"[epel]\nname=EPEL\nbaseurl=file://{folder}\ngpgcheck=0\n")
+    scripts = f"%post\ncp {folder}/epel.repo /etc/yum.repos.d\n"
+    rpm(release_folder, "epel-release", "9", epoch=0, scripts=scripts)
+
+
 def nvidia_for_rhel(folder):
     rpm(folder, "shell", "1", "Provides: /bin/sh")
     rpm(folder, "python3-dnf-plugin-versionlock", "3.0", epoch=0)
     rpm(folder, "nvidia-container-toolkit", "1.17.8", epoch=0)
-    rpm(folder, "dkms", "3.0", "Requires: (kernel-devel-matched if kernel-core)", epoch=0)
+    epel(folder)
     for kernel in ("0.1", "0.2"):
         rpm(folder, "kernel-core", kernel, "Provides: installonlypkg(kernel)", epoch=0)
         rpm(folder, "kernel-devel-matched", kernel, f"Requires: kernel-core = {kernel}", epoch=0)
@@ -147,6 +158,9 @@ if __name__ == "__main__":
     sh("gpg --batch --passphrase '' --quick-generate-key tests rsa2048", "/")
     machine = {"aarch64": "sbsa"}.get(os.uname().machine, "x86_64")
     archive(Path("/srv/archive"))
+    for architecture in ("i386", "arm64" if machine == "sbsa" else "amd64"):
+        fields = {"architecture": architecture, "multi-arch": "same"}
+        deb(Path("/srv/multiarch"), "libnvidia-decode", "580.95.05-1", **fields)
     nvidia_for_debian(Path("/srv/repos/debian12", machine))
     nvidia_for_ubuntu(Path("/srv/repos/ubuntu2404", machine))
     nvidia_for_rhel(Path("/srv/repos/rhel9", machine))

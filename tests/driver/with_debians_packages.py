@@ -1,4 +1,4 @@
-"""Debian 12's own driver, kernel, DKMS and apt. `scripts/test-driver` runs this."""
+"""Runs the role with Debian 12's real driver, kernel and DKMS. `scripts/test-driver` runs this."""
 
 from support.throwaway import APT
 
@@ -11,7 +11,7 @@ def test_it_installs_builds_and_holds_and_then_changes_nothing(debian, tmp_path)
     bare = root.state()
     forecast = root.role("--check")
     assert (forecast.status, root.state()) == (0, bare)
-    assert f"it would install linux-headers-{kernel} " in forecast.out
+    assert f"the role would install linux-headers-{kernel} " in forecast.out
 
     first = root.role()
     version = first.fact["installed"]
@@ -23,7 +23,7 @@ def test_it_installs_builds_and_holds_and_then_changes_nothing(debian, tmp_path)
     assert "nvidia-current-uvm" in root.sh(f"modprobe -S {kernel} --show-depends nvidia-uvm")
     assert root.sh("systemctl is-enabled nvidia-persistenced") == "enabled"
     assert "xserver" not in root.sh("dpkg --get-selections")
-    # What the proof needs of the packages. Without a GPU, CUDA can say only that it has none.
+    # The GPU test needs these. Without a GPU, cuInit can only return CUDA_ERROR_NO_DEVICE.
     assert root.sh("command -v nvidia-smi")
     cuda = "import ctypes; print(ctypes.CDLL('libcuda.so.1').cuInit(0))"
     assert root.sh(f'python3 -c "{cuda}"') == "100"

@@ -1,4 +1,4 @@
-"""The whole role, with real apt and dnf, on a made-up machine. `scripts/test-driver` runs this."""
+"""Runs the role with real apt and dnf on a fake machine. `scripts/test-driver` runs this."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ HOST = {"image": False}
 MIRROR = {**HOST, "mirror": "/srv/repos"}
 
 
-def plug_in(root, folder, device, device_class):
+def add_pci_device(root, folder, device, device_class):
     for name, text in {"vendor": "0x10de", "device": device, "class": device_class}.items():
         root.write(f"{folder}/{name}", text)
 
@@ -33,7 +33,7 @@ def model(debian, libcuda, tmp_path_factory):
     for image in ("vmlinuz", "initrd.img"):
         root.write(f"/boot/{image}-{KERNEL}", "")
     root.write(f"/lib/modules/{KERNEL}/modules.dep", "")
-    plug_in(root, GPU, "0x2330", "0x030200")
+    add_pci_device(root, GPU, "0x2330", "0x030200")
     root.write(f"{GPU}/health", "well")
     yield root
     shutil.rmtree(root.path)
@@ -45,11 +45,11 @@ def root(model, tmp_path):
 
 
 def add_nvswitch(root):
-    plug_in(root, "/sys/bus/pci/devices/0000:05:00.0", "0x22a3", "0x068000")
+    add_pci_device(root, "/sys/bus/pci/devices/0000:05:00.0", "0x22a3", "0x068000")
 
 
 def debs(root):
-    """Each package of a driver, and whether it is held."""
+    """Return the version and dpkg status of each driver package. "hi" means held."""
     rows = root.sh("dpkg-query -Wf '${Package} ${Version} ${db:Status-Abbrev}\n'").splitlines()
     return {
         name: (version.split("-")[0], status)
@@ -105,7 +105,7 @@ def test_nouveau_takes_a_reboot_and_only_when_that_is_allowed(root):
     (root / f"{GPU}/driver").symlink_to("../../drivers/nouveau")
     run = root.role(**MIRROR)
     assert (run.status, run.fact["reboot_needed"], run.fact["rebooted"]) == (2, True, False)
-    assert "needs a reboot, since nouveau has its GPUs" in run.out
+    assert "needs a reboot, since nouveau holds the GPUs" in run.out
 
     run = root.role(**MIRROR, reboot=True)
     assert works(run, "580.95.05")
@@ -161,7 +161,7 @@ def test_refusals_leave_the_host_as_it_was(root):
 def test_ubuntu_changes_its_branch_and_its_source(root):
     root.write("/etc/os-release", 'ID=ubuntu\nVERSION_ID="24.04"\nVERSION_CODENAME=noble\n')
     ended = changes_nothing(root, **HOST, version=550, modules="open")
-    assert "have ended branch 550, whose packages now install driver 580.95.05" in ended.out
+    assert "has retired branch 550, whose packages install driver 580.95.05" in ended.out
     for variables, version, module in (
         (HOST, "570.172.08", "nvidia-dkms-570-server-open"),
         (HOST, "580.95.05", "nvidia-dkms-580-server-open"),
@@ -175,13 +175,20 @@ def test_ubuntu_changes_its_branch_and_its_source(root):
     assert works(changes_nothing(root, **HOST), "570.172.08")
 
 
-def test_ubuntus_prebuilt_modules_make_way_after_dpkg_was_cut_short(root):
+def test_ubuntus_prebuilt_modules_are_replaced_after_dpkg_was_interrupted(root):
     root.write("/etc/os-release", 'ID=ubuntu\nVERSION_ID="24.04"\nVERSION_CODENAME=noble\n')
     prebuilt = "linux-modules-nvidia-580-server-open-generic"
     root.sh(f"{APT} update && {APT} install nvidia-headless-no-dkms-580-server-open {prebuilt}")
     root.write("/var/lib/dpkg/updates/0000", "")
     assert works(root.role(**HOST), "580.95.05")
     assert set(debs(root).values()) == {("580.95.05", "hi")}
+
+
+def test_a_library_with_a_32_bit_copy_is_held_for_both_architectures(root):
+    assert works(root.role(**MIRROR), "580.95.05")
+    root.sh("dpkg --add-architecture i386 && dpkg -i /srv/multiarch/*.deb")
+    assert works(root.role(**MIRROR), "580.95.05")
+    assert root.sh("dpkg --get-selections libnvidia-decode").split()[1::2] == ["hold", "hold"]
 
 
 def test_rocky_goes_up_and_down_past_its_locks_and_streams(root):
@@ -199,6 +206,7 @@ def test_rocky_goes_up_and_down_past_its_locks_and_streams(root):
     root.sh("cd /srv/repos/rhel9/*/noarch && rpm -i kernel-core-0.1* nvidia-container-toolkit*")
     root.sh("dnf versionlock add nvidia-container-toolkit")
     add_nvswitch(root)
+    root.write(f"/boot/initramfs-{KERNEL}.img", "")
     assert changes_nothing(root, "--check", **MIRROR).fact["wanted"] == "580.95.05"
     for version in ("570.172.08", "580.65.06", "590.48.01", "570.172.08"):
         assert works(root.role(**MIRROR, version=version), version)
@@ -206,5 +214,7 @@ def test_rocky_goes_up_and_down_past_its_locks_and_streams(root):
         assert sorted(versions) == ["0.1", "1.17.8", *[version] * 6]
         assert root.sh("dnf -q versionlock list").count(version) == 6
     assert "nvidia-container-toolkit" in root.sh("dnf -q versionlock list")
+    assert root.sh("rpm -q epel-release dkms")
+    assert (root / "/run/dracut").read_text() == f"--force /boot/initramfs-{KERNEL}.img {KERNEL}"
     assert "Nothing to do" in root.sh("dnf -y upgrade --exclude 'kernel*'")
     assert works(changes_nothing(root, **MIRROR), "570.172.08")

@@ -65,7 +65,7 @@ def script(path, text):
 
 
 def without_ensurepip(folder):
-    """As on Ubuntu without python3-venv."""
+    """Return an environment whose Python is like Ubuntu's without python3-venv."""
     (folder / "bare").mkdir()
     (folder / "bare/ensurepip.py").write_text("raise ImportError")
     return {"PYTHONPATH": str(folder / "bare"), **NO_BYTECODE}
@@ -202,7 +202,7 @@ def python_39():
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root installs a Python")
 def test_a_host_with_python_39_gets_a_newer_one_or_is_told_what_to_install(tmp_path):
     def host(name, manager, offers=None, **variables):
-        """With nothing on its PATH but a stand-in for its package manager."""
+        """Return a host that has only a fake package manager on its PATH."""
         folder = tmp_path / name
         link = f"{shutil.which('ln')} -s {sys.executable} {folder}/python{PYTHON}"
         install = f'case "$*" in *" {offers}") {link};; *) echo "No match" >&2; exit 1;; esac'
@@ -231,8 +231,8 @@ def test_a_host_with_python_39_gets_a_newer_one_or_is_told_what_to_install(tmp_p
     assert results["rocky"]["changed"]
     for name, words in {
         "rocky": f"run `ansible-playbook fleetburn.gpu.wheels -e wheels_python={PYTHON} ",
-        "sles": "`zypper install python312` (or python311) gave none",
-        "debian": "it has Python 3.9, and fleetburn needs one from 3.10 to 3.14",
+        "sles": "`zypper install python312` (or python311) failed",
+        "debian": "the host has Python 3.9, and fleetburn needs one from 3.10 to 3.14",
         "forbidden": "is off, so run `dnf install python3.12`",
         "checked": "without --check, the playbook would run `dnf install python3.12`",
         "given": "is not Python 3.10 or newer",

@@ -8,21 +8,21 @@ from base64 import b64decode
 # pip would compile thousands of modules that are never imported.
 NO_BYTECODE = {"PIP_COMPILE": "false"}
 
-# All that the role asks of a driver.
+# The role calls only these two functions of the driver.
 DRIVER = (
     "int cuInit(int flags) { return 0; } int cuDriverGetVersion(int* v) { *v = 12040; return 0; }"
 )
 
 
 def stand_in_driver(folder):
-    """Returns the environment in which a host finds it."""
+    """Build a fake libcuda, and return the environment in which a host finds it."""
     build = ["cc", "-shared", "-xc", "-", "-o", folder / "libcuda.so.1"]
     subprocess.run(build, input=DRIVER, text=True, check=True)
     return {"LD_LIBRARY_PATH": str(folder)}
 
 
 def runtime_play(hosts="all", **keywords):
-    """The role alone. It prints what it registered, for `registered` to read."""
+    """Return a play that runs the role and prints its result, for `registered` to read."""
     results = "ansible_play_hosts | map('extract', hostvars, '__burnin_runtime')"
     text = f"registered={{{{ dict(ansible_play_hosts | zip({results})) | to_json | b64encode }}}}"
     return {

@@ -1,4 +1,4 @@
-"""A Debian 12 in a folder, for the role nvidia_driver to change. It needs root."""
+"""Installs Debian 12 in a folder, for the role nvidia_driver to change. It needs root."""
 
 import json
 import shlex
@@ -11,8 +11,8 @@ from .site import Site
 MIRROR = "http://deb.debian.org/debian"
 APT = "DEBIAN_FRONTEND=noninteractive apt-get -qy --no-install-recommends"
 
-# Its own processes and mounts, so nothing in it outlives a command or can reboot this machine.
-# Its /sys is a plain folder, and its boot has an ID of its own.
+# The root has its own processes and mounts, so nothing in it outlives a command or can reboot
+# this machine. Its /sys is a plain folder, and it has its own boot ID.
 _ENTER = """#!/bin/sh
 cd "$(dirname "$0")/root" || exit
 exec unshare --pid --fork --kill-child --mount-proc=proc sh -ec '
@@ -58,14 +58,14 @@ class Throwaway:
         return done.stdout.strip()
 
     def state(self):
-        """Every file's size and time, but for logs, Ansible's own, and what dnf makes to read."""
+        """List each file's size and time, except for logs and Ansible's and dnf's scratch files."""
         paths = ("/proc", "/dev", "/tmp", "/root", "/var/log", "*.sqlite-*", "*/history.sqlite")
         skipped = " -o ".join(f"-path {shlex.quote(path)}" for path in paths)
         listing = self.sh(rf"find / \( {skipped} \) -prune -o ! -type d -printf '%p %s %T@\n'")
         return set(listing.splitlines())
 
     def role(self, *arguments, tasks_from="main", **variables):
-        """Runs it with these nvidia_driver_* variables. Gives the run, with the role's fact."""
+        """Run the role with these nvidia_driver_* variables. Return the run, with its `fact`."""
         site, fact = Site(self.folder), self.folder / "fact.json"
         site.env["ANSIBLE_CONNECTION_PLUGINS"] = str(ROOT / "tests/driver/connection_plugins")
         site.variables = {

@@ -1,4 +1,6 @@
 ---
+# The role parses each value itself. An option is `raw` where Ansible's type would refuse a value
+# that the role accepts, such as "enabled", an empty text, or a vaulted text in place of a list.
 argument_specs:
   main:
     short_description: Check a host's driver, and install fleetburn and its packages
@@ -12,7 +14,7 @@ argument_specs:
         default: 12
       burnin_runtime_python:
         description: Run burns with this interpreter on the host, and install no packages for it.
-        type: raw
+        type: str
       burnin_runtime_pip_args:
         description: More arguments for `pip install`, such as a mirror's `--index-url`.
         type: raw
@@ -20,35 +22,35 @@ argument_specs:
         description:
           - Install with no network, from this folder on the controller.
           - The playbook fleetburn.gpu.wheels fills it. Each host is sent only what it lacks.
-        type: raw
+        type: path
       burnin_runtime_host_wheels:
-        description: The same, from a folder that the host can read. Nothing is sent.
-        type: raw
+        description: Install with no network, from this folder on the host. No wheels are sent.
+        type: str
       burnin_runtime_install_python:
         description: As root, let dnf or zypper install a newer Python where the host's is too old.
         type: raw
         default: true
       burnin_runtime_applications:
         description:
-          - Install what the run's application stages need, unless one of the next four names it.
+          - Install what the run's application stages need, unless one of the next four options names it.
           - That is GROMACS, LAMMPS and its inputs, PyTorch or SciPy, at pinned versions.
         type: raw
         default: false
       burnin_runtime_gromacs:
         description: The site's own `gmx`, on the host.
-        type: raw
+        type: str
       burnin_runtime_lammps:
         description: The site's own `lmp`, on the host.
-        type: raw
+        type: str
       burnin_runtime_lammps_inputs:
         description: A folder on the host that has the bench/ and examples/ of LAMMPS's source.
-        type: raw
+        type: str
       burnin_runtime_pytorch:
         description: An interpreter on the host that has the site's own PyTorch.
-        type: raw
+        type: str
       burnin_runtime_conda_mirror:
         description: The URL of a mirror of conda-forge, or its folder on the host.
-        type: raw
+        type: str
       burnin_runtime_lammps_source:
         description: The URL, or the path on the host, of a tar archive of LAMMPS 4Feb2025.
-        type: raw
+        type: str

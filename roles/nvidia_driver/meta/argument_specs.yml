@@ -1,45 +1,47 @@
 ---
+# The role parses each value itself. An option is `raw` where Ansible's type would refuse a value
+# that the role accepts, such as "enabled" for a `bool`, or null for a `str` with a default.
 argument_specs:
   main:
-    short_description: Install a compute-only NVIDIA driver, and compute on each GPU
+    short_description: Install a compute-only NVIDIA driver, and test each GPU
     description:
       - For Ubuntu 22.04 and 24.04, Debian 12, and RHEL, Rocky or AlmaLinux 9. It becomes root.
-      - Its tasks `check` make every refusal and change nothing.
-      - It fails a host whose driver does not compute, also when only a reboot is missing.
+      - With `tasks_from` set to `check`, it runs only the prechecks and changes nothing.
+      - It fails a host whose driver does not work, even if the host only needs a reboot.
       - It sets the fact nvidia_driver_result, with the versions previous, wanted, installed and
         loaded, and modules, source, changed, rebooted, reboot_needed, gpus_proved and simulated.
       - A host with burnin_simulate is not touched, and its versions are null.
     options:
       nvidia_driver_version:
         description:
-          - A branch such as 580, or a version such as "580.95.05". A host that has a driver of the
-            branch keeps it.
+          - A branch such as 580, or a quoted version such as "580.95.05". A host that has a driver
+            of the branch keeps it.
           - With auto, the installed branch stays. A host with none gets 580, or 535 from Debian.
         type: raw
         default: auto
       nvidia_driver_source:
         description:
-          - Either distribution or nvidia.
-          - With auto, nvidia with a mirror, on Enterprise Linux, and on Debian past branch 535.
-            Else the installed driver's source, else nvidia on B200 boards, else distribution.
+          - Where the packages come from, distribution or nvidia.
+          - With auto, it is nvidia with a mirror, on Enterprise Linux, and on Debian after branch 535.
+            Otherwise it is the installed driver's source, else nvidia on B200 boards, else distribution.
         type: raw
         default: auto
       nvidia_driver_mirror:
         description:
           - A copy of NVIDIA's repository, as a URL or a path on the host.
-          - The words $distro and $arch are filled in, and are added to one that ends in /repos.
-        type: raw
+          - The words $distro and $arch are expanded, and are appended if it ends in /repos.
+        type: str
       nvidia_driver_key:
-        description: The URL or path of the key that signs the mirror, if it is not NVIDIA's file there.
-        type: raw
+        description: The URL or path of the mirror's signing key. The default is NVIDIA's key in the mirror.
+        type: str
       nvidia_driver_modules:
         description:
-          - Either open or proprietary.
-          - With auto, what the GPUs need, else the installed kind, else open from branch 560 on.
+          - The kind of kernel modules, open or proprietary.
+          - With auto, it is what the GPUs need, else the installed kind, else open from branch 560 on.
         type: raw
         default: auto
       nvidia_driver_fabric_manager:
-        description: Install Fabric Manager. With auto, on hosts with NVSwitches.
+        description: Install Fabric Manager. With auto, only hosts with NVSwitches get it.
         type: raw
         default: auto
       nvidia_driver_cuda_toolkit:
@@ -57,12 +59,12 @@ argument_specs:
         type: raw
         default: false
       nvidia_driver_reboot_timeout:
-        description: How long a host may take to come back.
+        description: How long a host may take to come back from a reboot.
         type: raw
         default: 30m
       nvidia_driver_image:
         description:
           - Prepare an image. Build for its newest kernel, load nothing and need no GPU.
-          - With auto, in a chroot.
+          - With auto, a chroot counts as an image.
         type: raw
         default: auto

@@ -1,5 +1,5 @@
 ---
-# The burn would drain the node only after its driver had changed under the jobs.
+# The burn drains the node too, but only after this role has replaced the driver.
 - name: Drain the node
   ansible.builtin.include_role:
     name: fleetburn.gpu.burnin_slurm
@@ -7,5 +7,5 @@
     rolespec_validate: false
   when: __burnin_run.slurm
 
-- name: Install
+- name: Install the driver
   ansible.builtin.import_tasks: main.yml

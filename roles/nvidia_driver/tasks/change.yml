@@ -1,28 +1,32 @@
 ---
-# A failure is only noted here. The last task explains it, from the state that it left.
-- name: Install
+# A failure is only recorded here. The step `verify` explains it from the state that it left.
+- name: Install the packages
   become: true
   block:
-    - name: Install
-      ansible.builtin.import_tasks: install.yml
+    - name: Write the configuration
+      ansible.builtin.import_tasks: configure.yml
+
+    - name: Install with the host's package manager
+      ansible.builtin.include_tasks: "{{ 'apt' if __nvidia_driver.plan.uses_apt else 'dnf' }}.yml"
+      when: __nvidia_driver.plan.install is not none
   rescue:
-    - name: Note the failure
+    - name: Record the failure
       ansible.builtin.set_fact:
         __nvidia_driver_failure: "{{ ansible_failed_result }}"
 
-- name: Settle
+- name: Put the driver to work
   become: true
   block:
-    - name: Settle
-      ansible.builtin.import_tasks: settle.yml
+    - name: Hold, build and load the driver
+      ansible.builtin.import_tasks: post_install.yml
   rescue:
-    - name: Note the first failure
+    - name: Record the first failure
       ansible.builtin.set_fact:
         __nvidia_driver_failure: "{{ __nvidia_driver_failure or ansible_failed_result }}"
 
 - name: Decide whether to reboot
   fleetburn.gpu.driver:
-    step: decide
+    step: decide_reboot
     failure: "{{ __nvidia_driver_failure }}"
   become: true
   register: __nvidia_driver_decided

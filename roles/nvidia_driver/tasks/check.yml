@@ -5,6 +5,6 @@
   become: true
   register: __nvidia_driver
 
-- name: Note the driver that the host has
+- name: Record the host's present driver
   ansible.builtin.set_fact:
     nvidia_driver_result: "{{ __nvidia_driver.result }}"

@@ -5,21 +5,32 @@
   become: true
   register: __nvidia_driver
 
-- name: Note the driver that the host has
+- name: Record the host's present driver
   ansible.builtin.set_fact:
     nvidia_driver_result: "{{ __nvidia_driver.result }}"
 
-- name: Install the driver and prove it
+- name: Install and verify the driver
   when: __nvidia_driver.real and not ansible_check_mode
   block:
     - name: Forget any earlier failure
       ansible.builtin.set_fact:
         __nvidia_driver_failure: {}
-        __nvidia_driver_loading: {}
+        __nvidia_driver_modprobe: {}
 
     - name: Change the host
       ansible.builtin.include_tasks: change.yml
       when: __nvidia_driver.has_work
 
-    - name: Prove
-      ansible.builtin.import_tasks: prove.yml
+    - name: Verify the driver
+      block:
+        - name: Check the driver and test each GPU
+          fleetburn.gpu.driver:
+            step: verify
+            failure: "{{ __nvidia_driver_failure }}"
+            modprobe: "{{ __nvidia_driver_modprobe }}"
+          become: true
+          register: __nvidia_driver_verified
+      always:
+        - name: Record the result
+          ansible.builtin.set_fact:
+            nvidia_driver_result: "{{ __nvidia_driver_verified.result | default(nvidia_driver_result) }}"

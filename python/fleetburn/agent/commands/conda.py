@@ -1,6 +1,6 @@
 """Installs conda packages for the collection's `applications` module, with py-rattler.
 
-Nothing is solved and no index is read: it is given each file's name and digest.
+It is given each file's name and digest, so it reads no index and solves no dependencies.
 """
 
 import argparse
@@ -35,7 +35,7 @@ def _install(channel: str, prefix: Path, lines: list[str]) -> None:
     url = rattler.Channel(channel).base_url.rstrip("/")
     records = [_record(url, *line.split()) for line in lines if not line.startswith("#")]
     prefix.mkdir(parents=True, exist_ok=True)
-    # On the same disk, so that the files are linked and not copied.
+    # With the cache on the same disk, the files are linked and not copied.
     with tempfile.TemporaryDirectory(dir=prefix, ignore_cleanup_errors=True) as cache:
         asyncio.run(rattler.install(records, prefix, Path(cache), show_progress=False))
 

@@ -1,4 +1,4 @@
-"""The check that the collection's `runtime` module runs: prints a problem as JSON, or null."""
+"""Checks the driver and packages for the `runtime` module. Prints a problem as JSON, or null."""
 
 import argparse
 
@@ -11,7 +11,7 @@ from ..backends import require_worker_packages
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--cuda", type=int, help="the driver must run this CUDA version")
-    parser.add_argument("--packages", action="store_true", help="this Python must have them all")
+    parser.add_argument("--packages", action="store_true", help="check this Python's packages")
     options, problem = parser.parse_args(), None
     try:
         if options.cuda:

@@ -1,14 +1,14 @@
-"""Chooses a host's branch, modules and source, and refuses what cannot work on it."""
+"""Chooses a host's driver branch, kind of modules and source, and refuses what cannot work."""
 
 from dataclasses import dataclass
 
 from ...errors import UsageError
-from .host import Gpu, Host
-from .settings import OLDEST_BRANCH, DriverSettings, Kind, Source, numbers
+from .host import HostFacts, PciGpu
+from .settings import OLDEST_BRANCH, DriverSettings, ModuleKind, Source, numbers
 
-DEFAULT_BRANCH = 580  # long-lived, and the only one for everything from Maxwell to Blackwell
+DEFAULT_BRANCH = 580  # long-lived, and the only branch that supports Maxwell to Blackwell
 _DEBIAN_BRANCH = 535
-_OPEN_BY_DEFAULT, _OPEN_ONLY = 560, 615
+_OPEN_BY_DEFAULT_FROM, _OPEN_ONLY_FROM = 560, 615
 
 # Each platform's folder in NVIDIA's repository.
 _PLATFORMS = {
@@ -19,103 +19,105 @@ _PLATFORMS = {
 }
 _MACHINES = {"x86_64": "x86_64", "aarch64": "sbsa"}
 
-# The CUDA release that came with each branch, and the first branch for each major release.
-_CUDA = {525: "12.0", 535: "12.2", 550: "12.4", 560: "12.6", 570: "12.8", 575: "12.9"}
-_CUDA |= {580: "13.0", 590: "13.1", 595: "13.2"}
-_CUDA_NEEDS = {12: 525, 13: 580}
+_CUDA_OF_BRANCH = {525: "12.0", 535: "12.2", 550: "12.4", 560: "12.6", 570: "12.8", 575: "12.9"}
+_CUDA_OF_BRANCH |= {580: "13.0", 590: "13.1", 595: "13.2"}
+_FIRST_BRANCH_FOR_CUDA = {12: 525, 13: 580}
 
 
 @dataclass(frozen=True)
-class Generation:
+class GpuGeneration:
+    """A GPU generation works with the branches `first` to `last`, and maybe `only` one kind."""
+
     name: str
     first: int = OLDEST_BRANCH
     last: int = 999
-    only: Kind | None = None
+    only: ModuleKind | None = None
 
 
-_BEFORE_TURING = Generation("Maxwell, Pascal or Volta", last=580, only="proprietary")
+_BEFORE_TURING = GpuGeneration("Maxwell, Pascal or Volta", last=580, only="proprietary")
 
 
-def generation(gpu: Gpu) -> Generation:
-    """PCI device IDs rise with time. One newer than any known is taken for the latest."""
+def generation(gpu: PciGpu) -> GpuGeneration:
+    """Look up a GPU by its PCI device ID. IDs rise with time, so an unknown one is the newest."""
     if gpu.device < 0x1340:
-        return Generation("Kepler or older", last=470)
+        return GpuGeneration("Kepler or older", last=470)
     if gpu.device < 0x1E00:
         return _BEFORE_TURING
     if 0x2340 <= gpu.device < 0x2380:
-        return Generation("Grace Hopper", first=535, only="open")
+        return GpuGeneration("Grace Hopper", first=535, only="open")
     if gpu.device < 0x2900:
-        return Generation("Turing to Hopper")
+        return GpuGeneration("Turing to Hopper")
     if gpu.device >= 0x3000 or 0x2E00 <= gpu.device < 0x2F00:
-        return Generation("Blackwell Ultra, GB10 or newer", first=580, only="open")
-    return Generation("Blackwell", first=570, only="open")
+        return GpuGeneration("Blackwell Ultra, GB10 or newer", first=580, only="open")
+    return GpuGeneration("Blackwell", first=570, only="open")
 
 
 @dataclass(frozen=True)
-class Choice:
-    version: str  # a branch, or more of a version
-    kind: Kind
+class DriverChoice:
+    version: str  # a branch such as 580, or a version such as 580.95.05
+    kind: ModuleKind
     source: Source
-    platform: str  # these two as NVIDIA's repository names them
-    machine: str
+    platform: str  # as NVIDIA's repository names it, such as ubuntu2404
+    machine: str  # likewise: x86_64 or sbsa
     image: bool
     fabric_manager: bool
-    cuda: str  # for the toolkit and cuDNN
+    cuda: str  # the release of the CUDA toolkit and cuDNN
 
     @property
     def branch(self) -> int:
         return numbers(self.version)[0]
 
 
-def choose(settings: DriverSettings, host: Host) -> Choice:
+def choose(settings: DriverSettings, host: HostFacts) -> DriverChoice:
     release = host.release if host.distribution == "ubuntu" else host.release.partition(".")[0]
     platform = _PLATFORMS.get((host.distribution, release))
     if not platform or host.machine not in _MACHINES:
         raise UsageError(
-            f"it runs {host.distribution} {host.release} on {host.machine}; the role is for Ubuntu "
-            "22.04 and 24.04, Debian 12, and RHEL, Rocky or AlmaLinux 9, on x86_64 or aarch64"
+            f"the host runs {host.distribution} {host.release} on {host.machine}; the role "
+            "supports Ubuntu 22.04 and 24.04, Debian 12, and RHEL, Rocky or AlmaLinux 9, on x86_64 "
+            "or aarch64"
         )
     image = host.chroot if settings.image is None else settings.image
-    _refuse_the_host(host, image)
+    _check_host(host, image)
     source = _source(settings, host)
     version = settings.version or _default_version(host, source)
     branch = numbers(version)[0]
     for gpu in host.gpus:
-        _refuse_the_branch(gpu, branch)
+        _check_branch(gpu, branch)
     switched = host.nvswitch or host.nvlink5
     if settings.fabric_manager and not (switched or image):
         raise UsageError(
-            "nvidia_driver_fabric_manager is true, but it has no NVSwitch, without which Fabric "
-            "Manager does not start"
+            "nvidia_driver_fabric_manager is true, but the host has no NVSwitch, and Fabric "
+            "Manager does not start without one"
         )
     fabric_manager = switched if settings.fabric_manager is None else settings.fabric_manager
     if fabric_manager and (host.distribution, source) == ("debian", "distribution"):
         raise UsageError(
-            "it needs Fabric Manager, which Debian does not have; set nvidia_driver_source: nvidia"
+            "the host needs Fabric Manager, which Debian lacks; set nvidia_driver_source: nvidia"
         )
     kind, cuda = _kind(settings, host, branch), _cuda(settings, host, branch)
     machine = _MACHINES[host.machine]
-    return Choice(version, kind, source, platform, machine, image, fabric_manager, cuda)
+    return DriverChoice(version, kind, source, platform, machine, image, fabric_manager, cuda)
 
 
-def _refuse_the_host(host: Host, image: bool) -> None:
-    for_an_image = "to prepare an image, set nvidia_driver_image: true"
+def _check_host(host: HostFacts, image: bool) -> None:
+    advice = "to prepare an image, set nvidia_driver_image: true"
     if host.runfile:
         raise UsageError(
-            "its driver came from NVIDIA's .run installer, whose files packages would mix with; "
-            "run nvidia-uninstall on it first"
+            "the host's driver came from NVIDIA's .run installer, whose files would conflict with "
+            "the packages; run nvidia-uninstall there first"
         )
     if host.driver_container:
-        raise UsageError("a container, such as the GPU Operator's, provides its driver")
+        raise UsageError("a container, such as the GPU Operator's, provides the host's driver")
     if host.container and not image:
-        raise UsageError(f"it is a container, whose driver is its host's; {for_an_image}")
+        raise UsageError(f"the host is a container, which uses its machine's driver; {advice}")
     if not (host.gpus or image):
-        raise UsageError(f"it has no NVIDIA GPU on its PCI bus, or only under vfio; {for_an_image}")
+        raise UsageError(f"the host's PCI bus has no NVIDIA GPU that is not under vfio; {advice}")
     if not host.kernels:
-        raise UsageError("it has no kernel in /lib/modules to build a driver for")
+        raise UsageError("the host has no kernel in /lib/modules to build a driver for")
 
 
-def _source(settings: DriverSettings, host: Host) -> Source:
+def _source(settings: DriverSettings, host: HostFacts) -> Source:
     if not host.uses_apt:
         if settings.source == "distribution":
             raise UsageError("on Enterprise Linux the only nvidia_driver_source is nvidia")
@@ -123,17 +125,17 @@ def _source(settings: DriverSettings, host: Host) -> Source:
     if settings.source or settings.mirror:
         return settings.source or "nvidia"
     package = host.module_package
-    if host.distribution == "debian":  # which has one branch, older than any of NVIDIA's for it
+    if host.distribution == "debian":  # Debian has one branch, and NVIDIA only newer ones
         version = settings.version or (package and package.driver)
         from_archive = not version or numbers(version)[0] <= _DEBIAN_BRANCH
     elif package:
         from_archive = "-server" in package.name or "ubuntu0." in package.version
     else:
-        from_archive = not host.nvlink5  # whose nvlsm only NVIDIA has
+        from_archive = not host.nvlink5  # such boards need nvlsm, which only NVIDIA packages
     return "distribution" if from_archive else "nvidia"
 
 
-def _default_version(host: Host, source: Source) -> str:
+def _default_version(host: HostFacts, source: Source) -> str:
     if (host.distribution, source) == ("debian", "distribution"):
         return str(_DEBIAN_BRANCH)
     if host.installed and host.installed.branch >= OLDEST_BRANCH:
@@ -141,28 +143,28 @@ def _default_version(host: Host, source: Source) -> str:
     return str(DEFAULT_BRANCH)
 
 
-def _described(gpu: Gpu) -> str:
-    return f"its GPU {gpu.address} (10de:{gpu.device:04x}, {generation(gpu).name})"
+def _describe(gpu: PciGpu) -> str:
+    return f"GPU {gpu.address} (10de:{gpu.device:04x}, {generation(gpu).name})"
 
 
-def _refuse_the_branch(gpu: Gpu, branch: int) -> None:
+def _check_branch(gpu: PciGpu, branch: int) -> None:
     first, last = generation(gpu).first, generation(gpu).last
     if last < OLDEST_BRANCH:
-        raise UsageError(f"{_described(gpu)} is too old for any driver that runs CUDA 12")
+        raise UsageError(f"{_describe(gpu)} is too old for any driver that runs CUDA 12")
     if not first <= branch <= last:
-        needs = f"{first} or newer" if branch < first else f"{last} or older"
+        allowed = f"{first} or newer" if branch < first else f"{last} or older"
         raise UsageError(
-            f"{_described(gpu)} needs branch {needs}, not {branch}; set nvidia_driver_version"
+            f"{_describe(gpu)} needs branch {allowed}, not {branch}; set nvidia_driver_version"
         )
 
 
-def _kind(settings: DriverSettings, host: Host, branch: int) -> Kind:
-    reasons: dict[Kind, str] = {
-        only: f"{_described(gpu)} needs the {only} modules"
+def _kind(settings: DriverSettings, host: HostFacts, branch: int) -> ModuleKind:
+    reasons: dict[ModuleKind, str] = {
+        only: f"{_describe(gpu)} needs the {only} modules"
         for gpu in host.gpus
         if (only := generation(gpu).only)
     }
-    if branch >= _OPEN_ONLY:
+    if branch >= _OPEN_ONLY_FROM:
         reasons["open"] = f"branch {branch} has only open modules"
     if settings.modules:
         reasons.setdefault(settings.modules, f"nvidia_driver_modules is {settings.modules}")
@@ -172,16 +174,20 @@ def _kind(settings: DriverSettings, host: Host, branch: int) -> Kind:
         return next(iter(reasons))
     if host.installed:  # so that an upgrade changes one thing
         return host.installed.kind
-    return "open" if branch >= _OPEN_BY_DEFAULT else "proprietary"
+    return "open" if branch >= _OPEN_BY_DEFAULT_FROM else "proprietary"
 
 
-def _cuda(settings: DriverSettings, host: Host, branch: int) -> str:
+def _cuda(settings: DriverSettings, host: HostFacts, branch: int) -> str:
     old = next((gpu for gpu in host.gpus if generation(gpu) == _BEFORE_TURING), None)
     asked = numbers(settings.cuda_toolkit or "")
-    if asked and branch < (first := _CUDA_NEEDS.get(asked[0], max(_CUDA) + 1)):
+    if asked and branch < (first := _FIRST_BRANCH_FOR_CUDA.get(asked[0], max(_CUDA_OF_BRANCH) + 1)):
         raise UsageError(f"CUDA {asked[0]} needs branch {first} or newer, not {branch}")
     if asked and asked[0] > 12 and old:
-        raise UsageError(f"CUDA {asked[0]} does not run on {_described(old)}; choose 12")
+        raise UsageError(f"CUDA {asked[0]} does not run on {_describe(old)}; choose 12")
     major = asked[0] if asked else 12 if old else None
-    fitting = [c for b, c in _CUDA.items() if b <= branch and major in (None, numbers(c)[0])]
+    fitting = [
+        cuda
+        for since, cuda in _CUDA_OF_BRANCH.items()
+        if since <= branch and major in (None, numbers(cuda)[0])
+    ]
     return (settings.cuda_toolkit or "") if len(asked) > 1 or not fitting else fitting[-1]

@@ -1,25 +1,25 @@
-"""What the `driver` module says of a host."""
+"""Holds what the `driver` module reports about a host: its hardware, kernels and packages."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ...errors import FormatError
-from .settings import Kind, numbers
+from .settings import ModuleKind, numbers
 
-# The names that a driver's packages have. The container toolkit's look the same, but not its
-# versions.
-FAMILY = r"(kmod-|firmware-|xserver-xorg-video-|lib[a-z0-9]*-|lib)?nvidia.*|libcuda(1|debugger1)"
-FAMILY += r"|cuda-drivers.*|libnv(sdm|cuvid|optix).*"
+# The container toolkit's packages match too. Their versions tell them from the driver's.
+DRIVER_PACKAGE_NAMES = (
+    r"(kmod-|firmware-|xserver-xorg-video-|lib[a-z0-9]*-|lib)?nvidia.*|libcuda(1|debugger1)"
+    r"|cuda-drivers.*|libnv(sdm|cuvid|optix).*"
+)
 _PREBUILT = r"linux-(modules|objects)-nvidia-[0-9]{3}-.*|kmod-nvidia(-open)?(-[0-9]{3}\..*)?"
-# These may have a process on a GPU, and are no one's job.
-_HOUSEKEEPERS = ("nvidia-", "nv-", "dcgm")
+_NVIDIA_DAEMONS = ("nvidia-", "nv-", "dcgm")  # they open the GPUs, but are not users' jobs
 
 
 @dataclass(frozen=True)
-class Module:
+class KernelModule:
     version: str
-    kind: Kind
+    kind: ModuleKind
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[0-9]{3}(\.[0-9]{1,4}){1,3}", self.version):
@@ -44,13 +44,14 @@ class Package:
 
     @property
     def driver(self) -> str | None:
-        """The version of the driver that it is a part of."""
+        """Return the driver version that this package belongs to, or None for other packages."""
         found = re.match(r"(?:[0-9]+:)?([0-9]{3}(\.[0-9]+){1,2})(-|$)", self.version)
-        return found[1] if found and re.fullmatch(FAMILY, self.name.partition(":")[0]) else None
+        name = self.name.partition(":")[0]
+        return found[1] if found and re.fullmatch(DRIVER_PACKAGE_NAMES, name) else None
 
     @property
     def is_prebuilt_module(self) -> bool:
-        """Ubuntu's have their kernel's version, and not the driver's."""
+        """Decide by name, since Ubuntu's prebuilt modules carry the kernel's version."""
         return bool(re.fullmatch(_PREBUILT, self.name))
 
     @property
@@ -59,22 +60,22 @@ class Package:
 
 
 @dataclass(frozen=True)
-class Installed(Package):
+class InstalledPackage(Package):
     held: bool = False
-    whole: bool = True  # not after a failed build, or an installation that was cut short
+    intact: bool = True  # False after a failed build or an interrupted installation
 
 
 @dataclass(frozen=True)
-class Offer(Package):
+class RepoPackage(Package):
     url: str = ""
-    flat: bool = False
+    flat: bool = False  # its repository has no suites, like NVIDIA's and unlike a distribution's
 
 
 @dataclass(frozen=True)
-class Gpu:
+class PciGpu:
     address: str
-    device: int
-    driver: str = ""
+    device: int  # the PCI device ID
+    driver: str = ""  # the kernel driver that is bound to it
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,12 @@ class Kernel:
     release: str
     headers: bool = False
     initramfs_written: float | None = None
-    module: Module | None = None
+    module: KernelModule | None = None
     built: float = 0  # when that module was written
 
 
 @dataclass(frozen=True)
-class Signing:
+class ModuleSigning:
     required: bool = False
     certificate: str = ""  # the one that DKMS signs with
     exists: bool = False
@@ -95,7 +96,7 @@ class Signing:
 
 
 @dataclass(frozen=True)
-class Build:
+class DkmsSource:
     name: str
     version: str
     log: str = ""
@@ -103,7 +104,7 @@ class Build:
 
 
 @dataclass(frozen=True)
-class User:
+class GpuProcess:
     pid: int
     name: str
 
@@ -117,13 +118,13 @@ class Repository:
 
 
 @dataclass(frozen=True)
-class File:
+class ManagedFile:
     text: str
     written: float
 
 
 @dataclass(frozen=True)
-class Host:
+class HostFacts:
     distribution: str
     release: str
     running_kernel: str
@@ -133,43 +134,43 @@ class Host:
     boot_id: str = ""
     chroot: bool = False
     container: bool = False
-    default_kernel: str = ""  # where the boot loader says
-    gpus: tuple[Gpu, ...] = ()
+    default_kernel: str = ""  # empty unless the boot loader reports it
+    gpus: tuple[PciGpu, ...] = ()
     nvswitch: bool = False
     nvlink5: bool = False
-    loaded: Module | None = None
+    loaded: KernelModule | None = None
     loaded_names: tuple[str, ...] = ()
-    users: tuple[User, ...] = ()
-    runfile: bool = False
+    users: tuple[GpuProcess, ...] = ()
+    runfile: bool = False  # the driver came from NVIDIA's .run installer
     driver_container: bool = False
-    signing: Signing = Signing()
-    builds: tuple[Build, ...] = ()
-    enabled: tuple[str, ...] = ()
-    active: tuple[str, ...] = ()
-    files: dict[str, File] = field(default_factory=dict)
-    packages: tuple[Installed, ...] = ()
-    sources: tuple[Repository, ...] = ()  # but for the role's own
-    interrupted: bool = False  # dpkg was
-    stream: str = ""
-    locks: tuple[str, ...] = ()
+    signing: ModuleSigning = ModuleSigning()
+    builds: tuple[DkmsSource, ...] = ()
+    enabled: tuple[str, ...] = ()  # NVIDIA's services that start at boot
+    active: tuple[str, ...] = ()  # NVIDIA's services that are running
+    files: dict[str, ManagedFile] = field(default_factory=dict)
+    packages: tuple[InstalledPackage, ...] = ()
+    sources: tuple[Repository, ...] = ()  # without those that the role added
+    interrupted: bool = False  # dpkg did not finish its last run
+    stream: str = ""  # the enabled stream of dnf's module nvidia-driver
+    locks: tuple[str, ...] = ()  # dnf's version locks
 
     @property
     def uses_apt(self) -> bool:
         return self.distribution in ("debian", "ubuntu")
 
     @property
-    def driver_packages(self) -> list[Installed]:
+    def driver_packages(self) -> list[InstalledPackage]:
         return [p for p in self.packages if p.driver or p.is_prebuilt_module]
 
-    def lacking(self, wanted: Iterable[Package]) -> list[Package]:
-        there = {(package.name, package.version) for package in self.packages if package.whole}
-        return [package for package in wanted if (package.name, package.version) not in there]
+    def missing(self, wanted: Iterable[Package]) -> list[Package]:
+        present = {(package.name, package.version) for package in self.packages if package.intact}
+        return [package for package in wanted if (package.name, package.version) not in present]
 
     @property
-    def module_package(self) -> Installed | None:
-        """The one that tells which driver is installed.
+    def module_package(self) -> InstalledPackage | None:
+        """Return the package of the kernel module, which tells which driver is installed.
 
-        Ubuntu ends a branch with empty packages that depend on a newer one, so the newest counts.
+        Ubuntu retires a branch with empty packages that depend on a newer one, so the newest wins.
         """
         parts = [p for p in self.packages if p.driver]
         parts.sort(key=lambda p: (numbers(p.driver or ""), numbers(p.name)), reverse=True)
@@ -178,10 +179,12 @@ class Host:
         return found[0] if found else None
 
     @property
-    def installed(self) -> Module | None:
+    def installed(self) -> KernelModule | None:
         if not (package := self.module_package):
             return None
-        return Module(package.driver or "", "open" if "open" in package.name else "proprietary")
+        return KernelModule(
+            package.driver or "", "open" if "open" in package.name else "proprietary"
+        )
 
     @property
     def next_kernel(self) -> Kernel:
@@ -191,35 +194,39 @@ class Host:
 
     @property
     def kernel(self) -> Kernel | None:
-        """The running one, unless it has been removed or is a chroot's host's."""
+        """Return the running kernel, or None if it was removed or lies outside this chroot."""
         return next((k for k in self.kernels if k.release == self.running_kernel), None)
 
     @property
     def jobs(self) -> str:
-        jobs = [user for user in self.users if not user.name.startswith(_HOUSEKEEPERS)]
+        jobs = [user for user in self.users if not user.name.startswith(_NVIDIA_DAEMONS)]
         return ", ".join(f"{job.name} (process {job.pid})" for job in jobs[:5])
 
     @property
-    def rival(self) -> str | None:
-        """Another driver that has a GPU, such as nouveau. It may have the console too."""
+    def other_driver(self) -> str | None:
+        """Return a driver such as nouveau that holds a GPU, and perhaps the console too."""
         return next((gpu.driver for gpu in self.gpus if gpu.driver not in ("", "nvidia")), None)
 
 
 @dataclass(frozen=True)
-class Offers:
-    offers: tuple[Offer, ...]
-    trouble: str = ""  # in reading a repository
-    streams: tuple[str, ...] = ()  # of dnf's module nvidia-driver
+class PackageListing:
+    packages: tuple[RepoPackage, ...]
+    error: str = ""  # why a repository could not be read
+    streams: tuple[str, ...] = ()  # the streams of dnf's module nvidia-driver
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class DryRun:
     error: str = ""
     removed: tuple[str, ...] = ()
-    added: tuple[Package, ...] = ()  # or replaced
+    added: tuple[Package, ...] = ()  # includes upgrades and downgrades
 
 
 @dataclass(frozen=True)
-class Proof:
-    right: tuple[str, ...]
+class GpuTestResult:
+    passed: tuple[str, ...]  # PCI addresses
     problems: tuple[str, ...]
+
+
+Host = HostFacts
+Gpu, Installed = PciGpu, InstalledPackage

@@ -1,74 +1,188 @@
-"""Which packages make up a driver on each platform, and at which versions."""
+"""Selects the packages that make up a driver on each platform, and their versions."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...errors import UsageError
 from ...model.driver_versions import is_release
-from .choice import Choice
-from .host import FAMILY, Host, Installed, Kernel, Module, Offer, Offers, Package
+from .choice import DriverChoice
+from .host import (
+    DRIVER_PACKAGE_NAMES,
+    HostFacts,
+    Kernel,
+    KernelModule,
+    Package,
+    PackageListing,
+    RepoPackage,
+)
 from .settings import DriverSettings, numbers
 
-# One package, by each name that it has had. The first that is on offer is taken.
-Names = tuple[str, ...]
+Aliases = tuple[str, ...]  # the names that one package has had; the first available one is used
 
-# The tools that Debian builds apart from the driver, at whatever version.
-_LOOSE = ("nvidia-persistenced", "nvidia-modprobe", "nvidia-settings", "nvidia-xconfig")
-# These must match the driver, yet none of its packages depends on them.
+# Debian builds these tools apart from the driver, so their versions need not match it.
+_STANDALONE = ("nvidia-persistenced", "nvidia-modprobe", "nvidia-settings", "nvidia-xconfig")
+# These must have the driver's version, but no dependency makes the package manager update them.
 _COMPANIONS = r"(nvidia-fabric-?manager|libnvidia-nscq|libnvsdm|nvidia-imex)(-[0-9]{3})?"
 
 
 @dataclass(frozen=True)
-class Needs:
-    matching: tuple[Names, ...]  # at the driver's version; the kernel module comes first
-    others: tuple[str, ...]
-
-    def pattern(self, host: Host) -> str:
-        """Every name worth asking the repositories for."""
-        headers = [headers_of(host, kernel).name for kernel in host.kernels]
-        matched = [f"{name}-matched" for name in headers]
-        names = (*self.others, *headers, *matched, *_header_metapackages(host), "epel-release")
-        return "|".join([FAMILY, *map(re.escape, names)])
-
-
-@dataclass(frozen=True)
 class Selection:
-    module: Module
+    module: KernelModule
     kernels: tuple[str, ...]  # to build for
     wanted: tuple[Package, ...] = ()  # empty if nothing is missing
     unwanted: tuple[str, ...] = ()
-    epel: bool = False  # must be added first, for DKMS
-    stream: str = ""  # of dnf's module
+    epel: bool = False  # EPEL must be added first, because DKMS comes from it
+    stream: str = ""  # the stream of dnf's module nvidia-driver
 
 
-def needs_of(settings: DriverSettings, host: Host, choice: Choice) -> Needs:
-    branch, others = choice.branch, []
-    matching = _driver(host, choice)
-    if (host.distribution, choice.source) == ("debian", "distribution"):
-        others.append("nvidia-persistenced")
-    if not host.uses_apt:
-        others += ["dkms", "python3-dnf-plugin-versionlock"]
-    # NVIDIA dropped the branch from these names with 580. Ubuntu keeps it.
-    companions = {m[1] for p in host.driver_packages if (m := re.fullmatch(_COMPANIONS, p.name))}
-    companions = {name.replace("fabric-", "fabric") for name in companions}
+class PackageSelector:
+    def __init__(self, settings: DriverSettings, host: HostFacts, choice: DriverChoice) -> None:
+        self._host, self._choice = host, choice
+        # These must have the driver's version, and the first is the kernel module.
+        self._matching = [*_driver(host, choice), *_companions(host, choice)]
+        self._others = _unversioned(settings, host, choice)
+        self._intact = [package for package in host.packages if package.intact]
+        running = [host.kernel] if host.kernel and not choice.image else []
+        self._kernels = list(dict.fromkeys([host.next_kernel, *running]))
+
+    def pattern(self) -> str:
+        """Return a regular expression for the names to look up in the repositories."""
+        headers = [_headers_of(self._host, kernel).name for kernel in self._host.kernels]
+        matched = [f"{name}-matched" for name in headers]
+        names = (*self._others, *headers, *matched, *_header_metapackages(self._host))
+        return "|".join([DRIVER_PACKAGE_NAMES, *map(re.escape, names), "epel-release"])
+
+    def select_installed(self) -> Selection | None:
+        """Select the installed driver if it is complete and of the wanted branch or version."""
+        module = self._host.installed
+        if (
+            module
+            and is_release(module.version, self._choice.version)
+            and self._find_all(module.version, self._intact)
+            and set(self._others) <= {package.name for package in self._intact}
+            and all(package.intact for package in self._host.driver_packages)
+            and all(kernel.headers for kernel in self._kernels)
+        ):
+            return Selection(module, tuple(kernel.release for kernel in self._kernels))
+        return None
+
+    def select(self, listing: PackageListing, url: str) -> Selection:
+        """Select from the available packages. `url` is the address of NVIDIA's repository."""
+        host, choice = self._host, self._choice
+        error = f" ({listing.error})" if listing.error else ""
+        own = [package for package in listing.packages if _is_from(package, host, choice, url)]
+        version, wanted = self._newest_complete(own, error)
+        epel, installed = False, {package.name for package in self._intact}
+        for name in self._others:
+            found = _named(name, own if name in _STANDALONE else listing.packages)
+            if found and (name not in installed or name in _STANDALONE):
+                wanted.append(_newest(found))
+            elif name in installed:
+                continue
+            elif name == "dkms" and _named("epel-release", listing.packages):
+                epel = True
+            else:
+                advice = "; enable EPEL there" if name == "dkms" else ""
+                if name == "nvlsm" and choice.source == "distribution":
+                    advice = "; nvidia_driver_source: nvidia does"
+                raise UsageError(f"the host's repositories do not offer {name}{advice}{error}")
+        kernels, headers = self._with_headers(listing.packages, error)
+        headers += _matched_headers(host, listing.packages)
+        module = KernelModule(version, choice.kind)
+        unwanted = [p.name for p in host.driver_packages if _is_stale(p, host, module, wanted, own)]
+        plain = tuple(dict.fromkeys(Package(p.name, p.version) for p in (*headers, *wanted)))
+        return Selection(module, kernels, plain, tuple(unwanted), epel, _stream(choice, listing))
+
+    def _find_all(self, version: str, packages: Sequence[Package]) -> list[Package]:
+        """Return every package that must match the driver, or none if one lacks this version."""
+        found = [_find(version, names, packages) for names in self._matching]
+        return [package for package in found if package] if all(found) else []
+
+    def _newest_complete(self, own: Sequence[Package], error: str) -> tuple[str, list[Package]]:
+        """Find the version to install: the installed one or else the newest with every package.
+
+        Fabric Manager, or Debian's open module, may lag behind the rest of a branch.
+        """
+        host, choice = self._host, self._choice
+        known = [*own, *host.packages]
+        drivers = {p.driver for p in known if p.driver and p.name in self._matching[0]}
+        versions = sorted((v for v in drivers if is_release(v, choice.version)), key=numbers)
+        if host.installed and host.installed.version in versions:
+            versions.append(host.installed.version)
+        for version in reversed(versions):
+            if found := self._find_all(version, known):
+                return version, found
+        where = "NVIDIA's repository" if choice.source == "nvidia" else "the host's distribution"
+        if versions:
+            missing = next(n[0] for n in self._matching if not _find(versions[-1], n, known))
+            raise UsageError(f"{where} has driver {versions[-1]}, but no {missing} to match{error}")
+        others = {p.driver for p in own if p.driver and p.is_dkms_module}
+        near = {version for version in others if numbers(version)[0] == choice.branch}
+        shown = ", ".join(sorted(near or {version[:3] for version in others}, key=numbers))
+        advice = "" if choice.source == "nvidia" else "; nvidia_driver_source: nvidia has more"
+        raise UsageError(
+            f"{where} has no driver {choice.version} with {choice.kind} modules; it has "
+            f"{shown or 'none'}{advice}{error}"
+        )
+
+    def _with_headers(
+        self, available: Sequence[Package], error: str
+    ) -> tuple[tuple[str, ...], list[Package]]:
+        """Return the kernels to build for, and the packages of headers to install for them.
+
+        The running kernel is left out if it has no headers and another kernel boots next.
+        """
+        host, kernels, headers = self._host, [], []
+        for kernel in self._kernels:
+            wanted = _headers_of(host, kernel)
+            found = _named(wanted.name, available)
+            found = [package for package in found if wanted.version in ("0", package.version)]
+            if kernel.headers or found:
+                kernels.append(kernel.release)
+                headers += [] if kernel.headers else [_newest(found)]
+            elif kernel == host.next_kernel:
+                raise UsageError(
+                    f"the host's repositories have no headers for its kernel {kernel.release} "
+                    f"({wanted.name}), so no module can be built; install them, or a current "
+                    f"kernel{error}"
+                )
+        for name, version in _header_metapackages(host).items():
+            if not _named(name, host.packages) and (found := _named(name, available)):
+                headers.append(_newest([p for p in found if p.version == version] or found))
+        return tuple(kernels), headers
+
+
+def _companions(host: HostFacts, choice: DriverChoice) -> Iterator[Aliases]:
+    names = {m[1] for p in host.driver_packages if (m := re.fullmatch(_COMPANIONS, p.name))}
+    names = {name.replace("fabric-", "fabric") for name in names}
     if choice.fabric_manager:
-        companions |= {"nvidia-fabricmanager", "libnvidia-nscq"}
+        names |= {"nvidia-fabricmanager", "libnvidia-nscq"}
+    for name in sorted(names):
+        old_name = ["nvidia-fabric-manager"] if name == "nvidia-fabricmanager" else []
+        # NVIDIA dropped the branch from these names with 580. Ubuntu keeps it.
+        yield (name, f"{name}-{choice.branch}", *old_name)
+
+
+def _unversioned(settings: DriverSettings, host: HostFacts, choice: DriverChoice) -> list[str]:
+    """Name the packages that are needed at any version."""
+    names = []
+    if (host.distribution, choice.source) == ("debian", "distribution"):
+        names.append("nvidia-persistenced")
+    if not host.uses_apt:
+        names += ["dkms", "python3-dnf-plugin-versionlock"]
     if choice.fabric_manager and host.nvlink5:
-        others += ["nvlsm", "infiniband-diags"]
-    for name in sorted(companions):
-        earlier = ("nvidia-fabric-manager",) * (name == "nvidia-fabricmanager")
-        matching.append((name, f"{name}-{branch}", *earlier))
+        names += ["nvlsm", "infiniband-diags"]
     if settings.cuda_toolkit:
-        others.append(f"cuda-toolkit-{choice.cuda.replace('.', '-')}")
+        names.append(f"cuda-toolkit-{choice.cuda.replace('.', '-')}")
     if settings.cudnn:
-        others.append(f"cudnn9-cuda-{numbers(choice.cuda)[0]}")
-    return Needs(tuple(matching), tuple(others))
+        names.append(f"cudnn9-cuda-{numbers(choice.cuda)[0]}")
+    return names
 
 
-def _driver(host: Host, choice: Choice) -> list[Names]:
-    """Compute only: the module, CUDA's and NVML's libraries, nvidia-smi and nvidia-persistenced."""
-    branch, open_ = choice.branch, "-open" * (choice.kind == "open")
+def _driver(host: HostFacts, choice: DriverChoice) -> list[Aliases]:
+    """Name the packages of the module, libcuda, NVML, nvidia-smi and nvidia-persistenced."""
+    branch, open_ = choice.branch, "-open" if choice.kind == "open" else ""
     if not host.uses_apt:
         module = f"kmod-nvidia{open_ or '-latest'}-dkms"
         return [(module,), ("nvidia-driver-cuda",), ("nvidia-persistenced",)]
@@ -91,7 +205,7 @@ def _driver(host: Host, choice: Choice) -> list[Names]:
     ]
 
 
-def headers_of(host: Host, kernel: Kernel) -> Package:
+def _headers_of(host: HostFacts, kernel: Kernel) -> Package:
     if host.uses_apt:
         return Package(f"linux-headers-{kernel.release}", "0")
     release, _, variant = kernel.release.partition("+")
@@ -99,8 +213,8 @@ def headers_of(host: Host, kernel: Kernel) -> Package:
     return Package(name, "0:" + release.removesuffix(f".{host.machine}"))
 
 
-def _header_metapackages(host: Host) -> dict[str, str]:
-    """With these, a kernel that comes later brings its headers, and DKMS builds for it."""
+def _header_metapackages(host: HostFacts) -> dict[str, str]:
+    """Return the metapackages that bring each future kernel's headers, which DKMS will need."""
     return {
         package.name.replace("image", "headers", 1): package.version
         for package in host.packages
@@ -108,62 +222,19 @@ def _header_metapackages(host: Host) -> dict[str, str]:
     }
 
 
-def already_there(needs: Needs, host: Host, choice: Choice) -> Selection | None:
-    """Then no repository is asked, and a branch stays at the version that it has."""
-    whole = [package for package in host.packages if package.whole]
-    module = host.installed
-    if not (
-        module and is_release(module.version, choice.version) and _at(module.version, needs, whole)
-    ):
-        return None
-    if not set(needs.others) <= {package.name for package in whole}:
-        return None
-    if not all(package.whole for package in host.driver_packages):
-        return None
-    kernels = _kernels_to_serve(host, choice)
-    if not all(kernel.headers for kernel in kernels):
-        return None
-    return Selection(module, tuple(kernel.release for kernel in kernels))
-
-
-def select(needs: Needs, host: Host, choice: Choice, offers: Offers, url: str) -> Selection:
-    """`url` is that of NVIDIA's repository."""
-    own = [offer for offer in offers.offers if _is_from(offer, host, choice, url)]
-    trouble = f" ({offers.trouble})" if offers.trouble else ""
-    version, wanted = _newest_complete(needs, host, choice, own, trouble)
-    epel, names = False, {package.name for package in host.packages if package.whole}
-    for name in needs.others:
-        found = [p for p in (own if name in _LOOSE else offers.offers) if p.name == name]
-        if found and (name not in names or name in _LOOSE):
-            wanted.append(_newest(found))
-        elif name == "dkms" and name not in names:
-            epel = _can_add_epel(offers, trouble)
-        elif name not in names:
-            advice = "; nvidia_driver_source: nvidia does" * (
-                name == "nvlsm" and choice.source == "distribution"
-            )
-            raise UsageError(f"its repositories do not offer {name}{advice}{trouble}")
-    kernels, headers = _with_headers(host, choice, offers.offers, trouble)
-    headers += _matched_headers(host, offers.offers)
-    module = Module(version, choice.kind)
-    unwanted = [p.name for p in host.driver_packages if _must_go(p, host, module, wanted, own)]
-    plain = dict.fromkeys(Package(p.name, p.version) for p in (*headers, *wanted))
-    return Selection(module, kernels, tuple(plain), tuple(unwanted), epel, _stream(choice, offers))
-
-
-def _stream(choice: Choice, offers: Offers) -> str:
-    """The branch's own, or the one that follows the newest. A mirror may have none."""
+def _stream(choice: DriverChoice, listing: PackageListing) -> str:
+    """Prefer the branch's stream to the one that tracks the latest. A mirror may have neither."""
     names = {
         "open": (f"{choice.branch}-open", "open-dkms"),
         "proprietary": (f"{choice.branch}-dkms", "latest-dkms"),
     }
-    return next((name for name in names[choice.kind] if name in offers.streams), "")
+    return next((name for name in names[choice.kind] if name in listing.streams), "")
 
 
-def _is_from(offer: Offer, host: Host, choice: Choice, url: str) -> bool:
+def _is_from(package: RepoPackage, host: HostFacts, choice: DriverChoice, url: str) -> bool:
     if not host.uses_apt:
         return True
-    return same_url(offer.url, url) if choice.source == "nvidia" else not offer.flat
+    return same_url(package.url, url) if choice.source == "nvidia" else not package.flat
 
 
 def same_url(one: str, other: str) -> bool:
@@ -174,122 +245,54 @@ def _newest(packages: Iterable[Package]) -> Package:
     return max(packages, key=lambda package: numbers(package.version))
 
 
-def _one(version: str, names: Names, packages: Sequence[Package]) -> Package | None:
+def _named(name: str, packages: Iterable[Package]) -> list[Package]:
+    return [package for package in packages if package.name == name]
+
+
+def _find(version: str, names: Aliases, packages: Sequence[Package]) -> Package | None:
     for name in names:
-        if found := [p for p in packages if p.name == name and p.driver == version]:
+        if found := [package for package in _named(name, packages) if package.driver == version]:
             return _newest(found)
     return None
 
 
-def _at(version: str, needs: Needs, packages: Sequence[Package]) -> list[Package]:
-    """All that must match, or nothing."""
-    found = [_one(version, names, packages) for names in needs.matching]
-    return [package for package in found if package] if all(found) else []
+def _matched_headers(host: HostFacts, available: Sequence[RepoPackage]) -> list[Package]:
+    """Pick the kernel-devel-matched of an installed kernel, since EPEL's DKMS depends on one.
 
-
-def _newest_complete(
-    needs: Needs, host: Host, choice: Choice, offers: Sequence[Offer], trouble: str
-) -> tuple[str, list[Package]]:
-    """Fabric Manager, or Debian's open module, may lag behind the rest of a branch."""
-    known: list[Package] = [*offers, *host.packages]
-    modules = [package for package in known if package.name in needs.matching[0]]
-    versions = sorted(
-        {p.driver for p in modules if p.driver and is_release(p.driver, choice.version)},
-        key=numbers,
-    )
-    if host.installed and host.installed.version in versions:
-        versions.append(host.installed.version)
-    for version in reversed(versions):
-        if found := _at(version, needs, known):
-            return version, found
-    where = "NVIDIA's repository" if choice.source == "nvidia" else "its distribution"
-    if versions:
-        lacking = next(n for n in needs.matching if not _one(versions[-1], n, known))
-        raise UsageError(
-            f"{where} has driver {versions[-1]}, but no {lacking[0]} to match{trouble}"
-        )
-    others = {p.driver for p in offers if p.driver and p.is_dkms_module}
-    near = {version for version in others if numbers(version)[0] == choice.branch}
-    shown = ", ".join(sorted(near or {version[:3] for version in others}, key=numbers))
-    advice = "; nvidia_driver_source: nvidia has more" * (choice.source == "distribution")
-    raise UsageError(
-        f"{where} has no driver {choice.version} with {choice.kind} modules; it has "
-        f"{shown or 'none'}{advice}{trouble}"
-    )
-
-
-def _can_add_epel(offers: Offers, trouble: str) -> bool:
-    if not any(offer.name == "epel-release" for offer in offers.offers):
-        raise UsageError(f"its repositories do not offer dkms; enable EPEL on it{trouble}")
-    return True
-
-
-def _kernels_to_serve(host: Host, choice: Choice) -> list[Kernel]:
-    running = [host.kernel] if host.kernel and not choice.image else []
-    return list(dict.fromkeys([host.next_kernel, *running]))
-
-
-def _with_headers(
-    host: Host, choice: Choice, offers: Sequence[Offer], trouble: str
-) -> tuple[tuple[str, ...], list[Package]]:
-    """The running kernel may go without, if another boots next."""
-    kernels, headers = [], []
-    for kernel in _kernels_to_serve(host, choice):
-        wanted = headers_of(host, kernel)
-        found = [o for o in offers if o.name == wanted.name and wanted.version in ("0", o.version)]
-        if kernel.headers or found:
-            kernels.append(kernel.release)
-            headers += [] if kernel.headers else [_newest(found)]
-        elif kernel == host.next_kernel:
-            raise UsageError(
-                f"its repositories have no headers for its kernel {kernel.release} "
-                f"({wanted.name}), so no module can be built; install them, or a current "
-                f"kernel{trouble}"
-            )
-    names = {package.name for package in host.packages}
-    for name, version in _header_metapackages(host).items():
-        if name not in names and (found := [offer for offer in offers if offer.name == name]):
-            headers.append(_newest([offer for offer in found if offer.version == version] or found))
-    return tuple(kernels), headers
-
-
-def _matched_headers(host: Host, offers: Sequence[Offer]) -> list[Package]:
-    """EPEL's DKMS needs kernel-devel-matched, which needs the kernel-core of its own version.
-
-    Left to dnf, that is the newest. It would boot next, without the modules for its network.
+    dnf would pick the newest and add its kernel-core, which would boot without network modules.
     """
     names, chosen = {package.name for package in host.packages}, []
     if host.uses_apt or "dkms" in names:
         return []
-    kernels = (headers_of(host, kernel) for kernel in (host.next_kernel, *host.kernels))
+    kernels = (_headers_of(host, kernel) for kernel in (host.next_kernel, *host.kernels))
     fitting = [Package(f"{headers.name}-matched", headers.version) for headers in kernels]
-    offered = {Package(offer.name, offer.version) for offer in offers}
+    offered = {Package(each.name, each.version) for each in available}
     for name in sorted({p.name for p in fitting} & {p.name for p in offered} - names):
         if not (found := [p for p in fitting if p.name == name and p in offered]):
             raise UsageError(
-                f"DKMS needs {name}, which its repositories have for none of its kernels, so dnf "
+                f"DKMS needs {name}, which is not available for any installed kernel, so dnf "
                 "would add part of a newer kernel; install that package, or a current kernel"
             )
         chosen.append(found[0])
     return chosen
 
 
-def _must_go(
-    package: Installed,
-    host: Host,
-    module: Module,
+def _is_stale(
+    package: Package,
+    host: HostFacts,
+    module: KernelModule,
     wanted: Sequence[Package],
-    offers: Sequence[Offer],
+    available: Sequence[Package],
 ) -> bool:
-    """What the package manager would leave behind. It moves or removes the rest by itself."""
+    """Return True for a package of the old driver that the package manager would leave behind."""
     name = package.name.partition(":")[0]
-    if name in _LOOSE or any(other.name == name for other in wanted):
+    if name in _STANDALONE or _named(name, wanted):
         return False
     if re.fullmatch(_COMPANIONS, name) or package.is_prebuilt_module:
         return True
     if not host.uses_apt:
         return False
-    # Beside prebuilt modules that is the source's package, which DKMS needs for the same kind.
+    # With prebuilt modules, module_package is the source code. DKMS needs it if the kind stays.
     other_kind = host.installed and host.installed.kind != module.kind
     if package == host.module_package and (package.is_dkms_module or other_kind):
         return True
@@ -297,4 +300,4 @@ def _must_go(
         return False
     branch = re.search(r"-([0-9]{3})(-|$)", name)
     renamed = bool(branch and (int(branch[1]) != module.branch or "firmware" in name))
-    return renamed or not _one(module.version, (name,), offers)
+    return renamed or not _find(module.version, (name,), available)

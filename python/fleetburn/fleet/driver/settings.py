@@ -1,4 +1,4 @@
-"""The `nvidia_driver_*` variables, checked and typed."""
+"""Parses and checks the `nvidia_driver_*` variables."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -9,23 +9,23 @@ from ...errors import UsageError
 from ...parsing import values
 from ..variables import parsed, refuse_unknown
 
-Kind = Literal["open", "proprietary"]
+ModuleKind = Literal["open", "proprietary"]
 Source = Literal["distribution", "nvidia"]
 
 RESULT = "nvidia_driver_result"
-OLDEST_BRANCH = 525  # the first for CUDA 12
+OLDEST_BRANCH = 525  # the first branch that runs CUDA 12
 _PREFIX = "nvidia_driver_"
 
 
 @dataclass(frozen=True)
 class DriverSettings:
-    """None leaves the choice to the role."""
+    """Holds the role's variables. None leaves a choice to the role."""
 
     version: str | None = None
     source: Source | None = None
     mirror: str | None = None
     key: str | None = None
-    modules: Kind | None = None
+    modules: ModuleKind | None = None
     fabric_manager: bool | None = None
     cuda_toolkit: str | None = None  # "12.8", "12", or "auto" for the driver's own
     cudnn: bool = False
@@ -36,13 +36,13 @@ class DriverSettings:
     def __post_init__(self) -> None:
         if self.mirror and self.source == "distribution" and not (self.cuda_toolkit or self.cudnn):
             raise UsageError(
-                "nvidia_driver_mirror stands for NVIDIA's repository, and nvidia_driver_source is "
-                "distribution, whose packages come from the host's own sources; unset one"
+                "nvidia_driver_mirror is a copy of NVIDIA's repository, but nvidia_driver_source "
+                "is distribution, which uses the host's own repositories; unset one of them"
             )
 
 
 def numbers(text: str) -> tuple[int, ...]:
-    """Orders versions of drivers, packages and kernels."""
+    """Return the numbers in a driver, package or kernel version, as a key to sort by."""
     return tuple(int(digits) for digits in re.findall(r"[0-9]{1,18}", text))
 
 
@@ -61,7 +61,7 @@ def _url(value: Any) -> str:
     url = values.any_text(value).strip()
     url = f"file://{url}" if url.startswith("/") else url
     if "@" in url:
-        raise UsageError("it would show a password in logs; give that to apt or dnf on the host")
+        raise UsageError("a password in a URL would show in logs; set it in apt or dnf instead")
     if not re.fullmatch(r"(https?://|file:/)[\w.:/~%+$=-]{1,500}", url, re.ASCII):
         values.refuse(value, "an http, https or file URL, or a full path on the host")
     return re.sub("^file:/+", "file:///", url).rstrip("/")

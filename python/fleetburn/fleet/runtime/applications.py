@@ -1,9 +1,8 @@
-"""What the role installs for a host's application stages, and what the host must have itself."""
+"""Decides what the role installs for application stages, and what the host must already have."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .....plugins.module_utils.prerequisite import Prerequisite
 from ...model.plan import Plan
 from ...stages.application.definition import how_to_get
 from . import payload
@@ -11,15 +10,25 @@ from .settings import RuntimeSettings
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedApplications:
     scipy: bool = False
     pytorch: bool = False
-    # By their names in Programs, each with its conda packages.
-    programs: dict[str, str] = field(default_factory=dict)
+    programs: dict[str, str] = field(default_factory=dict)  # conda packages, by field of Programs
 
 
-def wanted_for(plan: Plan, runtime: RuntimeSettings) -> Wanted:
-    """What the stages need and the site has not named, if it asks for any."""
+@dataclass(frozen=True)
+class Prerequisite:
+    """Tells the `prerequisites` module what to look for on the host."""
+
+    title: str
+    path: str | None  # None if no variable names it; a program may be a name on the PATH
+    advice: str
+    program: bool = False
+    package: str | None = None  # the program is a Python that must have this package
+
+
+def wanted_for(plan: Plan, runtime: RuntimeSettings) -> WantedApplications:
+    """Return what the stages need and no variable names, if burnin_runtime_applications is on."""
     needed = {stage.requirement for stage in plan.stages} if runtime.applications else set()
     named, programs = plan.programs, {}
     if "gromacs" in needed and not named.gromacs:
@@ -28,7 +37,9 @@ def wanted_for(plan: Plan, runtime: RuntimeSettings) -> Wanted:
         programs["lammps_inputs"] = ""
     if "lammps" in needed and not named.lammps:
         programs["lammps"] = payload.conda("lammps-cpu" if plan.simulation else "lammps-toolchain")
-    return Wanted("scipy" in needed, "pytorch" in needed and not named.pytorch, programs)
+    return WantedApplications(
+        "scipy" in needed, "pytorch" in needed and not named.pytorch, programs
+    )
 
 
 def prerequisites(plan: Plan, runtime: RuntimeSettings) -> list[Prerequisite]:
@@ -36,11 +47,8 @@ def prerequisites(plan: Plan, runtime: RuntimeSettings) -> list[Prerequisite]:
 
 
 def _not_installed(plan: Plan, runtime: RuntimeSettings) -> Iterator[Prerequisite]:
-    needed, wanted, named = (
-        {stage.requirement for stage in plan.stages},
-        wanted_for(plan, runtime),
-        plan.programs,
-    )
+    needed = {stage.requirement for stage in plan.stages}
+    wanted, named = wanted_for(plan, runtime), plan.programs
     if "gromacs" in needed and "gromacs" not in wanted.programs:
         yield Prerequisite("GROMACS", named.gromacs or "gmx", how_to_get("gromacs"), program=True)
     if "lammps" in needed and "lammps" not in wanted.programs:

@@ -1,4 +1,4 @@
-"""The `burnin_runtime_*` variables."""
+"""Parses the `burnin_runtime_*` variables."""
 
 import shlex
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ class RuntimeSettings:
 
 
 def _wheel_folder(value: Any) -> str:
-    """Not looked into yet: a burn must stop and report without it."""
+    """Accept a folder that does not exist, since stopping and reporting must work without it."""
     return str(Path(paths.path(value)).expanduser().absolute())
 
 
@@ -53,7 +53,7 @@ RUNTIME_PARSERS: Mapping[str, values.Parser[Any]] = {
     "conda_mirror": paths.url_or_host_path,
     "lammps_source": paths.url_or_host_path,
 }
-# A site's own builds, which are options of the plan.
+# These name a site's own builds, and become options of the plan.
 PROGRAM_PARSERS: Mapping[str, values.Parser[Any]] = {
     "gromacs": paths.plain_program,
     "lammps": paths.plain_program,

@@ -1,7 +1,6 @@
-"""Downloads the wheels of other machines into a folder, and the `wheels_*` variables for that.
+"""Downloads wheels for other machines into a folder, as the `wheels_*` variables direct.
 
-pip would follow each package's dependencies as they are for this machine, so they are followed
-here, and pip only fetches.
+pip would resolve dependencies for this machine, so they are resolved here and pip only downloads.
 """
 
 import email.message
@@ -11,7 +10,7 @@ import platform
 import subprocess
 import sys
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,43 +18,42 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from .....plugins.module_utils.host_python import PYTHON_VERSIONS
-from .....plugins.module_utils.programs import last_words
 from ...errors import UsageError
 from ...parsing import values
 from .. import paths
+from ..variables import parsed, refuse_unknown
 from . import payload
-from .wheels import ARCHITECTURES, Target
+from .wheels import ARCHITECTURES, PYTHON_VERSIONS, WheelTarget
 
 _PREFIX = "wheels_"
 _MACS = {"macos-arm64": "arm64", "macos-x86_64": "x86_64"}
 
 
 @dataclass(frozen=True)
-class Order:
+class WheelSettings:
     dir: str = "fleetburn-wheels"
     python: tuple[str, ...] = PYTHON_VERSIONS
     arch: tuple[str, ...] = ("x86_64",)
     cuda: tuple[str, ...] = ("12",)
     applications: bool = False
-    controller: str = f"{'macos-' * (sys.platform == 'darwin')}{platform.machine()}"
+    controller: str = ("macos-" if sys.platform == "darwin" else "") + platform.machine()
     controller_python: str = f"{sys.version_info.major}.{sys.version_info.minor}"
 
-    def parts(self) -> Iterator[tuple[str, Target, list[str]]]:
-        """Whom each set of wheels is for, in words and as a machine, and its requirements."""
+    def parts(self) -> Iterator[tuple[str, WheelTarget, list[str]]]:
+        """Yield each set of wheels to gather: whom it is for, its target and its requirements."""
         for python, arch, cuda in itertools.product(self.python, self.arch, self.cuda):
             lines = payload.host_requirements(None if cuda == "none" else int(cuda))
             if self.applications:
                 lines += payload.requirements("scipy", "rattler")
             hosts = "simulated hosts" if cuda == "none" else f"CUDA {cuda} hosts"
-            yield hosts, Target(python, arch), [*lines, *payload.requirements("pip")]
+            yield hosts, WheelTarget(python, arch), [*lines, *payload.requirements("pip")]
             if self.applications and cuda != "none":
                 lines = payload.pytorch_requirements(int(cuda))
-                yield f"PyTorch on {hosts}", Target(python, arch), lines
+                yield f"PyTorch on {hosts}", WheelTarget(python, arch), lines
         if self.controller != "none":
-            target = Target(self.controller_python, self.controller)
+            target = WheelTarget(self.controller_python, self.controller)
             if self.controller in _MACS:
-                target = Target(self.controller_python, _MACS[self.controller], glibc=None)
+                target = WheelTarget(self.controller_python, _MACS[self.controller], glibc=None)
             yield "the controller", target, payload.requirements("controller")
 
 
@@ -80,22 +78,41 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
 }
 
 
-def read_order(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> Order:
-    known, given = [_PREFIX + name for name in _PARSERS], {}
-    for name in map(str, variables):
-        if name in known and not values.is_unset(value := template(variables[name])):
-            field = name.removeprefix(_PREFIX)
-            given[field] = values.named(name, _PARSERS[field], value)
-        elif name.lower().startswith(_PREFIX) and name not in known:
-            hint = values.suggestion(name.lower(), known)
-            raise UsageError(f"{name} is not a variable of fleetburn.gpu.wheels; {hint}")
-    return Order(**given)
+def read_wheel_settings(
+    variables: Mapping[str, Any], template: Callable[[Any], Any]
+) -> WheelSettings:
+    known = [_PREFIX + name for name in _PARSERS]
+    refuse_unknown(variables, _PREFIX, known, "fleetburn.gpu.wheels")
+    return WheelSettings(**parsed(variables, template, _PREFIX, _PARSERS))
 
 
-def gather(folder: Path, target: Target, lines: list[str]) -> set[Path]:
-    """Returns the wheels of these requirements and of all that they need. Fetches those missing."""
+def fill(folder: Path, settings: WheelSettings, say: Callable[..., None]) -> bool:
+    """Gather every set of wheels into the folder. Return True if that changed it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    before = _sizes(folder)
+    for whom, target, requirements in settings.parts():
+        say(f"for {whom}, {target}: {_amount(gather(folder, target, requirements))}")
+    after = _sizes(folder)
+    say(
+        f"{folder} holds {_amount(after)}. Take it to the site.",
+        "Name it in burnin_runtime_host_wheels if the hosts can read it there, or else in "
+        "burnin_runtime_wheels.",
+    )
+    return after != before
+
+
+def _sizes(folder: Path) -> dict[Path, int]:
+    return {wheel: wheel.stat().st_size for wheel in folder.glob("*.whl")}
+
+
+def _amount(wheels: Collection[Path]) -> str:
+    return f"{len(wheels)} wheels, {sum(wheel.stat().st_size for wheel in wheels) / 1e6:,.0f} MB"
+
+
+def gather(folder: Path, target: WheelTarget, lines: list[str]) -> set[Path]:
+    """Return the wheels of these requirements and their dependencies. Download missing ones."""
     for path in folder.glob("*.whl"):
-        if not zipfile.is_zipfile(path):  # cut short
+        if not zipfile.is_zipfile(path):  # an interrupted download
             path.unlink()
     wheels: set[Path] = set()
     seen, wanted = set(), target.wanted(lines)
@@ -105,11 +122,11 @@ def gather(folder: Path, target: Target, lines: list[str]) -> set[Path]:
         _download(folder, target, missing)
         further = []
         for requirement in wanted:
-            # A pin that was met comes before a newer version that other machines need.
+            # Prefer a wheel that is already chosen to a newer one that other targets need.
             wheel = _find(wheels, target, requirement)
             wheel = wheel or _find(folder.iterdir(), target, requirement)
             if not wheel:
-                raise UsageError(f"pip gave no wheel of {requirement} for {target}")
+                raise UsageError(f"pip downloaded no wheel of {requirement} for {target}")
             wheels.add(wheel)
             needs = _metadata(wheel).get_all("Requires-Dist", [])
             further += target.wanted(needs, requirement.extras)
@@ -117,9 +134,9 @@ def gather(folder: Path, target: Target, lines: list[str]) -> set[Path]:
     return wheels
 
 
-def _find(files: Iterable[Path], target: Target, requirement: Requirement) -> Path | None:
+def _find(files: Iterable[Path], target: WheelTarget, requirement: Requirement) -> Path | None:
     by_name = {path.name: path for path in files}
-    for name in target.suitable(requirement, by_name):
+    for name in target.matching_wheels(requirement, by_name):
         if target.python in SpecifierSet(_metadata(by_name[name]).get("Requires-Python", "")):
             return by_name[name]
     return None
@@ -131,7 +148,7 @@ def _metadata(wheel: Path) -> email.message.Message:
         return email.message_from_bytes(archive.read(min(names, key=lambda name: name.count("/"))))
 
 
-def _download(folder: Path, target: Target, requirements: list[Requirement]) -> None:
+def _download(folder: Path, target: WheelTarget, requirements: list[Requirement]) -> None:
     if not requirements:
         return
     if importlib.util.find_spec("pip") is None:
@@ -145,7 +162,8 @@ def _download(folder: Path, target: Target, requirements: list[Requirement]) -> 
     ]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     if done.returncode:
+        errors = [line for line in done.stderr.splitlines() if not line.startswith("WARNING")]
         raise UsageError(
             f"pip could not download the wheels for {target}; run this on a machine that reaches "
-            f"a package index: {last_words(done)}"
+            f"a package index: {' '.join(errors[-4:])[-500:]}"
         )

@@ -1,4 +1,4 @@
-"""Which wheels suit which machine. pip answers that only for the Python that runs it."""
+"""Matches wheels to another machine, which pip can do only for the Python that runs it."""
 
 import functools
 import re
@@ -12,16 +12,17 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from ...errors import UsageError
 from . import payload
 
+PYTHON_VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14")  # the pinned wheels exist for these
 ARCHITECTURES = ("x86_64", "aarch64")
-OLDEST_GLIBC = 28  # 2.28, the oldest that all the CUDA wheels run on; they suit any newer one
+OLDEST_GLIBC = 28  # all the CUDA wheels run on glibc 2.28 and newer
 
 _OLD_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 _MACOS = (14, 0)
-_MOST_DOTS = 20  # a name's dotted tags multiply, and a host may have sent it
+_MAX_DOTS = 20  # each dotted tag multiplies the work of parsing a name, which a host may send
 
 
 @dataclass(frozen=True)
-class Target:
+class WheelTarget:
     python: str  # 3.12
     machine: str  # as `uname -m` prints it
     glibc: int | None = OLDEST_GLIBC  # its minor version; None on macOS
@@ -42,7 +43,7 @@ class Target:
         return [f"{name}_{self.machine}" for name in names]
 
     def wanted(self, lines: Iterable[str], extras: Iterable[str] = ()) -> list[Requirement]:
-        """The requirements whose markers hold on this machine, without the markers."""
+        """Return the requirements whose markers hold on this target, without the markers."""
         environment = {
             "python_version": self.python,
             "python_full_version": f"{self.python}.0",
@@ -61,11 +62,11 @@ class Target:
                 wanted.append(requirement)
         return wanted
 
-    def suitable(self, requirement: Requirement, file_names: Iterable[str]) -> list[str]:
-        """The wheels among these files that meet it here, the newest first."""
+    def matching_wheels(self, requirement: Requirement, file_names: Iterable[str]) -> list[str]:
+        """Return the files that satisfy the requirement on this target, the newest first."""
         found = []
         for name in file_names:
-            if not re.fullmatch(r"[\w.+!-]{1,250}\.whl", name) or name.count(".") > _MOST_DOTS:
+            if not re.fullmatch(r"[\w.+!-]{1,250}\.whl", name) or name.count(".") > _MAX_DOTS:
                 continue
             if canonicalize_name(name.partition("-")[0]) != canonicalize_name(requirement.name):
                 continue
@@ -87,18 +88,20 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Packages:
-    """Those of one venv, and how to ask fleetburn.gpu.wheels for them."""
+class VenvPackages:
+    """Lists a venv's packages, and the options with which fleetburn.gpu.wheels gathers them."""
 
     requirements: list[str]
     cuda: int | None
     for_applications: bool = False
 
 
-def choose_wheels(target: Target, packages: Packages, names: list[str], folder: str) -> list[str]:
-    """Of a folder's files, pip's wheel and then those that a host installs."""
+def choose_wheels(
+    target: WheelTarget, packages: VenvPackages, names: list[str], folder: str
+) -> list[str]:
+    """Choose from a folder's files: first pip's wheel, then those that the host installs."""
     wanted = target.wanted([*payload.requirements("pip"), *packages.requirements])
-    found = {str(each): target.suitable(each, names) for each in wanted}
+    found = {str(each): target.matching_wheels(each, names) for each in wanted}
     missing = [requirement for requirement, wheels in found.items() if not wheels]
     if not missing:
         return [wheels[0] for wheels in found.values()]
@@ -107,9 +110,9 @@ def choose_wheels(target: Target, packages: Packages, names: list[str], folder: 
             f"wheels are gathered only for {' and '.join(ARCHITECTURES)} hosts with glibc "
             f"2.{OLDEST_GLIBC} or newer, and this {target.machine} host is not one"
         )
-    more = " -e wheels_applications=true" * packages.for_applications
+    more = " -e wheels_applications=true" if packages.for_applications else ""
     raise UsageError(
-        f"{folder} has no sound wheel of {', '.join(missing)} for {target}; on a connected "
+        f"{folder} has no usable wheel of {', '.join(missing)} for {target}; on a connected "
         f"machine, run `ansible-playbook fleetburn.gpu.wheels -e wheels_python={target.python} "
         f"-e wheels_arch={target.machine} -e wheels_cuda={packages.cuda or 'none'}{more}`, and add "
         "what it gathers"

@@ -1,4 +1,4 @@
-"""What the role reads from a host's files."""
+"""Checks what the role nvidia_driver reads from a host's files."""
 
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def test_secure_boot(tmp_path, files, required, enrolled):
     assert (signing["required"], signing["enrolled"]) == (required, enrolled)
 
 
-def test_the_bus_but_for_what_virtual_machines_have(tmp_path):
+def test_the_pci_bus_is_read_without_the_devices_of_virtual_machines(tmp_path):
     def device(address, vendor, device_class, **more):
         facts = {"vendor": vendor, "class": device_class, "device": "0x2901\n", **more}
         return {f"sys/bus/pci/devices/{address}/{name}": text for name, text in facts.items()}
@@ -68,7 +68,7 @@ def test_the_bus_but_for_what_virtual_machines_have(tmp_path):
         ({"proc/self": "", "proc/1/root": "->root"}, False),
     ],
 )
-def test_only_a_sure_chroot_is_one(tmp_path, files, chroot):
+def test_a_host_is_a_chroot_only_when_that_is_certain(tmp_path, files, chroot):
     assert driver_facts.system(lay_out(tmp_path, files))["chroot"] is chroot
 
 

@@ -1,6 +1,6 @@
 """Computes on each NVIDIA GPU and checks the answer. It needs only the driver and Python 3.8.
 
-It also runs on its own: `python3 gpu_proof.py [SECONDS]` exits 0 if every listed GPU is right.
+It also runs on its own: `python3 gpu_test.py [SECONDS]` exits 0 if every GPU passes.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _FACTOR = 2654435761
 _NOT_READY = 802
 _HINTS = {
     2: "another program holds its memory",
-    46: "another program has it to itself",
+    46: "another program has exclusive use of it",
     100: "if MIG is on, it needs an instance",
     802: "Fabric Manager is not running, or does not match the driver",
     803: "the loaded module does not match the libraries",
@@ -62,7 +62,7 @@ _PTX = b"""
 """
 
 
-class Failure(Exception):
+class GpuTestError(Exception):
     def __init__(self, message: str, code: int = 0) -> None:
         super().__init__(message)
         self.code = code
@@ -77,42 +77,43 @@ class Cuda:
         if code:
             name = ctypes.c_char_p()
             self._library.cuGetErrorName(code, ctypes.byref(name))
+            error = (name.value or b"").decode()
             hint = f": {_HINTS[code]}" if code in _HINTS else ""
-            raise Failure(f"{function} gave {(name.value or b'').decode()} ({code}){hint}", code)
+            raise GpuTestError(f"{function} returned {error} ({code}){hint}", code)
 
 
-def prove(seconds: float = DEADLINE_S) -> tuple[list[str], list[str]]:
-    """The PCI addresses of the GPUs that computed rightly, and everything that went wrong."""
+def run_test(seconds: float = DEADLINE_S) -> tuple[list[str], list[str]]:
+    """Return the PCI addresses of the GPUs that passed, and a message for each problem."""
     end = time.monotonic() + seconds
     try:
-        devices = _listed(seconds)
-    except (Failure, OSError) as error:
+        devices = _list_gpus(seconds)
+    except (GpuTestError, OSError) as error:
         return [], [str(error)]
-    # A process each, so that a GPU that hangs or crashes is named and the others are still tried.
+    # Each GPU has its own process, so that one that hangs or crashes does not stop the others.
     children = {name: _start(uuid, end) for name, uuid in devices.items()}
-    right, problems = [], []
+    passed, problems = [], []
     for name, (pid, pipe) in children.items():
-        answer = _answer(pid, pipe, end) or {"problem": f"no answer in {seconds:g} s"}
+        answer = _wait_for_answer(pid, pipe, end) or {"problem": f"no answer in {seconds:g} s"}
         if "problem" in answer:
             problems.append(f"{name}: {answer['problem']}")
         else:
-            right.append(answer["address"])
-    return right, problems
+            passed.append(answer["address"])
+    return passed, problems
 
 
-def _listed(seconds: float) -> dict[str, str]:
-    """Each GPU's UUID or, since CUDA takes no other under MIG, that of its first instance."""
+def _list_gpus(seconds: float) -> dict[str, str]:
+    """Map each GPU to its UUID or, under MIG, to its first instance's, since CUDA needs that."""
     process = subprocess.Popen(
         ["nvidia-smi", "-L"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
     )
     try:
         text = process.communicate(timeout=seconds)[0]
     except subprocess.TimeoutExpired:
-        process.kill()  # and no wait: one that is stuck in the driver never ends
-        raise Failure(f"nvidia-smi gave no answer in {seconds:g} s") from None
+        process.kill()  # without waiting: a process that is stuck in the driver never ends
+        raise GpuTestError(f"nvidia-smi gave no answer in {seconds:g} s") from None
     found = re.findall(r"^(GPU \d+):.*UUID: (\S+)\)(?:\n +MIG .*UUID: (\S+)\))?", text, re.M)
     if not found:
-        raise Failure(f"nvidia-smi lists no GPU: {' '.join(text.split())[:300]}")
+        raise GpuTestError(f"nvidia-smi lists no GPU: {' '.join(text.split())[:300]}")
     return {name: instance or whole for name, whole, instance in found}
 
 
@@ -128,20 +129,20 @@ def _start(uuid: str, end: float) -> tuple[int, int]:
         os.environ.update(CUDA_VISIBLE_DEVICES=uuid, CUDA_CACHE_DISABLE="1")
         try:
             answer = {"address": _compute(end)}
-        except (Failure, OSError) as error:
+        except (GpuTestError, OSError) as error:
             answer = {"problem": str(error)}
         os.write(writing, json.dumps(answer).encode())
     finally:
         os._exit(0)
 
 
-def _answer(pid: int, pipe: int, end: float) -> dict[str, str] | None:
+def _wait_for_answer(pid: int, pipe: int, end: float) -> dict[str, str] | None:
     with os.fdopen(pipe, "rb", buffering=0) as file:
         if not select.select([file], [], [], max(0, end - time.monotonic()))[0]:
             os.kill(pid, signal.SIGKILL)
             return None
         text = file.read(4096)
-    # Until it is gone it holds the GPU, and a burn that starts next would find that busy.
+    # The child holds the GPU until it exits, and a burn that starts next would find the GPU busy.
     with contextlib.suppress(ChildProcessError):
         while not os.waitpid(pid, os.WNOHANG)[0] and time.monotonic() < end:
             time.sleep(0.02)
@@ -176,18 +177,18 @@ def _compute(end: float) -> str:
         for i, x in enumerate(array.array("I", operands))
     )
     if wrong:
-        raise Failure(f"{wrong} of {len(found)} results are wrong")
+        raise GpuTestError(f"{wrong} of {len(found)} results are wrong")
     return address.value.decode().lower()
 
 
 def _wait_for_fabric(cuda: Cuda, end: float) -> None:
-    """CUDA may remember a failed start, so each try that could fail has a process of its own."""
+    """Retry cuInit while the fabric trains. CUDA may remember a failure, so each try forks."""
     while time.monotonic() < end - 20:
         pid = os.fork()
         if not pid:
             try:
                 cuda("cuInit", 0)
-            except Failure as failure:
+            except GpuTestError as failure:
                 os._exit(failure.code == _NOT_READY)
             os._exit(0)
         if os.waitpid(pid, 0)[1] != 1 << 8:
@@ -197,8 +198,8 @@ def _wait_for_fabric(cuda: Cuda, end: float) -> None:
 
 
 def main() -> int:
-    right, problems = prove(float(sys.argv[1]) if sys.argv[1:] else DEADLINE_S)
-    print("\n".join([*(f"{address}: computed rightly" for address in right), *problems]))
+    passed, problems = run_test(float(sys.argv[1]) if sys.argv[1:] else DEADLINE_S)
+    print("\n".join([*(f"{address}: passed" for address in passed), *problems]))
     return int(bool(problems))
 
 

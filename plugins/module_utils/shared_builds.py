@@ -1,4 +1,4 @@
-"""Keeps one kind of virtual environment or application, in a folder that many hosts may share.
+"""Builds a virtual environment or an application once, in a folder that many hosts may share.
 
 Each build has a new folder, NAME, and is published by renaming NAME.building to NAME.ready. What
 was published is never changed or removed, so a running burn is safe. The lock only saves work:
@@ -17,7 +17,7 @@ import uuid
 from pathlib import Path
 from typing import Callable
 
-from .programs import Refusal
+from .programs import SetupError
 from .state_dir import locked
 
 # One host's bad network should not stop the others, nor a thousand hosts fail one after another.
@@ -25,42 +25,42 @@ MAX_FAILURES = 3
 _LONGEST_PAUSE_S = 5.0
 
 
-class Venvs:
-    def __init__(self, folder: Path, run: str, proof: str = "bin/python") -> None:
-        """`run` is the same for all the hosts of one ansible-playbook, and begins their files.
+class SharedBuilds:
+    def __init__(self, folder: Path, run: str, marker_file: str = "bin/python") -> None:
+        """`run` identifies one ansible-playbook, and prefixes the files that its hosts create.
 
-        A build that has lost the file `proof` is made anew.
+        A build that has lost its `marker_file` is made again.
         """
-        self._folder, self._run, self._proof = folder, run, proof
+        self._folder, self._run, self._marker_file = folder, run, marker_file
 
     def ready(self) -> Path | None:
         published = (mark.with_suffix("") for mark in self._files(".ready"))
-        return next((venv for venv in published if (venv / self._proof).exists()), None)
+        return next((built for built in published if (built / self._marker_file).exists()), None)
 
     def refuse_after_failures(self) -> None:
         failures = [note for note in self._files(".failed") if note.name.startswith(self._run)]
         if len(failures) >= MAX_FAILURES:
-            raise Refusal(
-                f"{len(failures)} hosts that share its state folder failed to install, so it did "
-                f"not try. {failures[0].read_text('utf-8')}"
+            raise SetupError(
+                f"{len(failures)} hosts that share the state folder failed to install, so this "
+                f"host did not try. {failures[0].read_text('utf-8')}"
             )
 
-    def ticket(self) -> str:
-        """The same word for all the hosts that share the folder, and for no other."""
+    def folder_id(self) -> str:
+        """Return an ID that is the same on all hosts that share the folder, and on no other."""
         link = self._folder / f"{self._run}.ticket"
         with contextlib.suppress(FileExistsError):
-            link.symlink_to(uuid.uuid4().hex)  # made whole or not at all, on NFS too
+            link.symlink_to(uuid.uuid4().hex)  # creating a link is atomic, even on NFS
         return os.readlink(link)
 
     def provide(self, build: Callable[[Path], None]) -> Path:
-        """Builds one, or waits for the host that does."""
-        # Waiters look rather than queue: NFS may take half a minute to pass a lock to each.
+        """Return the finished build. Make it, or wait for the host that is making it."""
+        # Waiting hosts poll, because NFS may take half a minute to hand a lock to each in turn.
         pause_s = 0.1
         while True:
             with locked(self._folder, wait=False) as held:
-                venv = self.ready()
-                if venv:
-                    return venv
+                built = self.ready()
+                if built:
+                    return built
                 self.refuse_after_failures()
                 if held:
                     self._clear_earlier_runs()
@@ -69,18 +69,18 @@ class Venvs:
             pause_s = min(1.5 * pause_s, _LONGEST_PAUSE_S)
 
     def _build(self, build: Callable[[Path], None]) -> Path:
-        venv = self._folder / f"{self._run}-{uuid.uuid4().hex[:8]}"
-        mark = venv.with_suffix(".building")
+        built = self._folder / f"{self._run}-{uuid.uuid4().hex[:8]}"
+        mark = built.with_suffix(".building")
         mark.touch()
         try:
-            build(venv)
-            mark.rename(venv.with_suffix(".ready"))
-        except (Refusal, OSError) as error:
+            build(built)
+            mark.rename(built.with_suffix(".ready"))
+        except (SetupError, OSError) as error:
             _discard(mark)
-            with contextlib.suppress(OSError):  # the first error is the one to tell
-                venv.with_suffix(".failed").write_text(f"{socket.gethostname()}: {error}", "utf-8")
+            with contextlib.suppress(OSError):  # the first error is the one to report
+                built.with_suffix(".failed").write_text(f"{socket.gethostname()}: {error}", "utf-8")
             raise
-        return venv
+        return built
 
     def _clear_earlier_runs(self) -> None:
         for path in self._files(".building", ".failed", ".ticket"):
@@ -88,13 +88,13 @@ class Venvs:
                 _discard(path)
 
     def _files(self, *suffixes: str) -> list[Path]:
-        """By listing the folder. Asked for one name, NFS may answer from a minute ago."""
+        """List the whole folder, since NFS may answer a lookup by name from a stale cache."""
         files = self._folder.iterdir() if self._folder.is_dir() else ()
         return sorted(path for path in files if path.suffix in suffixes)
 
 
 def _discard(mark: Path) -> None:
-    """The mark goes first. If it is gone already, its build may just have been published."""
+    """Remove a mark, then its build. If the mark is gone, the build may just be published."""
     with contextlib.suppress(FileNotFoundError):
         mark.unlink()
         shutil.rmtree(mark.with_suffix(""), ignore_errors=True)

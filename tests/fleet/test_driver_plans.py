@@ -1,38 +1,36 @@
-"""What the role decides for each platform, GPU and state of a host."""
+"""Checks what the role nvidia_driver decides for each platform, GPU and state of a host."""
 
 import re
 from dataclasses import replace
 
 import pytest
 import yaml
-from ansible_collections.fleetburn.gpu.python.fleetburn.errors import UsageError
-from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver import files as driver_files
-from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver import (
-    settling as driver_settling,
-)
-from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver.host import (
-    File,
-    Gpu,
-    Host,
-    Installed,
+
+from fleetburn.errors import UsageError
+from fleetburn.fleet.driver import files as driver_files
+from fleetburn.fleet.driver import post_install
+from fleetburn.fleet.driver.host import (
+    DryRun,
+    GpuProcess,
+    GpuTestResult,
+    HostFacts,
+    InstalledPackage,
     Kernel,
-    Module,
-    Offer,
-    Offers,
+    KernelModule,
+    ManagedFile,
+    ModuleSigning,
     Package,
-    Proof,
-    Rehearsal,
+    PackageListing,
+    PciGpu,
+    RepoPackage,
     Repository,
-    Signing,
-    User,
 )
-from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver.plan import make_plan
-from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.driver.settings import (
+from fleetburn.fleet.driver.plan import PackageChange, make_plan
+from fleetburn.fleet.driver.settings import (
     VARIABLES,
     DriverSettings,
     read_driver_settings,
 )
-
 from support.commands import ROOT
 
 K80, V100, T4, H100, GH200, B200, B300 = 0x102D, 0x1DB5, 0x1EB8, 0x2330, 0x2342, 0x2901, 0x3182
@@ -83,27 +81,29 @@ ARCHIVE = {
 }
 
 
-class Shelves:
-    def __init__(self, distribution, rehearsal):
-        self.distribution, self.rehearsal = distribution.replace("rhel", "rocky"), rehearsal
+class FakePackageManager:
+    def __init__(self, distribution, dry_run):
+        self.distribution, self.outcome = distribution.replace("rhel", "rocky"), dry_run
 
-    def offers(self, sources, pattern):
-        offers = [
-            Offer(name, version, url, flat)
-            for shelf, url, flat in ((NVIDIA, sources.url, True), (ARCHIVE, "archive", False))
-            for version, names in shelf[self.distribution].items()
+    def available(self, sources, pattern):
+        available = [
+            RepoPackage(name, version, url, flat)
+            for repository, url, flat in ((NVIDIA, sources.url, True), (ARCHIVE, "archive", False))
+            for version, names in repository[self.distribution].items()
             for name in names.split()
             if re.fullmatch(pattern, name)
         ]
-        return Offers(tuple(offers), streams=("570-open", "580-open", "580-dkms", "open-dkms"))
+        return PackageListing(
+            tuple(available), streams=("570-open", "580-open", "580-dkms", "open-dkms")
+        )
 
-    def rehearse(self, sources, files, command):
-        return self.rehearsal
+    def dry_run(self, sources, files, command):
+        return self.outcome
 
 
 def host(platform="ubuntu 24.04", *devices, **more):
-    gpus = tuple(Gpu(f"0000:0{i}:00.0", device) for i, device in enumerate(devices or [H100]))
-    return replace(Host(*platform.split(), KERNEL.release, (KERNEL,), gpus=gpus), **more)
+    gpus = tuple(PciGpu(f"0000:0{i}:00.0", device) for i, device in enumerate(devices or [H100]))
+    return replace(HostFacts(*platform.split(), KERNEL.release, (KERNEL,), gpus=gpus), **more)
 
 
 def settings(**variables):
@@ -112,9 +112,9 @@ def settings(**variables):
     )
 
 
-def plan(host, rehearsal=None, is_controller=False, **variables):
-    shelves = Shelves(host.distribution, rehearsal or Rehearsal())
-    return make_plan(settings(**variables), host, shelves, is_controller)
+def plan(host, dry_run=None, is_controller=False, **variables):
+    manager = FakePackageManager(host.distribution, dry_run or DryRun())
+    return make_plan(settings(**variables), host, manager, is_controller)
 
 
 def names(plan):
@@ -200,9 +200,9 @@ def test_the_packages_of_each_platform(machine, variables, expected):
     [({}, "580-open"), ({"modules": "proprietary"}, "580-dkms"), ({"version": 620}, "open-dkms")],
 )
 def test_dnf_gets_epel_and_a_stream_that_exists(variables, stream):
-    commands = plan(host("rocky 9.6"), **variables).commands
-    assert list(commands) == ["epel", "stream", "install"]
-    assert commands["stream"][-1] == f"nvidia-driver:{stream}"
+    made = plan(host("rocky 9.6"), **variables)
+    assert (made.selection.epel, made.selection.unwanted) == (True, ())
+    assert made.install == PackageChange(made.install.command, enable_stream=stream)
 
 
 def test_arm_has_its_own_folder_and_headers():
@@ -210,12 +210,12 @@ def test_arm_has_its_own_folder_and_headers():
     grace = host("rhel 9.6", GH200, machine="aarch64", kernels=(kernel,))
     made = plan(grace, mirror="https://mirror.example/cuda/repos/")
     assert "=https://mirror.example/cuda/repos/rhel9/sbsa\n" in made.write[driver_files.DNF_SOURCES]
-    assert "kernel-64k-devel-0:5.14.0-570.el9" in made.commands["install"]
+    assert "kernel-64k-devel-0:5.14.0-570.el9" in made.install.command
 
 
 def test_dkms_gets_the_matched_headers_of_the_hosts_kernel_and_not_of_the_newest():
     kernel = Kernel("5.14.0-600.el9.x86_64")
-    command = plan(host("rocky 9.6", kernels=(kernel,))).commands["install"]
+    command = plan(host("rocky 9.6", kernels=(kernel,))).install.command
     assert "kernel-devel-matched-0:5.14.0-600.el9" in command
     with pytest.raises(UsageError, match="would add part of a newer kernel"):
         plan(host("rocky 9.6", kernels=(Kernel("5.14.0-427.el9.x86_64", headers=True),)))
@@ -223,7 +223,7 @@ def test_dkms_gets_the_matched_headers_of_the_hosts_kernel_and_not_of_the_newest
 
 def test_dnf_keeps_the_sites_locks_on_its_own_tools():
     ours, theirs = ("*nvidia*570*", "libnvidia-ml-3:570.1-1.*"), "nvidia-container-toolkit-0:1-1.*"
-    assert plan(host("rocky 9.6", locks=(*ours, theirs))).commands["unlock"][3:] == ours
+    assert plan(host("rocky 9.6", locks=(*ours, theirs))).install.unlock == ours
 
 
 def test_the_keys_address_is_filled_in_like_the_mirrors():
@@ -236,12 +236,12 @@ def test_only_the_distributions_own_archive_gets_more_components():
         return plan(host(codename="noble", sources=sources)).write.get(driver_files.APT_SOURCES)
 
     bare = Repository("http://archive", "noble", ("main",))
-    whole = replace(bare, components=("main", "restricted", "multiverse"))
+    intact = replace(bare, components=("main", "restricted", "multiverse"))
     vendor = replace(bare, url="http://vendor", options="signed-by=/vendor-archive-keyring.gpg")
     assert written(bare, vendor).splitlines()[1:] == [
         "deb http://archive noble restricted multiverse"
     ]
-    assert written(whole, replace(vendor, options="")) is None
+    assert written(intact, replace(vendor, options="")) is None
 
 
 def test_a_repository_that_the_host_lists_is_not_listed_again():
@@ -263,73 +263,80 @@ def test_a_branch_gives_its_newest_version_that_has_a_fabric_manager():
     )
 
 
-def test_ubuntus_ended_branches_and_prebuilt_modules_make_way():
+def test_ubuntus_retired_branches_and_prebuilt_modules_are_removed():
     packages = (
-        Installed("nvidia-dkms-550-server", "550.163.01-0ubuntu0.24.04.2"),
-        Installed("nvidia-dkms-570-server", "570.172.08-0ubuntu0.24.04.1"),
-        Installed("linux-modules-nvidia-570-server-generic", "6.8.0-60.63"),
+        InstalledPackage("nvidia-dkms-550-server", "550.163.01-0ubuntu0.24.04.2"),
+        InstalledPackage("nvidia-dkms-570-server", "570.172.08-0ubuntu0.24.04.1"),
+        InstalledPackage("linux-modules-nvidia-570-server-generic", "6.8.0-60.63"),
     )
-    toolkit = Installed("nvidia-container-toolkit", "1.17.8-1")
+    toolkit = InstalledPackage("nvidia-container-toolkit", "1.17.8-1")
     machine = host(packages=(*packages, toolkit))
-    assert machine.installed == Module("570.172.08", "proprietary")
+    assert machine.installed == KernelModule("570.172.08", "proprietary")
     made = plan(machine, version=580)
     assert made.selection.unwanted == tuple(package.name for package in packages)
     assert made.selection.module.kind == "proprietary"
-    assert "570.172.08, to go back to" in made.warnings[0]
+    assert "570.172.08, for a rollback" in made.warnings[0]
 
 
 @pytest.mark.parametrize(("modules", "also"), [("open", 0), ("proprietary", 1)])
 def test_dkms_keeps_the_packages_that_it_shares_with_ubuntus_prebuilt_modules(modules, also):
     packages = (
-        Installed("linux-modules-nvidia-580-server-open-generic", "6.8.0-60.63"),
-        Installed("nvidia-kernel-source-580-server-open", "580.95.05-0ubuntu0.24.04.2"),
-        Installed("nvidia-headless-no-dkms-580-server-open", "580.95.05-0ubuntu0.24.04.2"),
+        InstalledPackage("linux-modules-nvidia-580-server-open-generic", "6.8.0-60.63"),
+        InstalledPackage("nvidia-kernel-source-580-server-open", "580.95.05-0ubuntu0.24.04.2"),
+        InstalledPackage("nvidia-headless-no-dkms-580-server-open", "580.95.05-0ubuntu0.24.04.2"),
     )
     unwanted = plan(host(packages=packages), modules=modules).selection.unwanted
     assert unwanted == tuple(package.name for package in packages[: 1 + also])
 
 
 def test_signed_modules_do_not_give_way_to_unsigned_ones_of_the_same_version():
-    module = Module("580.95.05", "proprietary")
-    signed = Installed("kmod-nvidia-580.95.05-5.14.0-570", "3:580.95.05-3.el9")
+    module = KernelModule("580.95.05", "proprietary")
+    signed = InstalledPackage("kmod-nvidia-580.95.05-5.14.0-570", "3:580.95.05-3.el9")
     kernels = (replace(KERNEL, module=module),)
     machine = host("rocky 9.6", packages=(signed,), loaded=module, kernels=kernels)
     assert plan(machine).selection.unwanted == (signed.name,)
     for packages in ((signed,), ()):
         with pytest.raises(UsageError, match="Secure Boot"):
-            plan(replace(machine, packages=packages, signing=Signing(True)), modules="proprietary")
+            plan(
+                replace(machine, packages=packages, signing=ModuleSigning(True)),
+                modules="proprietary",
+            )
 
 
-JOB = (User(7, "nv-hostengine"), User(4242, "python3"))
+JOB = (GpuProcess(7, "nv-hostengine"), GpuProcess(4242, "python3"))
 NO_HEADERS = replace(KERNEL, headers=False)
 
 
 @pytest.mark.parametrize(
     ("machine", "variables", "words"),
     [
-        (host("ubuntu 20.04"), {}, "it runs ubuntu 20.04 on x86_64"),
+        (host("ubuntu 20.04"), {}, "the host runs ubuntu 20.04 on x86_64"),
         (host(machine="ppc64le"), {}, "on ppc64le"),
         (host(gpus=()), {}, "no NVIDIA GPU"),
         (host(runfile=True), {}, "nvidia-uninstall"),
-        (host(container=True), {}, "it is a container"),
+        (host(container=True), {}, "the host is a container"),
         (host(driver_container=True), {}, "GPU Operator"),
         (host(users=JOB), {}, "in use by python3 (process 4242)"),
         (host(users=JOB), {"image": True}, "in use by python3 (process 4242)"),
         (host(kernels=(NO_HEADERS,)), {}, "no headers for its kernel 6.8.0-60"),
-        (host(signing=Signing(True, "/mok.der", exists=True)), {}, "/mok.der, is not enrolled"),
+        (
+            host(signing=ModuleSigning(True, "/mok.der", exists=True)),
+            {},
+            "/mok.der, is not enrolled",
+        ),
         (host("ubuntu 24.04", K80), {}, "too old"),
         (host("ubuntu 24.04", V100), {"version": 590}, "needs branch 580 or older, not 590"),
         (host("ubuntu 24.04", B200), {"version": 550}, "needs branch 570 or newer, not 550"),
         (host("ubuntu 24.04", B300), {"version": 570}, "needs branch 580 or newer"),
         (host("ubuntu 24.04", V100), {"modules": "open"}, "needs the proprietary modules, but"),
         (host("ubuntu 24.04", B200), {"modules": "proprietary"}, "needs the open modules, but"),
-        (host("ubuntu 24.04", V100, B200), {}, "proprietary modules, but its GPU 0000:01:00.0"),
+        (host("ubuntu 24.04", V100, B200), {}, "proprietary modules, but GPU 0000:01:00.0"),
         (host(), {"version": 615, "modules": "proprietary"}, "615 has only open modules"),
         (host(), {"version": 570, "cuda_toolkit": 13.0}, "CUDA 13 needs branch 580"),
         (host("ubuntu 24.04", V100), {"cuda_toolkit": 13}, "CUDA 13 does not run on"),
         (host(), {"cuda_toolkit": "12.7"}, "do not offer cuda-toolkit-12-7"),
         (host(), {"fabric_manager": True}, "no NVSwitch"),
-        (host("debian 12", nvswitch=True), {}, "Fabric Manager, which Debian does not have"),
+        (host("debian 12", nvswitch=True), {}, "Fabric Manager, which Debian lacks"),
         (
             host("debian 12", nvswitch=True),
             ON_NVIDIA | {"version": "580.95.05"},
@@ -353,28 +360,28 @@ def test_what_cannot_work_is_refused(machine, variables, words):
 
 
 @pytest.mark.parametrize(
-    ("rehearsal", "words"),
+    ("dry_run", "words"),
     [
-        (Rehearsal("unmet dependencies"), "cannot install the driver: unmet"),
-        (Rehearsal(removed=("nvidia-container-toolkit",)), "remove nvidia-container-toolkit"),
-        (Rehearsal(added=(Package("kernel-core", "6"),)), "would boot next without most"),
-        (Rehearsal(added=(Package("gcc", "14"),)), "another version of gcc, which is held"),
+        (DryRun("unmet dependencies"), "cannot install the driver: unmet"),
+        (DryRun(removed=("nvidia-container-toolkit",)), "remove nvidia-container-toolkit"),
+        (DryRun(added=(Package("kernel-core", "6"),)), "would boot next without most"),
+        (DryRun(added=(Package("gcc", "14"),)), "another version of gcc, which is held"),
     ],
 )
-def test_a_change_that_harms_other_packages_is_refused(rehearsal, words):
+def test_a_change_that_harms_other_packages_is_refused(dry_run, words):
     with pytest.raises(UsageError, match=words):
-        plan(host(packages=(Installed("gcc", "13", held=True),)), rehearsal)
+        plan(host(packages=(InstalledPackage("gcc", "13", held=True),)), dry_run)
 
 
 def test_secure_boot_with_an_enrolled_key_is_no_obstacle():
-    assert "install" in plan(host(signing=Signing(True, "/mok.der", True, True))).commands
+    assert plan(host(signing=ModuleSigning(True, "/mok.der", True, True))).install
 
 
 def after(made, machine, **more):
-    """The host once its packages are installed and its modules built."""
+    """Return the host as it is once its packages are installed and its modules built."""
     module, built = made.selection.module, made.selection.kernels
     kernels = tuple(replace(k, module=module) if k.release in built else k for k in machine.kernels)
-    packages = tuple(Installed(p.name, p.version) for p in made.selection.wanted)
+    packages = tuple(InstalledPackage(p.name, p.version) for p in made.selection.wanted)
     return replace(machine, kernels=kernels, packages=packages, **more)
 
 
@@ -382,10 +389,8 @@ def test_a_running_kernel_without_headers_takes_a_reboot_into_the_next():
     machine = host(kernels=(NO_HEADERS, Kernel("6.11.0-9-generic")))
     made = plan(machine)
     assert names(made).startswith("linux-headers-6.11.0-9-generic ")
-    assert not driver_settling.settling(made, after(made, machine)).load
-    assert "only for its next kernel" in driver_settling.complaint(
-        made, after(made, machine), "", ""
-    )
+    assert not post_install.remaining_work(made, after(made, machine)).load
+    assert "only for the next kernel" in post_install.diagnose(made, after(made, machine), "", "")
     with pytest.raises(UsageError, match="it is the machine that runs Ansible"):
         plan(machine, is_controller=True, reboot=True)
 
@@ -399,52 +404,59 @@ def test_a_running_kernel_without_headers_takes_a_reboot_into_the_next():
         (True, False, JOB[:1], None),
     ],
 )
-def test_what_bars_a_reboot(reboot, is_controller, users, bar):
-    machine = host(loaded=Module("570.172.08", "open"))
+def test_what_prevents_a_reboot(reboot, is_controller, users, bar):
+    machine = host(loaded=KernelModule("570.172.08", "open"))
     made = plan(machine, is_controller=is_controller, reboot=reboot)
     later = after(made, machine, users=users)
-    assert driver_settling.reason_to_reboot(made, later) == "570.172.08 (open) is still loaded"
-    found = driver_settling.bar_to_reboot(made, later)
+    assert post_install.reason_to_reboot(made, later) == "570.172.08 (open) is still loaded"
+    found = post_install.reboot_obstacle(made, later)
     assert bar in found if bar else found is None
 
 
-def test_a_gpu_on_the_bus_that_the_driver_lacks_fails_the_proof():
+def test_a_gpu_on_the_bus_that_the_driver_lacks_fails_the_gpu_test():
     two = host("ubuntu 24.04", H100, H100)
-    proof, made = Proof(("0000:00:00.0",), ()), plan(two)
-    complaint = driver_settling.complaint_of_proof(proof, made, two)
-    assert complaint == "its driver has only 1 of its 2 GPUs, not 0000:01:00.0"
-    complaint = driver_settling.complaint_of_proof(proof, made, host())
-    assert complaint == "it had 2 GPUs on its PCI bus before the change, and has 1"
+    test, made = GpuTestResult(("0000:00:00.0",), ()), plan(two)
+    problem = post_install.diagnose_gpu_test(test, made, two)
+    assert problem == "the driver sees only 1 of the 2 GPUs, and not 0000:01:00.0"
+    problem = post_install.diagnose_gpu_test(test, made, host())
+    assert problem == "the PCI bus had 2 GPUs before the change, and has 1"
 
 
 def finished(machine, **more):
-    """The host after a run that left nothing to do."""
-    made, services = plan(machine), driver_settling.SERVICES
+    """Return the host as it is after a run that left nothing to do."""
+    made, services = plan(machine), post_install.SERVICES
     done = after(made, machine, loaded=made.selection.module, enabled=services, active=services)
-    files = {path: File(text.strip(), 0) for path, text in made.write.items()}
+    files = {path: ManagedFile(text.strip(), 0) for path, text in made.write.items()}
     held = tuple(replace(package, held=True) for package in done.packages)
     return replace(done, **{"files": files, "packages": held, **more})
 
 
 def test_a_host_that_lacks_only_its_reboot_gets_it():
-    done, old = finished(host()), Module("570.172.08", "open")
-    assert not driver_settling.has_work(plan(done, reboot="always"), done)
+    done, old = finished(host()), KernelModule("570.172.08", "open")
+    assert not post_install.has_work(plan(done, reboot="always"), done)
     for waiting in (replace(done, loaded=old), replace(done, loaded=None)):
         made = plan(waiting, reboot="always")
-        assert driver_settling.has_work(made, waiting)
-        assert driver_settling.reason_to_reboot(made, waiting)
+        assert post_install.has_work(made, waiting)
+        assert post_install.reason_to_reboot(made, waiting)
 
 
 def test_fabric_manager_gets_its_module_beside_a_driver_that_is_loaded():
     board = finished(host("ubuntu 24.04", B200, nvlink5=True), active=())
-    assert "ib_umad" in driver_settling.settling(plan(board), board).load[0]
+    assert "ib_umad" in post_install.remaining_work(plan(board), board).load
 
 
 def test_a_default_kernel_that_lost_its_initramfs_gets_one_before_any_reboot():
     machine = host("rocky 9.6", default_kernel=KERNEL.release)
     made = plan(machine)
-    (command,) = driver_settling.settling(made, after(made, machine)).initramfs
-    assert command[:2] == ("dracut", "--force")
+    assert post_install.remaining_work(made, after(made, machine)).initramfs == (KERNEL.release,)
+
+
+def test_a_package_with_a_32_bit_copy_is_held_by_its_architecture():
+    made = plan(host("debian 12"))
+    done = after(made, host("debian 12"))
+    copy = InstalledPackage("libcuda1:i386", "535.247.01-1~deb12u1")
+    hold = post_install.remaining_work(made, replace(done, packages=(*done.packages, copy))).hold
+    assert {"libcuda1:amd64", "libcuda1:i386", "nvidia-smi"} <= set(hold)
 
 
 def test_the_argument_spec_lists_the_variables_and_their_defaults():

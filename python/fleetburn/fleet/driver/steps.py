@@ -1,0 +1,143 @@
+"""Runs the steps of the role `nvidia_driver`: asks the host's `driver` module, and decides."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ...errors import FleetburnError, FormatError, UsageError
+from ...report.wording import counted, printable
+from ...store import codec
+from ...system.files import read_fact
+from ..task_results import Result, problem_of
+from . import post_install
+from .files import PATHS, PackageSources
+from .host import DryRun, GpuTestResult, HostFacts, PackageListing
+from .plan import Command, DriverPlan, make_plan
+from .settings import DriverSettings
+
+T = TypeVar("T")
+
+SIMULATED = {"real": False, "result": asdict(post_install.DriverResult(simulated=True))}
+_DEADLINE_S = 1800  # a whole fleet may be reading one mirror
+_MAX_ANSWER_CHARACTERS = 16 * 2**20
+_MAX_MESSAGE = 1000
+_OWN_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+class _HostUnreachable(FleetburnError):
+    pass
+
+
+class DriverSteps:
+    def __init__(self, call: Callable[..., Result], say: Callable[[str], None]) -> None:
+        """`call` runs a module on the host, and `say` prints a line about the host."""
+        self._call, self._say = call, say
+
+    def plan(
+        self, settings: DriverSettings, *, local: bool, check_mode: bool, ignore_jobs: bool
+    ) -> Result:
+        host = self._facts()
+        if ignore_jobs:
+            host = replace(host, users=())
+        self._manager = "apt" if host.uses_apt else "dnf"
+        is_controller = local or host.boot_id == read_fact(_OWN_BOOT_ID)
+        try:
+            plan = make_plan(settings, host, self, is_controller)
+        except UsageError as error:
+            raise UsageError(f"{error}. Nothing was changed") from None
+        reboot = post_install.expected_reboot(plan, host)
+        has_work = post_install.has_work(plan, host)
+        if check_mode:
+            self._say(_forecast(plan, host, reboot))
+        result = replace(post_install.result_of(plan, host), reboot_needed=bool(reboot))
+        return {
+            "changed": has_work and check_mode,
+            "real": True,
+            "plan": asdict(plan),
+            "has_work": has_work,
+            "result": asdict(result),
+        }
+
+    def list_remaining(self, planned: Result, failure: Result) -> Result:
+        return asdict(post_install.remaining_work(_plan_in(planned), self._facts(), bool(failure)))
+
+    def decide_reboot(self, planned: Result, failure: Result) -> Result:
+        plan, host = _plan_in(planned), self._facts()
+        due = not failure and post_install.reason_to_reboot(plan, host)
+        return {"reboot": bool(due and not post_install.reboot_obstacle(plan, host))}
+
+    def verify(self, planned: Result, failure: Result, modprobe: Result) -> Result:
+        plan, host, passed = _plan_in(planned), self._facts(), 0
+        problem = post_install.diagnose(plan, host, _error_in(failure), _error_in(modprobe))
+        if not (problem or plan.choice.image):
+            test = self._ask(GpuTestResult, "gpu_test")
+            problem, passed = post_install.diagnose_gpu_test(test, plan, host), len(test.passed)
+        result = {"result": asdict(post_install.result_of(plan, host, planned["has_work"], passed))}
+        if problem:
+            return failed(problem) | result
+        built = f"is built for {', '.join(plan.selection.kernels)}; an image's GPUs are not tested"
+        tested = f"passed the test on {counted(passed, 'GPU')}"
+        self._say(f"driver {plan.selection.module} {built if plan.choice.image else tested}")
+        return result
+
+    def available(self, sources: PackageSources, pattern: str) -> PackageListing:
+        return self._ask(
+            PackageListing, "available", **self._with(sources), files=sources.files, pattern=pattern
+        )
+
+    def dry_run(
+        self, sources: PackageSources, files: Mapping[str, str], command: Command
+    ) -> DryRun:
+        return self._ask(DryRun, "dry_run", **self._with(sources), files=files, command=[*command])
+
+    def _with(self, sources: PackageSources) -> dict[str, str | None]:
+        return {"manager": self._manager, "key_url": sources.key_url, "key_path": sources.key_path}
+
+    def _facts(self) -> HostFacts:
+        return self._ask(HostFacts, "facts", paths=PATHS, services=post_install.SERVICES)
+
+    def _ask(self, kind: type[T], question: str, **arguments: Any) -> T:
+        result = self._call("driver", _DEADLINE_S, question=question, **arguments)
+        if result.get("failed"):
+            error_type = (
+                _HostUnreachable if result.get("problem") == "unreachable" else FleetburnError
+            )
+            raise error_type(problem_of(result).detail)
+        try:
+            if len(answer := str(result.get("answer"))) > _MAX_ANSWER_CHARACTERS:
+                raise FormatError("it is too long")
+            return codec.loads(kind, answer)
+        except FormatError as error:
+            raise FormatError(f"the host's answer about its driver is unusable: {error}") from None
+
+
+def failed(error: FleetburnError | str) -> Result:
+    problem = "unreachable" if isinstance(error, _HostUnreachable) else "driver"
+    return {"failed": True, "problem": problem, "msg": printable(str(error))[:_MAX_MESSAGE]}
+
+
+def _plan_in(planned: Result) -> DriverPlan:
+    return codec.loads(DriverPlan, codec.dumps(planned["plan"]))
+
+
+def _error_in(result: Result) -> str:
+    """Return the last lines that a failed task printed, or the first failed item of its loop."""
+    items = [item for item in result.get("results", []) if isinstance(item, Mapping)]
+    for item in (*items, result):
+        if item.get("failed") or item.get("rc"):
+            text = str(item.get("stderr") or item.get("stdout") or item.get("msg") or "no reason")
+            return " ".join(" ".join(text.splitlines()[-4:]).split())[-500:]
+    return ""
+
+
+def _forecast(plan: DriverPlan, host: HostFacts, reboot: str | None) -> str:
+    selection = plan.selection
+    new = [f"{package.name} {package.version}" for package in host.missing(selection.wanted)]
+    lists = {"install": new, "remove": (*selection.unwanted, *plan.delete), "write": plan.write}
+    parts = [f"{verb} {', '.join(items)}" for verb, items in lists.items() if items]
+    if not plan.install and (steps := post_install.remaining_work(plan, host).steps):
+        parts.append(f"take the steps {', '.join(steps)}")
+    if reboot:
+        parts.append(f"need a reboot, since {reboot}")
+    return f"for driver {selection.module} the role would {'; '.join(parts) or 'change nothing'}"

@@ -1,0 +1,162 @@
+"""Prepares a host: calls its `runtime` module, and calls again with whatever that asks for.
+
+A prepared host costs one call that carries no file. Applications add one call for PyTorch, and one
+to the `applications` module for the rest.
+"""
+
+import base64
+import fcntl
+import hashlib
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Protocol
+
+from ...errors import FleetburnError, UsageError
+from ..settings import Settings
+from ..task_results import Result
+from . import payload
+from .answer import PackageRequest, programs_of, request_of, result_of
+from .applications import prerequisites, wanted_for
+from .wheels import PYTHON_VERSIONS, VenvPackages, choose_wheels
+
+DEADLINE_S = 7200  # a whole fleet may be downloading over one link
+
+
+class RuntimeConnection(Protocol):
+    def call(self, module: str, deadline_s: float, **arguments: Any) -> Result: ...
+
+    def upload(self, files: list[Path]) -> Result:
+        """Copy the files to a temporary folder on the host, and return it as `folder`."""
+
+
+class _CallFailed(Exception):
+    def __init__(self, answer: Result) -> None:
+        self.answer = answer
+
+
+class RuntimeInstaller:
+    def __init__(
+        self, host: RuntimeConnection, settings: Settings, scratch: Path, check_mode: bool
+    ) -> None:
+        """`scratch` is a folder on the controller that all forks of this playbook share."""
+        self._host, self._scratch, self._check_mode = host, scratch, check_mode
+        self._plan, self._runtime, self._changed = settings.plan, settings.runtime, False
+        self._common = {"state_dir": settings.state_dir, "run": payload.run_name()}
+
+    def run(self) -> Result:
+        try:
+            result = self._install()
+        except _CallFailed as failure:
+            result = result_of(failure.answer)
+        except FleetburnError as error:
+            result = result_of({"failed": True, "problem": "driver", "msg": error})
+        return {"changed": self._changed, **result}
+
+    def _install(self) -> Result:
+        runtime, wanted = self._runtime, wanted_for(self._plan, self._runtime)
+        cuda = None if self._plan.simulation else runtime.cuda
+        packages = VenvPackages(payload.host_requirements(cuda, wanted.scipy), cuda, wanted.scipy)
+        result = self._venv(packages, cuda=cuda, python=runtime.python)
+        programs = {}
+        if wanted.programs:
+            programs = self._programs(wanted.programs, result["library"], cuda)
+        if wanted.pytorch:
+            pytorch = payload.pytorch_requirements(runtime.cuda)
+            programs["pytorch"] = self._extra_venv("PyTorch", pytorch, runtime.cuda)
+        # A real burn goes on without its prerequisites, and reports each stage that lacked one.
+        if self._check_mode and (required := prerequisites(self._plan, runtime)):
+            self._call("prerequisites", {"required": list(map(asdict, required))})
+        return result | {"programs": programs} if programs else result
+
+    def _programs(self, wanted: dict[str, str], library: str, cuda: int | None) -> dict[str, str]:
+        options = {
+            **self._common,
+            "wanted": wanted,
+            "build_lammps": bool(cuda),
+            "library": library,
+            "channel": self._runtime.conda_mirror,
+            "lammps_source": self._runtime.lammps_source,
+        }
+        answer = self._call("applications", options)
+        if answer.get("needs") == "installer":
+            installer = self._extra_venv("py-rattler", payload.requirements("rattler"), cuda)
+            answer = self._call("applications", options | {"installer": installer})
+        return programs_of(answer, wanted)
+
+    def _extra_venv(self, title: str, requirements: list[str], cuda: int | None) -> str:
+        """Build another venv, and return the path of its interpreter."""
+        packages = VenvPackages(requirements, cuda, for_applications=True)
+        try:
+            return str(self._venv(packages)["python"])
+        except _CallFailed as failure:
+            answer = failure.answer
+        except FleetburnError as error:
+            answer = {"failed": True, "msg": error}
+        if answer.get("problem") != "unreachable":
+            why = f"{title} could not be installed: {answer.get('msg')}"
+            answer |= {"problem": "not_run", "msg": why}
+        raise _CallFailed(answer)
+
+    def _venv(self, packages: VenvPackages, **more: Any) -> Result:
+        runtime, archive = self._runtime, payload.library_archive().read_bytes()
+        options = {
+            **self._common,
+            "digest": hashlib.sha256(archive).hexdigest(),
+            "python_versions": list(PYTHON_VERSIONS),
+            "install_python": runtime.install_python,
+            "requirements": packages.requirements,
+            "pip_args": list(runtime.pip_args),
+            "offline": bool(runtime.wheels or runtime.host_wheels),
+            "folder": runtime.host_wheels,
+            **more,
+        }
+        answer = self._call("runtime", options)
+        if answer.get("needs") == "library":
+            options["archive"] = base64.b64encode(archive).decode()
+            answer = self._call("runtime", options)
+        if answer.get("needs") in ("wheels", "pip"):
+            answer = self._send_packages(request_of(answer), packages, options)
+        return result_of(answer)
+
+    def _send_packages(
+        self, request: PackageRequest, packages: VenvPackages, options: Result
+    ) -> Result:
+        if folder := self._runtime.host_wheels:
+            pip, *wheels = choose_wheels(request.target, packages, request.files, folder)
+            return self._call("runtime", options | {"pip": pip, "wheels": wheels})
+        files = self._files_for(request, packages)
+        names = {"pip": files[0].name, "wheels": [file.name for file in files[1:]]}
+        if self._check_mode:
+            return self._call("runtime", options | names)
+        # Hosts that share a state folder take turns: one gets the files, and the rest find a venv.
+        with (self._scratch / f"upload-{request.folder_id}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if "needs" not in (answer := self._call("runtime", options)):
+                return answer
+            if (sent := self._host.upload(files)).get("failed"):
+                raise _CallFailed(sent)
+            return self._call("runtime", options | names | sent | {"uploaded": True})
+
+    def _files_for(self, request: PackageRequest, packages: VenvPackages) -> list[Path]:
+        """Return the controller's files to send: pip first, and then any wheels."""
+        if not self._runtime.wheels:
+            if pip := payload.pip_archive():
+                return [pip]
+            raise UsageError("the host's Python lacks ensurepip; install the package python3-venv")
+        folder = Path(self._runtime.wheels)
+        intact = [path.name for path in folder.glob("*.whl") if zipfile.is_zipfile(path)]
+        if not intact:
+            raise UsageError(
+                f"the controller has no wheels in {folder}; `ansible-playbook fleetburn.gpu.wheels`"
+                " gathers them, and burnin_runtime_host_wheels names a folder on the hosts"
+            )
+        names = choose_wheels(request.target, packages, intact, str(folder))
+        return [folder / name for name in names]
+
+    def _call(self, module: str, options: Result) -> Result:
+        answer = self._host.call(module, DEADLINE_S, **options)
+        self._changed |= answer.get("changed") is True
+        if answer.get("failed"):
+            raise _CallFailed(answer)
+        return answer

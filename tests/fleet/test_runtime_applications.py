@@ -1,0 +1,74 @@
+"""Checks what the role burnin_runtime installs or looks for, for the application stages."""
+
+import pytest
+
+from fleetburn.errors import UsageError
+from fleetburn.fleet.runtime.applications import WantedApplications, prerequisites, wanted_for
+from fleetburn.fleet.settings import read_settings
+
+
+def settings(**variables):
+    return read_settings({f"burnin_{k}": v for k, v in variables.items()}, lambda value: value)
+
+
+def wanted(**variables):
+    given = settings(**{"runtime_applications": " Yes", **variables})
+    return wanted_for(given.plan, given.runtime)
+
+
+def test_only_what_is_asked_for_needed_and_not_named_is_installed():
+    assert wanted(profile="applications", runtime_applications=None) == WantedApplications()
+    assert wanted(profile="acceptance") == WantedApplications()
+    assert wanted(stages="gst") == WantedApplications(scipy=True)
+    assert wanted(stages="GMS,NST", runtime_gromacs="gmx_mpi") == WantedApplications(pytorch=True)
+    assert wanted(stages="LGT", runtime_pytorch="~/torch/bin/python") == WantedApplications()
+    assert set(wanted(stages="LMR", runtime_lammps="/opt/lmp").programs) == {"lammps_inputs"}
+    assert set(wanted(stages="LMC", runtime_lammps_inputs="/src").programs) == {"lammps"}
+
+
+def required(**variables):
+    given = settings(**variables)
+    return [(each.title, each.path) for each in prerequisites(given.plan, given.runtime)]
+
+
+def test_a_check_looks_for_whatever_is_needed_and_not_installed():
+    assert required(profile="acceptance", runtime_gromacs="/opt/gmx") == []
+    assert required(profile="applications", runtime_applications=True) == []
+    assert required(profile="applications") == [
+        ("GROMACS", "gmx"),
+        ("LAMMPS", "lmp"),
+        ("LAMMPS's source", None),
+        ("PyTorch", None),
+        ("SciPy", None),
+    ]
+    assert required(stages="NST", runtime_python="/py") == [("PyTorch", "/py")]
+    named = {"runtime_python": "/py", "runtime_pytorch": "/torch", "runtime_lammps_inputs": "/src"}
+    assert required(stages="LMC,GRU,DCG", runtime_applications=True, **named) == [
+        ("LAMMPS's source", "/src/examples/colloid/in.colloid"),
+        ("PyTorch", "/torch"),
+        ("SciPy", "/py"),
+    ]
+
+
+def test_only_simulated_hosts_get_the_builds_for_cpus():
+    real, simulated = (wanted(stages="GMS,LMC", simulate=host) for host in (None, {"gpus": 1}))
+    assert "nompi_cuda" in real.programs["gromacs"]
+    assert "cuda-nvcc" in real.programs["lammps"]
+    assert "cuda" not in "".join(simulated.programs.values())
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("runtime_gromacs", "bin/gmx", "full path on the host"),
+        ("runtime_lammps", "$HOME/lmp", "full path on the host"),
+        ("runtime_lammps_inputs", "lammps", "full path on the host"),
+        ("runtime_pytorch", True, "not a path"),
+        ("runtime_conda_mirror", "mirror.example.org/conda-forge", "begin it with https://"),
+        ("runtime_applications", "gromacs", "gromacs"),
+        ("gromacs", "/opt/gmx", "did you mean burnin_runtime_gromacs"),
+    ],
+)
+def test_a_wrong_variable_is_named(name, value, words):
+    with pytest.raises(UsageError, match=f"burnin_{name}.*{words}"):
+        settings(**{name: value})
