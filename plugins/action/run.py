@@ -5,8 +5,7 @@ from dataclasses import asdict
 from ...python.fleetburn.errors import UsageError
 from ...python.fleetburn.fleet.jobs import timing, watching
 from ...python.fleetburn.fleet.jobs.assignment import RunAssignment
-from ...python.fleetburn.fleet.jobs.current_run import open_run
-from ...python.fleetburn.fleet.jobs.validation import validate
+from ...python.fleetburn.fleet.jobs.current_run import open_run, validate
 from ...python.fleetburn.store import codec
 from ..plugin_utils.base import SCRATCH, UPGRADE_SETTINGS, Result, say, step
 from ..plugin_utils.burn_action import VARIABLES, BurnAction

@@ -15,24 +15,13 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-- name: Take a baseline
-  hosts: "{{ query('fleetburn.gpu.upgrade_hosts', 'baseline') }}"
-  tasks: []
-"""
-
-RETURN = r"""
-_raw:
-  description: Host patterns, or sizes.
-  type: list
-"""
 
 from typing import Any
 
 from ansible import context
 from ansible.plugins.lookup import LookupBase
 
-from ...python.fleetburn.fleet.upgrade.upgrader import read_agenda
+from ...python.fleetburn.fleet.upgrade.batches import read_agenda
 from ...python.fleetburn.report.failed_hosts import host_pattern
 from ..plugin_utils.burn_action import UPGRADE_SCRATCH
 

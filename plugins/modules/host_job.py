@@ -1,6 +1,3 @@
-#!/usr/bin/python
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: host_job
 short_description: Find, start or poll a host's burn
@@ -32,10 +29,4 @@ options:
   failure:
     description: For V(give_up), the result of the task that failed.
     type: dict
-"""
-
-EXAMPLES = r"""
-- name: Poll the job
-  fleetburn.gpu.host_job:
-    step: poll
 """

@@ -59,12 +59,6 @@ options:
     default: final
 """
 
-EXAMPLES = r"""
-- name: Find the latest burn
-  fleetburn.gpu.job:
-    state: found
-    name: "{{ inventory_hostname }}"
-"""
 
 RETURN = r"""
 answer:
@@ -86,18 +80,8 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import poll
 from ..module_utils.detach import detach, release
-from ..module_utils.poll import (
-    answer,
-    ask_to_stop,
-    boot_id,
-    driver,
-    folder_name,
-    is_running,
-    jobs_folder,
-    text,
-    uptime_s,
-)
 from ..module_utils.state_dir import (
     DEFAULT_STATE_DIR,
     check_folder,
@@ -116,20 +100,20 @@ class HostBusy(Exception):
 def start_at(params: dict[str, Any]) -> float:
     left_s = params["start_in"]
     if params["start_at_uptime"] is not None:
-        left_s = min(left_s, params["start_at_uptime"] - uptime_s())
+        left_s = min(left_s, params["start_at_uptime"] - poll.uptime_s())
     return float(time.time() + left_s)
 
 
 def launch(module: AnsibleModule, job: Path) -> None:
     params = module.params
     spec = json.loads(params["spec"])
-    spec.update(start_at=start_at(params), driver=driver(), boot_id=boot_id())
+    spec.update(start_at=start_at(params), driver=poll.driver(), boot_id=poll.boot_id())
     spec.update(prometheus_dir=params["prometheus_dir"])
     job.mkdir(mode=0o700)
     (job / "job.json").write_text(json.dumps(spec))
-    (job / "alive").write_text(boot_id())
+    (job / "alive").write_text(poll.boot_id())
     # Write these before the launch, so that every burn that runs can be found later.
-    (job.parent / "owner").write_text(f"{params['name']} {boot_id()}", encoding="utf-8")
+    (job.parent / "owner").write_text(f"{params['name']} {poll.boot_id()}", encoding="utf-8")
     (job.parent / "latest").write_text(params["id"])
     with (job / "alive").open("a") as lock, (job / "log").open("w") as log:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -139,8 +123,9 @@ def launch(module: AnsibleModule, job: Path) -> None:
 
 
 def end_previous_job(module: AnsibleModule, jobs: Path) -> None:
-    previous, deadline = jobs / folder_name(text(jobs / "latest")), time.monotonic() + STOP_WAIT_S
-    while is_running(previous):
+    previous = jobs / poll.folder_name(poll.text(jobs / "latest"))
+    deadline = time.monotonic() + STOP_WAIT_S
+    while poll.is_running(previous):
         if not module.params["stop"]:
             raise HostBusy("another burn has begun here; the playbook fleetburn.gpu.stop ends it")
         if time.monotonic() > deadline:
@@ -166,9 +151,9 @@ def run_state(module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     state, state_dir = params["state"], Path(params["state_dir"]).absolute()
     check_folder(state_dir, "jobs")
-    jobs = jobs_folder(state_dir, params["name"])
-    job_id = params["id"] or text(jobs / "latest")
-    job = jobs / folder_name(job_id)
+    jobs = poll.jobs_folder(state_dir, params["name"])
+    job_id = params["id"] or poll.text(jobs / "latest")
+    job = jobs / poll.folder_name(job_id)
     if state == "started":
         start(module, state_dir, job)
     elif not module.check_mode and state == "collected" and job.exists():
@@ -176,9 +161,9 @@ def run_state(module: AnsibleModule) -> dict[str, Any]:
         if warning := release(job):
             module.warn(warning)
     elif not module.check_mode and params["stop"]:
-        ask_to_stop(job)
+        poll.ask_to_stop(job)
     wanted = {"found": "spec", "polled": params["record"]}.get(state, "")
-    return answer(state_dir, job, job_id, wanted)
+    return poll.answer(state_dir, job, job_id, wanted)
 
 
 def main() -> None:

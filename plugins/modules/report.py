@@ -1,6 +1,3 @@
-#!/usr/bin/python
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: report
 short_description: Judge the fleet, or pack a failed host's bundle
@@ -20,10 +17,4 @@ options:
     type: str
     required: true
     choices: [judge, bundle]
-"""
-
-EXAMPLES = r"""
-- name: Judge the fleet
-  fleetburn.gpu.report:
-    step: judge
 """

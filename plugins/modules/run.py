@@ -1,6 +1,3 @@
-#!/usr/bin/python
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: run
 short_description: Plan a burn on the controller, and show its progress
@@ -22,10 +19,4 @@ options:
     type: str
     required: true
     choices: [read_variables, validate, open, plan_start, watch, status]
-"""
-
-EXAMPLES = r"""
-- name: Read the variables
-  fleetburn.gpu.run:
-    step: read_variables
 """

@@ -1,6 +1,3 @@
-#!/usr/bin/python
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: scheduler
 short_description: Drain a scheduler's nodes for a burn, and settle them afterwards
@@ -25,10 +22,4 @@ options:
   starting:
     description: For V(locate), consider only the hosts whose job has yet to be started.
     type: bool
-"""
-
-EXAMPLES = r"""
-- name: Burn only a node that is drained and idle
-  fleetburn.gpu.scheduler:
-    step: require_drained
 """

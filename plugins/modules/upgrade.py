@@ -1,6 +1,3 @@
-#!/usr/bin/python
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: upgrade
 short_description: Keep the state of a driver upgrade, and decide how it continues
@@ -32,10 +29,4 @@ options:
   failure:
     description: For V(refuse), the result of the task that failed.
     type: dict
-"""
-
-EXAMPLES = r"""
-- name: Read the upgrade's variables
-  fleetburn.gpu.upgrade:
-    step: read_variables
 """

@@ -8,7 +8,7 @@ marked with `@step`, and a task chooses among them with its argument `step`:
         @step(failure="dict")
         def give_up(self, failure: Result) -> Result: ...
 
-One that does a single thing overrides `act`, and declares any arguments in `ARGUMENTS`.
+One that does a single thing overrides `act`, and takes no arguments.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ import shlex
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
@@ -54,7 +54,6 @@ def step(**types: str) -> Callable[[_Method], _Method]:
 class Action(ActionBase):  # type: ignore[misc]
     """Runs on the controller, without a connection to the host."""
 
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {}  # an Ansible argument spec
     _requires_connection = False
 
     def act(self, args: Mapping[str, Any]) -> Result:
@@ -75,14 +74,12 @@ class Action(ActionBase):  # type: ignore[misc]
         return result | self._extra_result
 
     def _validated_arguments(self) -> Mapping[str, Any]:
-        spec, members = dict(self.ARGUMENTS), vars(type(self)).items()
+        members = vars(type(self)).items()
         steps = {name: each.arguments for name, each in members if hasattr(each, "arguments")}
-        args: Mapping[str, Any] = self._task.args
-        if steps:
-            spec["step"] = {"type": "str", "required": True, "choices": list(steps)}
-            spec |= steps.get(str(args.get("step")), {})
-        elif not spec and self._task.action.endswith(".driver"):  # it declares no steps yet
-            return args
+        if not steps and self._task.action.endswith(".driver"):  # it declares no steps yet
+            return dict(self._task.args)
+        spec = {"step": {"required": True, "choices": list(steps)}} if steps else {}
+        spec |= steps.get(str(self._task.args.get("step")), {})
         return dict(self.validate_argument_spec(spec)[1])
 
     @property
@@ -112,13 +109,12 @@ class HostAction(Action):
     _requires_connection = True
 
     def call(self, module: str, deadline_s: float, **arguments: Any) -> Result:
-        """Run one of our modules. A silent host is a failure, which `rescue` can catch."""
+        """Run a module. A silent host is a failure, which `rescue` can catch."""
         given = {name: value for name, value in arguments.items() if value is not None}
+        module = module if "." in module else f"fleetburn.gpu.{module}"
         try:
             with deadline(deadline_s):
-                result: Result = self._execute_module(
-                    f"fleetburn.gpu.{module}", given, task_vars=self.variables
-                )
+                result: Result = self._execute_module(module, given, task_vars=self.variables)
         except (AnsibleConnectionFailure, NoAnswer) as error:
             return self._unreachable(error)
         except AnsibleError as error:  # such as a `become` that lacks its password

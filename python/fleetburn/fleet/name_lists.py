@@ -1,6 +1,6 @@
 """Shortens lists of hosts or nodes for messages."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from ..report.wording import counted
 
@@ -14,3 +14,9 @@ def some_of(names: Sequence[str]) -> str:
 
 def counted_names(names: Sequence[str], noun: str = "host") -> str:
     return f"{counted(len(names), noun)}: {some_of(names)}"
+
+
+def differing(values: Mapping[str, Hashable]) -> str:
+    """Name two hosts whose values differ, as "a and b". Return an empty text if all agree."""
+    hosts = list({value: host for host, value in values.items()}.values())
+    return " and ".join(hosts[:2]) if len(hosts) > 1 else ""

@@ -13,7 +13,7 @@ class HostConnection(Protocol):
     """Reaches one host. A call that gets no answer in time returns a failed result."""
 
     def call(self, module: str, deadline_s: float, **arguments: Any) -> Result:
-        """Run one of the collection's modules."""
+        """Run a module. A name without a dot means one of this collection's."""
 
     def shell(self, command: Sequence[str], deadline_s: float, become: bool = False) -> Result:
         """Run a command. The result's `line` is the last line of its output."""

@@ -4,7 +4,7 @@ import os
 import shlex
 
 import pytest
-from ansible_collections.fleetburn.gpu.plugins.module_utils.slurm_scontrol import update_and_show
+from ansible_collections.fleetburn.gpu.plugins.modules.slurm_scontrol import update_and_show
 
 from fleetburn.errors import UsageError
 from fleetburn.fleet.schedulers.drain import drain

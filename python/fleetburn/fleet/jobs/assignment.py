@@ -14,14 +14,7 @@ from ...store.run_folder import RunFolder, file_name
 from ...verdict.interim import failures_so_far
 from ..settings import Settings
 from .answers import FirstContact
-from .existing import (
-    CachedJobState,
-    ExistingJob,
-    existing_job,
-    latest_cached_states,
-    resumed,
-    same_plan,
-)
+from .existing import CachedJobState, ExistingJob, cached_states, existing_job, resumed, same_plan
 from .state import JobState, JobStore
 
 # A mode is a playbook's name. `collect`, `stop` and `status` start nothing, and accept any plan.
@@ -58,7 +51,7 @@ class RunAssignment:
         given = self.settings.report_dir
         self.report_dir = Path(given).expanduser().absolute() if given else None
         self.saved_runs = _saved_runs(self.report_dir)
-        self._cached = latest_cached_states(list(settings), self.saved_runs)
+        self._cached = cached_states(list(settings), self.saved_runs)
         self._existing = _without_stale({h: job for h in settings if (job := self._find(h))})
         unreported = {host: job for host, job in self._existing.items() if job.awaits_report}
         self._conflicts = {host: job.conflict for host, job in unreported.items() if job.conflict}

@@ -17,9 +17,9 @@ from .answers import FirstContact, parse_answer, unusable_answer
 from .assignment import STARTING_MODES
 from .current_run import CHECK_MODE, CurrentRun, without_check_mode
 from .polling import Poll
-from .progress_text import failure_lines
 from .state import JobState
 from .timing import StartSchedule, planned_end
+from .watching import failure_lines
 
 _SHORTEST_CALL_S, _LONGEST_CALL_S = 15, 60
 _CLOCK_READINGS, _QUICK_READING_S = 3, 0.5
@@ -58,9 +58,7 @@ class JobClient:
         except FormatError as error:
             return replace(contact, problem=unusable_answer(error))
 
-    def start(
-        self, run: CurrentRun, runtime: Mapping[str, Any], schedule: StartSchedule
-    ) -> JobState | None:
+    def start(self, run: CurrentRun, runtime: Result, schedule: StartSchedule) -> JobState | None:
         """Start the job, if it is waiting. `runtime` is the result of the `runtime` action."""
         with run.jobs.locked(self.host):
             if (state := run.job(self.host)).status != "waiting":
@@ -109,7 +107,7 @@ class JobClient:
         return "; ".join([*complaints, *failure_lines(self.host, failures)])
 
     def _launch(
-        self, run: CurrentRun, state: JobState, runtime: Mapping[str, Any], start_at: float
+        self, run: CurrentRun, state: JobState, runtime: Result, start_at: float
     ) -> JobState:
         settings, python, library = state.settings, str(runtime["python"]), str(runtime["library"])
         spec = JobSpec(self.host, state.run_id, settings.plan, settings.limits, python, library)

@@ -1,10 +1,12 @@
-"""Opens a playbook's run, and lets each later task find it again.
+"""Checks and opens a playbook's run, and lets each later task find it again.
 
 Every task runs in a process of its own, so what they share is kept in a temporary folder.
 """
 
+import importlib.util
+import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +16,8 @@ from ...model.record import Problem, record_of_problem
 from ...report.wording import counted, utc
 from ...store import codec
 from ...store.run_folder import RunFolder
-from ..name_lists import counted_names, some_of
+from ..name_lists import counted_names, differing, some_of
+from ..settings import Settings
 from ..task_results import Say
 from .assignment import RunAssignment, excluded
 from .run_dir import ResolvedRunDir, given_baseline, resolve_run_dir, save_assignment
@@ -53,6 +56,29 @@ class CurrentRun:
         if len(jobs := self.jobs.of(hosts)) < len(hosts):
             raise UsageError(_TAKEN_OVER)
         return jobs
+
+
+def validate(settings: Mapping[str, Settings], refusals: Mapping[str, str]) -> None:
+    """Refuse a run before any host is touched. `refusals` are the errors in hosts' variables."""
+    if importlib.util.find_spec("junit_xml") is None:
+        raise UsageError(
+            f"the controller lacks junit-xml; run `{sys.executable} -m pip install junit-xml`"
+        )
+    if refusals:
+        host, refusal = next(iter(refusals.items()))
+        alike = list(refusals.values()).count(refusal)
+        where = f" (for {host} and {alike - 1} more)" if alike > 1 else f" (for {host})"
+        raise UsageError(refusal + where if alike < len(settings) + len(refusals) else refusal)
+    shared = {
+        host: (each.report_dir, each.report_fleet, each.report_baseline, codec.dumps(each.limits))
+        for host, each in settings.items()
+    }
+    if hosts := differing(shared):
+        raise UsageError(
+            f"{hosts} differ in burnin_report_dir, burnin_report_fleet, "
+            "burnin_report_baseline or their limits, such as burnin_report_tolerance; a fleet is "
+            "judged as one, so set them for all hosts"
+        )
 
 
 def open_run(

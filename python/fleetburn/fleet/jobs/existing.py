@@ -47,9 +47,7 @@ class ExistingJob:
     job: HostJob | None = None  # None if only the cached state knows of it
 
 
-def latest_cached_states(
-    hosts: Sequence[str], folders: Sequence[RunFolder]
-) -> dict[str, CachedJobState]:
+def cached_states(hosts: Sequence[str], folders: Sequence[RunFolder]) -> dict[str, CachedJobState]:
     """Return each host's state from the first of `folders`, newest first, that has one."""
     found: dict[str, CachedJobState] = {}
     for jobs in (JobStore(folder) for folder in folders if folder.jobs.exists()):

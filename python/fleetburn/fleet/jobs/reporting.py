@@ -29,11 +29,8 @@ def report_run(
     run.require_jobs(hosts)
     folder, is_saved = run.jobs.folder, not (check_mode or run.idle)
     report = write_reports(folder, {}) if is_saved else judge_run(folder)
-    ready = {
-        name
-        for name, host in report.hosts.items()
-        if check_mode and not without_check_mode(host.findings)
-    }
+    hosts_checked = report.hosts.items() if check_mode else ()
+    ready = {name for name, host in hosts_checked if not without_check_mode(host.findings)}
     for name, host in report.hosts.items():
         stopped = mode == "stop" and host.verdict == "incomplete" and _has_stopped(run, name)
         fails_task = host.verdict in ("fail", "incomplete") and not (stopped or name in ready)
@@ -94,11 +91,13 @@ def _bug_report(job: JobState, record: Record, connection: HostConnection) -> Bu
         return BugReport("the host no longer answered")
     if not job.library:
         return BugReport("fleetburn was not installed on the host")
-    arguments = {"python": job.python, "library": job.library, "timeout": timeout_s}
-    result = connection.call("bug_report", timeout_s + _TRANSFER_S, **arguments)
+    argv = [job.python, job.library, "bug_report", str(timeout_s)]
+    result = connection.call(
+        "ansible.builtin.command", timeout_s + _TRANSFER_S, argv=argv, expand_argument_vars=False
+    )
     if result.get("failed"):
-        return BugReport(problem_of(result).detail)
+        return BugReport(problem_of({"module_stderr": result.get("stderr"), **result}).detail)
     try:
-        return codec.loads(BugReport, str(result.get("report")))
+        return codec.loads(BugReport, str(result.get("stdout")))
     except FormatError as error:
         return BugReport(f"the host's answer is unusable: {error}")

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from ...errors import UsageError
 from ...model.limits import Limits
-from ...store.run_folder import FAILED_NAME, Baseline, RunFolder, file_name
+from ...store.run_folder import FAILED_NAME, JSON_NAME, Baseline, RunFolder, file_name
 from ..settings import NO_RUN
 from .assignment import HostAssignment, RunAssignment, new_id
-from .retest import saved_fleet
 from .state import JobState, JobStore
 
 
@@ -34,7 +33,7 @@ def resolve_run_dir(
     given_fleet = assignment.settings.report_fleet
     fleet = None if given_fleet else _rest_of_the_run(assignment, hosts)
     if not fleet and (assignment.may_start or given_fleet):
-        fleet = saved_fleet(given_fleet, limit, hosts, assignment.saved_runs)
+        fleet = _retested_run(given_fleet, limit, hosts, assignment.saved_runs)
     # A host that failed against its baseline must be retested against that baseline.
     retested = RunFolder(fleet) if fleet and not given_fleet else None
     baseline = _baseline(assignment, _cached_folder(assignment) or retested)
@@ -66,13 +65,10 @@ def _baseline(assignment: RunAssignment, continued: RunFolder | None) -> Baselin
     if not given:
         return kept
     # The given path has since become this run's own folder, which keeps a copy of the baseline.
-    if continued and kept and assignment.attached and _is_at(continued, given):
+    is_own = continued and Path(given).expanduser().resolve() == continued.path.resolve()
+    if is_own and kept and assignment.attached:
         return kept
     return given_baseline(assignment)
-
-
-def _is_at(folder: RunFolder, path: str) -> bool:
-    return Path(path).expanduser().resolve() == folder.path.resolve()
 
 
 def save_assignment(assignment: RunAssignment, jobs: JobStore) -> None:
@@ -140,3 +136,35 @@ def _new_path(assignment: RunAssignment, hosts: Sequence[str]) -> Path | None:
     if is_ours or any(job.live and job.due_at > time.time() for job in others):
         return assignment.report_dir / "parts" / new_id()
     return assignment.report_dir
+
+
+def _retested_run(
+    given: str | None, limit: str | None, hosts: Sequence[str], saved: Sequence[RunFolder]
+) -> Path | None:
+    """Return the earlier run whose hosts are a retest's peers. `saved` has the newest first."""
+    if given == NO_RUN:
+        return None
+    if given:
+        if not RunFolder(path := Path(given).expanduser().absolute()).records.is_dir():
+            raise UsageError(f"burnin_report_fleet: {given} is not the folder of a run")
+        return path
+    for pattern in (limit or "").split(","):
+        listed_in = RunFolder(Path(pattern.strip()[1:]).absolute().parent)
+        if pattern.strip().startswith("@") and listed_in.records.is_dir():
+            return listed_in.path
+    # If all the hosts failed their last run, this is a retest, however they were selected.
+    last = next((run for run in saved if {*_hosts_of(run)} & {*hosts}), None)
+    if last and last.peers.exists() and not (last.path / JSON_NAME).exists():
+        return last.path if {*hosts} <= {*last.hosts()} else None  # a retest that was cut short
+    if last and (failed := last.path / FAILED_NAME).exists():
+        has_others = last.peers.exists() or len(last.hosts()) > len(hosts)
+        if has_others and {*hosts} <= {*failed.read_text("utf-8", "replace").splitlines()}:
+            return last.path
+    return None
+
+
+def _hosts_of(run: RunFolder) -> Sequence[str]:
+    try:
+        return run.hosts()
+    except UsageError:  # a damaged earlier run must not stop this one
+        return ()

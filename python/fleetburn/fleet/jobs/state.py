@@ -6,6 +6,7 @@ import itertools
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from ...errors import FormatError
@@ -98,7 +99,7 @@ class JobStore:
 
     def get(self, host: str) -> JobState | None:
         try:
-            state = codec.loads(JobState, (self.folder.jobs / _name(host)).read_bytes())
+            state = codec.loads(JobState, self._path(host).read_bytes())
         except (OSError, FormatError):  # the host itself still knows of its job
             return None
         return state if self._ids is None or self._ids.get(host) == state.id else None
@@ -108,17 +109,16 @@ class JobStore:
 
     def put(self, state: JobState) -> None:
         self.folder.jobs.mkdir(exist_ok=True)
-        write_atomically(self.folder.jobs / _name(state.host), codec.dumps(state))
+        write_atomically(self._path(state.host), codec.dumps(state))
 
     @contextlib.contextmanager
     def locked(self, host: str) -> Iterator[None]:
         """Lock a host's state. Two playbooks may follow one run, such as `burnin` and `stop`."""
         assert sys.platform != "win32"
         self.folder.jobs.mkdir(exist_ok=True)
-        with (self.folder.jobs / f"{file_name(host)}.lock").open("a") as lock:
+        with self._path(host).with_suffix(".lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
-
-def _name(host: str) -> str:
-    return f"{file_name(host)}.json"
+    def _path(self, host: str) -> Path:
+        return self.folder.jobs / f"{file_name(host)}.json"

@@ -1,24 +1,26 @@
 """Prints the fleet's progress, and paces the polls."""
 
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...model.finding import Finding
 from ...model.record import RESTARTED
+from ...report.wording import SIMULATED, clock_time, printable, reasons
 from ...store import codec
-from ..name_lists import counted_names
+from ..name_lists import counted_names, some_of
 from ..task_results import Say
 from .answers import FirstContact
 from .assignment import NO_BURN, RunAssignment
 from .current_run import CurrentRun
-from .progress_text import failure_lines, progress_line
 from .state import JobState
 from .timing import interval_s, polls_left, seconds_left
 
 _WRAP_UP_S = 1.0  # between the end of a host's load and its final record
 _APPLICATION_WRAP_UP_S = 5.0  # an application may stay at its planned end for minutes
+_LONGEST_LINE = 400
 _SHORT_PAUSE_S = 3.0  # while the playbook waits only for a start or a stop
 _RESTARTED = Finding("rebooted", "fail", None, RESTARTED.detail)
 _INTERRUPTED = Finding("interrupted", "incomplete", None, "the burn ended before its time")
@@ -113,3 +115,58 @@ def _pause_s(jobs: Sequence[JobState], every_s: float, woke_at: float | None) ->
         return pause_s
     wrap_up_s = _APPLICATION_WRAP_UP_S if any(job.overrun_s for job in answering) else _WRAP_UP_S
     return min(pause_s, seconds_left(answering, now) + wrap_up_s)
+
+
+def progress_line(jobs: Sequence[JobState], now: float) -> str:
+    groups: dict[str, list[str]] = {
+        name: [] for name in ("starting", "running", "done", "failed", "incomplete", "unreachable")
+    }
+    for job in jobs:
+        groups[_category(job)].append(job.host)
+    counts = [
+        f"{len(names)} {name}" + (f" ({some_of(names)})" if names and name == "unreachable" else "")
+        for name, names in groups.items()
+        if names or name in ("running", "failed", "unreachable")
+    ]
+    parts = [f"{clock_time(seconds_left(jobs, now))} left", f"hosts: {', '.join(counts)}"]
+    parts += _slowest_and_hottest(jobs)
+    if any(job.settings.plan.simulation for job in jobs):
+        parts.append(SIMULATED.partition(":")[0])
+    return printable("; ".join(parts))
+
+
+def failure_lines(host: str, findings: Sequence[Finding]) -> list[str]:
+    return [
+        printable(f"[{severity}] {host}: {reason}")[:_LONGEST_LINE]
+        for severity in ("fail", "incomplete")
+        for reason in reasons(finding for finding in findings if finding.severity == severity)
+    ]
+
+
+def _category(job: JobState) -> str:
+    severities = {finding.severity for finding in job.failures}
+    if job.status == "unreachable" or any(f.code == "unreachable" for f in job.failures):
+        return "unreachable"
+    if severities:
+        return "failed" if "fail" in severities else "incomplete"
+    if job.status == "ended" or (job.progress and job.progress.phase == "ended"):
+        return "done"
+    return "running" if job.status == "burning" else "starting"
+
+
+def _slowest_and_hottest(jobs: Sequence[JobState]) -> Iterable[str]:
+    gpus = [
+        (f"{job.host} GPU {gpu.index}", gpu)
+        for job in jobs
+        if job.progress and job.progress.phase == job.status == "burning"
+        for gpu in job.progress.gpus
+    ]
+    # Hosts change stages at slightly different times, so compare within the commonest stage.
+    stages = Counter(gpu.status for _, gpu in gpus if gpu.rate is not None and not gpu.stopped)
+    for stage, _ in stages.most_common(1):
+        rates = [
+            (g.rate, g.unit, name) for name, g in gpus if g.status == stage and g.rate is not None
+        ]
+        yield "{}: slowest {:.1f} {} ({})".format(stage, *min(rates))
+    if heat := [(gpu.core_c, name) for name, gpu in gpus if gpu.core_c is not None]:
+        yield "hottest {:.0f} C ({})".format(*max(heat))

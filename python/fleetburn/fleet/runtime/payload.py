@@ -64,9 +64,7 @@ def conda(name: str) -> str:
 
 def _library_files() -> dict[str, bytes]:
     files = _files(_COLLECTION / "python/fleetburn")
-    needed = {
-        name: data for name, data in files.items() if name.split("/")[1] not in _CONTROLLER_ONLY
-    }
+    needed = {name: files[name] for name in files if name.split("/")[1] not in _CONTROLLER_ONLY}
     return {"__main__.py": (_COLLECTION / "python/__main__.py").read_bytes(), **needed}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...model.record import Problem
+from ..name_lists import differing
 from ..task_results import HostConnection, Say
 from .drain import drain
 from .interface import Scheduler, SchedulerError, SchedulerSettings, variable
@@ -47,16 +48,11 @@ class Cluster:
         return self.hosts[host].node or host
 
     def _connect(self) -> Scheduler:
-        host_by_cluster = {
-            tuple(getattr(settings, field) for field in settings.access_fields): host
-            for host, settings in self.hosts.items()
-        }
-        first, *others = host_by_cluster.values()
-        if others:
-            names = " or ".join(variable(self.settings, f) for f in self.settings.access_fields)
-            raise SchedulerError(
-                f"{first} and {others[0]} differ in {names}; burn one cluster at a time"
-            )
+        fields = self.settings.access_fields
+        access = {h: tuple(getattr(each, f) for f in fields) for h, each in self.hosts.items()}
+        if hosts := differing(access):
+            names = " or ".join(variable(self.settings, field) for field in fields)
+            raise SchedulerError(f"{hosts} differ in {names}; burn one cluster at a time")
         return self.settings.connect(self.connection, self.expect_reboots)
 
     def _say(self, line: str) -> None:

@@ -12,7 +12,7 @@ from typing import ClassVar, Protocol
 
 from ...errors import FleetburnError
 from ..task_results import HostConnection
-from .reasons import DrainReason
+from .reasons import IN_PROGRESS, DrainReason
 
 NodeChanges = Mapping[str, str | None]  # by node: the reason to drain it with, or None to resume it
 
@@ -34,7 +34,8 @@ class Node:
     @property
     def run_in_progress(self) -> str | None:
         """Return the id of the run that drained this node and has given no verdict yet."""
-        return self.our_reason.run if self.our_reason and self.our_reason.in_progress else None
+        reason = self.our_reason
+        return reason.run if reason and reason.text == IN_PROGRESS else None
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,6 @@ class DrainReason:
         match = _OURS.fullmatch(given)
         return cls(match[3], match[1], match[2] == "retest") if match else None
 
-    @property
-    def in_progress(self) -> bool:
-        return self.text == IN_PROGRESS
-
     def __str__(self) -> str:
         kind = "retest" if self.retest else "run"
         return f"fleetburn: {plain(self.text)} ({kind} {plain(self.run)})"

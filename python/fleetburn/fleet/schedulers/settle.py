@@ -57,20 +57,16 @@ def settle(scheduler: Scheduler, verdicts: Verdicts, say: Say) -> bool:
         }
         listing = scheduler.update_and_list(changes, changes) if changes else None
     except SchedulerError as error:
-        lines = [
-            str(error),
-            f"The nodes that this run drained may still be drained as '{IN_PROGRESS}'.",
-        ]
+        text = f"{error}\nThe nodes that this run drained may still be drained as '{IN_PROGRESS}'."
         if passed := ",".join(name for name, verdict in verdicts.items() if verdict.resumable):
-            lines.append(f"Resume those of them that passed: {passed}")
-        raise SchedulerError("\n".join(lines)) from None
+            text += f"\nResume those of them that passed: {passed}"
+        raise SchedulerError(text) from None
 
     after = listing.nodes if listing else {}
     done = {name: new for name, new in changes.items() if _took_effect(after.get(name), new)}
     unchanged = {name: node for name, node in nodes.items() if name not in changes}
-    for line in _describe_changes(scheduler, done, verdicts):
-        say(line)
-    for line in _describe_unchanged(scheduler, unchanged, verdicts):
+    changed = _describe_changes(scheduler, done, verdicts)
+    for line in (*changed, *_describe_unchanged(scheduler, unchanged, verdicts)):
         say(line)
     if unknown := [name for name in verdicts if name not in nodes]:
         say(f"has no node named {some_of(unknown)}")

@@ -1,15 +1,39 @@
 """Chooses the canaries and the batches, and decides when an upgrade halts."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from ...report.wording import counted
+from ...store import codec
 from ..name_lists import some_of
+from .rollback import Invocation
 from .settings import Canaries, Rollout
-from .state import UpgradeHost
+from .state import Hosts
 
-Hosts = Mapping[str, UpgradeHost]
 Batch = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class UpgradeAgenda:
+    """Holds what this playbook has yet to do. Unlike upgrade.json, it ends with the playbook."""
+
+    folder: str
+    rollout: Rollout
+    invocation: Invocation
+    unreachable: tuple[str, ...]  # hosts that did not answer when this playbook began
+    in_play: tuple[str, ...]
+    to_burn: tuple[str, ...]
+    without_baseline: tuple[str, ...]
+    batches: tuple[Batch, ...] = ()  # only those still to come
+    halted: str = ""  # why no further batch may start
+    overturned: tuple[str, ...] = ()  # hosts that passed in their batch, and fail among more peers
+
+
+def read_agenda(folder: Path) -> UpgradeAgenda | None:
+    path = folder / "agenda.json"
+    return codec.loads(UpgradeAgenda, path.read_bytes()) if path.exists() else None
 
 
 def choose_canaries(wanted: Canaries, hosts: Hosts, ready: Sequence[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """Finds an upgrade's folder, and decides what each host of the play needs. It writes nothing."""
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -27,17 +26,15 @@ class UpgradeCandidate:
     settings: Settings
     contact: FirstContact
     options: tuple[str, ...] = ()  # the -e options that set the burn's variables
-    rollback_variables: dict[str, str] = field(
-        default_factory=dict
-    )  # see UpgradeHost.previous_from
+    rollback_variables: dict[str, str] = field(default_factory=dict)
+
+
+Candidates = Mapping[str, UpgradeCandidate]
 
 
 class UpgradePlanner:
     def __init__(
-        self,
-        rollout: Rollout,
-        candidates: Mapping[str, UpgradeCandidate],
-        inventory: Collection[str],
+        self, rollout: Rollout, candidates: Candidates, inventory: Collection[str]
     ) -> None:
         self.rollout, self.in_play = rollout, tuple(candidates)
         self._version = rollout.version
@@ -50,12 +47,8 @@ class UpgradePlanner:
             raise self._refusal(f"it is the upgrade to {saved.version}, not to {rollout.version}")
         _refuse_unknown_canaries(rollout, {*candidates, *saved.hosts})
         self._limits = merge_saved(replace(first, limits=saved.limits), first).limits
-        self._failed_versions: dict[str, list[str]] = defaultdict(list)
-        for name, version in self._failures_in_other_upgrades():
-            self._failed_versions[name].append(version)
-        self.unreachable = tuple(
-            name for name, each in candidates.items() if not each.contact.answer
-        )
+        self._failed_before = list(self._failures_in_other_upgrades())
+        self.unreachable = tuple(n for n, each in candidates.items() if not each.contact.answer)
 
         self.settings: dict[str, Settings] = {}  # only of the hosts that will burn
         self.without_baseline: list[str] = []
@@ -76,10 +69,8 @@ class UpgradePlanner:
         host = replace(host, slurm=merge_saved(replace(given, slurm=host.slurm), given).slurm)
         if answer is None:
             detail = candidate.contact.problem.detail if candidate.contact.problem else ""
-            untouched = host.standing == "untouched"
-            return (
-                replace(host, reason=f"it gave no usable answer: {detail}") if untouched else host
-            )
+            reason = f"it gave no usable answer: {detail}"
+            return replace(host, reason=reason) if host.standing == "untouched" else host
         if host.previous and host.machine != answer.machine:
             raise self._refusal(f"its {name} was another machine, by /etc/machine-id", name)
 
@@ -97,7 +88,7 @@ class UpgradePlanner:
         baseline = self.folder.baseline_of(name) if host.previous else None
         still_holds = is_new or (loaded == host.previous and host.settled)
         if baseline and baseline.plan and (host.touched or still_holds):
-            self.settings[name] = self._as_for_the_baseline(name, host, given, baseline.plan)
+            self.settings[name] = self._like_baseline(name, host, given, baseline.plan)
             if is_new:  # the baseline's pass, on another driver, must not resume its node
                 host = replace(host, held_by=None)
             return replace(host, reason=WAITING) if host.standing == "untouched" else host
@@ -117,9 +108,7 @@ class UpgradePlanner:
         host = UpgradeHost(simulated=bool(given.plan.simulation), slurm=known.slurm)
         if is_release(loaded, self._version):
             return replace(host, reason=already_new(loaded))
-        if failed := [
-            version for version in self._failed_versions[name] if is_release(loaded, version)
-        ]:
+        if failed := [v for n, v in self._failed_before if n == name and is_release(loaded, v)]:
             reason = f"it did not pass its upgrade to {failed[0]}, and must be rolled back first"
             return replace(host, reason=reason)
         self.settings[name] = replace(given, limits=self._limits, slurm=host.slurm)
@@ -133,9 +122,7 @@ class UpgradePlanner:
             options=candidate.options,
         )
 
-    def _as_for_the_baseline(
-        self, name: str, host: UpgradeHost, given: Settings, plan: Plan
-    ) -> Settings:
+    def _like_baseline(self, name: str, host: UpgradeHost, given: Settings, plan: Plan) -> Settings:
         """Keep the baseline's stages and libraries. Expectations and simulation may change."""
         kept = replace(
             given,
@@ -163,16 +150,14 @@ class UpgradePlanner:
 
     def _refusal(self, why: str, host: str = "") -> UsageError:
         without = f". To continue without {host}, leave it out with --limit" if host else ""
-        return UsageError(
-            f"cannot resume the upgrade in {self.folder.path}: {why}. {_ELSEWHERE}{without}"
-        )
+        return UsageError(f"cannot resume {self.folder.path}: {why}. {_ELSEWHERE}{without}")
 
 
 def already_new(driver: str | None) -> str:
     return f"it already runs {driver}, and there is no baseline of an earlier driver to compare"
 
 
-def _path(version: str, candidates: Mapping[str, UpgradeCandidate]) -> Path:
+def _path(version: str, candidates: Candidates) -> Path:
     """Name the folder after the version, so that only the same upgrade finds it again."""
     settings = [candidate.settings for candidate in candidates.values()]
     if given := settings[0].report_dir:

@@ -18,7 +18,7 @@ from ..driver.host import Host as Machine
 from ..driver.settings import DriverSettings
 from ..paths import hashed
 from ..task_results import HostConnection, problem_of
-from .state import UpgradeFolder, UpgradeHost
+from .state import Hosts, UpgradeFolder
 
 # The options of ansible-playbook that say how to reach a host, by their names once parsed.
 _FLAGS = {
@@ -116,9 +116,7 @@ def rollback_variables(machine: Machine, new: DriverSettings) -> dict[str, str]:
     return variables
 
 
-def rollback_commands(
-    invocation: Invocation, folder: UpgradeFolder, hosts: Mapping[str, UpgradeHost]
-) -> Iterator[str]:
+def rollback_commands(invocation: Invocation, folder: UpgradeFolder, hosts: Hosts) -> Iterator[str]:
     """For each earlier driver, yield a command that installs it and one that burns the hosts."""
     groups = defaultdict(list)
     for name, host in hosts.items():
@@ -132,9 +130,8 @@ def rollback_commands(
             **host.previous_from,
             "nvidia_driver_reboot": "always",
         }
-        yield invocation.command(
-            "driver", "--limit", limit, *invocation.variables, *_extra_vars(driver)
-        )
+        options = *invocation.variables, *_extra_vars(driver)
+        yield invocation.command("driver", "--limit", limit, *options)
         burn = {
             "burnin_install_driver": "false",  # the inventory may name the new one
             "burnin_expect_driver": version,

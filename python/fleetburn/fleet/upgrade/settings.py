@@ -9,6 +9,7 @@ from typing import Any
 from ...errors import UsageError
 from ...parsing import values
 from ..driver.settings import DriverSettings, read_driver_settings
+from ..name_lists import differing
 from ..variables import parsed, refuse_unknown
 
 _PREFIX = "driver_upgrade_"
@@ -105,11 +106,9 @@ def _reboot(driver: DriverSettings) -> str:
 
 def common_rollout(rollouts: Mapping[str, Rollout]) -> Rollout:
     """Return the rollout that all hosts must share."""
-    host_by_rollout = {rollout: host for host, rollout in rollouts.items()}
-    if len(host_by_rollout) > 1:
-        first, second, *_ = host_by_rollout.values()
+    if hosts := differing(rollouts):
         raise UsageError(
-            f"{first} and {second} differ in nvidia_driver_version or a driver_upgrade_* "
+            f"{hosts} differ in nvidia_driver_version or a driver_upgrade_* "
             "variable; set them for all hosts, or upgrade each group on its own with --limit"
         )
-    return next(iter(host_by_rollout))
+    return next(iter(rollouts.values()))

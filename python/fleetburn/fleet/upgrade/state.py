@@ -1,6 +1,7 @@
 """Stores an upgrade: upgrade.json, the baseline, and a run with each host's latest record."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -64,6 +65,9 @@ class UpgradeHost:
     @property
     def went_wrong(self) -> bool:
         return self.standing in ("failed", "unfinished")
+
+
+Hosts = Mapping[str, UpgradeHost]
 
 
 @dataclass(frozen=True)

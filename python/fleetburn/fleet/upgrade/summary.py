@@ -1,14 +1,15 @@
 """Describes an upgrade's state and how to roll it back, for the terminal and upgrade.txt."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import get_args
 
 from ...report.wording import SIMULATED, counted, printable
 from ...store.run_folder import HTML_NAME
 from ..name_lists import some_of
+from .batches import UpgradeAgenda
 from .rollback import Invocation, rollback_commands
-from .state import Standing, Upgrade, UpgradeFolder, UpgradeHost
+from .state import Hosts, Standing, Upgrade, UpgradeFolder
 
 _LONGEST_REASON = 400
 _HOW_TO_SKIP = (
@@ -31,26 +32,18 @@ def totals(upgrade: Upgrade) -> str:
     return f"Upgrade to driver {upgrade.version}: {counts}"
 
 
-def summary(
-    upgrade: Upgrade,
-    folder: UpgradeFolder,
-    invocation: Invocation,
-    halted: str,
-    unreachable: Sequence[str],
-) -> str:
+def summary(upgrade: Upgrade, folder: UpgradeFolder, agenda: UpgradeAgenda) -> str:
+    invocation, halted = agenda.invocation, agenda.halted
     changed = {name: host for name, host in upgrade.hosts.items() if host.touched}
     bad = {name: host for name, host in changed.items() if host.went_wrong}
     good = {name: host for name, host in changed.items() if name not in bad}
     blocks = [list(_standings(upgrade.hosts))]
     for hosts, which in ((bad, "that did not pass"), (good, "that passed")):
         if hosts:
-            title = (
-                f"To roll back the {counted(len(hosts), 'host')} {which}, "
-                "and then to compare with the baseline:"
-            )
-            blocks.append(
-                [title, *(f"  {line}" for line in rollback_commands(invocation, folder, hosts))]
-            )
+            count = counted(len(hosts), "host")
+            title = f"To roll back the {count} {which}, and then to compare with the baseline:"
+            commands = rollback_commands(invocation, folder, hosts)
+            blocks.append([title, *(f"  {command}" for command in commands)])
     if changed:
         blocks.append(list(_cautions(changed, invocation)))
     ending = [f"The report: {folder.path / HTML_NAME}"]
@@ -58,7 +51,7 @@ def summary(
         ending.append("To continue, and to retry the failed hosts, run the same command again.")
     if halted:
         ending.append(_HOW_TO_SKIP)
-    if unseen := [name for name in unreachable if upgrade.hosts[name].standing == "upgraded"]:
+    if unseen := [n for n in agenda.unreachable if upgrade.hosts[n].standing == "upgraded"]:
         ending.append(f"NOT CONFIRMED: {some_of(unseen)} passed earlier, but gave no answer now")
     if halted:
         ending.append(f"HALTED: {halted}")
@@ -66,7 +59,7 @@ def summary(
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 
-def _standings(hosts: Mapping[str, UpgradeHost]) -> Iterator[str]:
+def _standings(hosts: Hosts) -> Iterator[str]:
     for standing in get_args(Standing):
         alike = defaultdict(list)
         for name, host in hosts.items():
@@ -79,7 +72,7 @@ def _standings(hosts: Mapping[str, UpgradeHost]) -> Iterator[str]:
             yield f"  {some_of(names)}{had}: {reason[:_LONGEST_REASON]}"
 
 
-def _cautions(changed: Mapping[str, UpgradeHost], invocation: Invocation) -> Iterator[str]:
+def _cautions(changed: Hosts, invocation: Invocation) -> Iterator[str]:
     if invocation.secrets:
         yield f"Add these variables again, which may be secret: {', '.join(invocation.secrets)}"
     if any(host.scheduler.drain for host in changed.values()):

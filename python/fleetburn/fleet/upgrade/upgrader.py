@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,37 +21,15 @@ from ..name_lists import some_of
 from ..paths import hashed
 from ..schedulers.settle import NodeVerdict
 from ..settings import NO_RUN, Settings
-from .batches import Batch, batches_of, choose_canaries, why_halt
+from .batches import UpgradeAgenda, batches_of, choose_canaries, read_agenda, why_halt
 from .planner import WAITING, UpgradePlanner, already_new
 from .rollback import Invocation
-from .settings import Rollout
 from .state import TEXT_NAME, UpgradeFolder
 from .summary import summary
 
 _GOOD = ("pass", "warn")
 _UNDER_WAY = "its upgrade has begun, and it has no verdict yet"
 _VERSION = re.compile(r"[0-9A-Za-z.-]{1,64}")  # a host's text, which goes into a printed command
-
-
-@dataclass(frozen=True)
-class UpgradeAgenda:
-    """Holds what this playbook has yet to do. Unlike upgrade.json, it ends with the playbook."""
-
-    folder: str
-    rollout: Rollout
-    invocation: Invocation
-    unreachable: tuple[str, ...]  # hosts that did not answer when this playbook began
-    in_play: tuple[str, ...]
-    to_burn: tuple[str, ...]
-    without_baseline: tuple[str, ...]
-    batches: tuple[Batch, ...] = ()  # only those still to come
-    halted: str = ""  # why
-    overturned: tuple[str, ...] = ()  # hosts that passed in their batch, and fail among more peers
-
-
-def read_agenda(folder: Path) -> UpgradeAgenda | None:
-    path = folder / "agenda.json"
-    return codec.loads(UpgradeAgenda, path.read_bytes()) if path.exists() else None
 
 
 class Upgrader:
@@ -79,7 +57,7 @@ class Upgrader:
         (scratch / "agenda.json").write_text(codec.dumps(agenda))
         upgrader = cls(scratch)
         for name, settings in planner.settings.items():
-            upgrader._save_settings(name, _for_the_baseline(settings, planner.folder))
+            upgrader._save_settings(name, _for_upgrade_burns(settings, planner.folder))
         upgrader._save_placeholders(list(upgrader.hosts))
         return upgrader
 
@@ -144,17 +122,13 @@ class Upgrader:
             self.change(name, standing="upgraded", settled=False, held_by=None)
         self.agenda = replace(self.agenda, batches=self.agenda.batches[1:])
         report = write_reports(self.folder.run, {})
-        unproved = {
-            name: why
-            for name in names
-            if (why := self._why_not_comparable(name, report.hosts[name]))
-        }
+        unproved = {n: why for n in names if (why := self._mismatch(n, report.hosts[n]))}
         for name, why in unproved.items():
             problem = Problem("not_run", f"{why}, so the driver is not proved")
             self.folder.run.save(burn.record_of(name).with_problem(problem))
         return self._take_report(write_reports(self.folder.run, {}) if unproved else report)
 
-    def _why_not_comparable(self, name: str, judged: HostReport) -> str:
+    def _mismatch(self, name: str, judged: HostReport) -> str:
         """Find differences from the baseline. Other runs may intend them, and only warn."""
         if any(finding.code == "libraries_changed" for finding in judged.findings):
             return "its CUDA libraries are not those of its baseline"
@@ -212,15 +186,10 @@ class Upgrader:
     def confirmed(self) -> list[str]:
         """Return the play's hosts that passed. An unreachable one may have lost the driver."""
         answered = {*self.agenda.in_play} - {*self.agenda.unreachable}
-        return [
-            n for n, host in self.hosts.items() if host.standing == "upgraded" and n in answered
-        ]
+        return [n for n in self.hosts if self.hosts[n].standing == "upgraded" and n in answered]
 
     def summary(self) -> str:
-        agenda = self.agenda
-        return summary(
-            self.upgrade, self.folder, agenda.invocation, agenda.halted, agenda.unreachable
-        )
+        return summary(self.upgrade, self.folder, self.agenda)
 
     def save(self) -> None:
         self.folder.save(self.upgrade)
@@ -269,7 +238,7 @@ def _lost_stages(before: Record, after: Record) -> list[str]:
     return sorted({stage for uuid, stage, *_ in lost if uuid in present})
 
 
-def _for_the_baseline(settings: Settings, folder: UpgradeFolder) -> Settings:
+def _for_upgrade_burns(settings: Settings, folder: UpgradeFolder) -> Settings:
     plan = replace(settings.plan, expected=replace(settings.plan.expected, driver=None))
     where = str(folder.burns)
     return replace(
