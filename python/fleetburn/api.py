@@ -108,9 +108,8 @@ def report(
 ) -> Report:
     """Judge a run's saved records again. No file is written."""
     changes = limit_changes(limits, tolerance)
-    return _unpacked(
-        judge_run(RunFolder(Path(folder)), changes, _optional(fleet), _optional(baseline))
-    )
+    run = RunFolder(Path(folder))
+    return _unpacked(judge_run(run, changes, _optional(fleet), _optional(baseline)))
 
 
 def _plan(arguments: Mapping[str, Any]) -> Plan:

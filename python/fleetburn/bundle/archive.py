@@ -30,7 +30,7 @@ def write_bundle(
         "neighbours.txt": neighbours(host_report),
         "last-samples.txt": last_samples(record),
         "findings.json": [codec.dumps(host_report, indent=1)],
-        LIMITS_NAME: [codec.dumps(limits, indent=1)],  # JSON is YAML too
+        LIMITS_NAME: [codec.dumps(limits, indent=1)],  # JSON is valid YAML
         RECORD_NAME: [record_text(record)],
     }
     extras = {

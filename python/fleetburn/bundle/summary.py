@@ -102,7 +102,7 @@ def _how_to_repeat(record: Record) -> list[str]:
             f"  fleetburn burn --repeat {RECORD_NAME} --limits {LIMITS_NAME}{flags}",
         ]
     if flags:
-        lines.append("Replace the words in capitals with your paths. See libraries for versions.")
+        lines.append("Replace the capitalised words with your paths. 'libraries' has the versions.")
     if files := {spec.input_file: None for spec in stages if spec.input_file}:
         lines += ["It needs these files, which are not in the bundle:", *(f"  {f}" for f in files)]
     return list(map(printable, lines))

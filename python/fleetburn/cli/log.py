@@ -88,7 +88,7 @@ def _print_json(lines: Iterable[str]) -> set[Severity]:
     return severities
 
 
-@functools.lru_cache(maxsize=1024)  # a flood repeats a few entries
+@functools.lru_cache(maxsize=1024)  # a flooded log repeats a few entries many times
 def _json_entry(
     kind: EventKind, code: int | None, address: str | None, fatal: bool | None
 ) -> tuple[Severity, str]:

@@ -83,7 +83,7 @@ def _list(options: argparse.Namespace) -> int:
 
 
 def _selftest(options: argparse.Namespace) -> int:
-    from .selftest import run_selftest  # a burn starts sooner without NumPy
+    from .selftest import run_selftest  # imported late, so that NumPy does not delay a burn
 
     gpu = values.named("--gpu", values.optional(values.gpu_index), options.gpu)
     return run_selftest(_hardware_plan(options), gpu, options.json)

@@ -31,7 +31,7 @@ def write_reports(
     baseline: Path | None = None,
 ) -> Report:
     """Write the reports into `output`, or into the run's own folder if that is None."""
-    from .page.render import render  # a burn starts sooner without Jinja2
+    from .page.render import render  # imported late, so that Jinja2 does not delay a burn
 
     report, summaries = judge_and_summarise(run, limit_changes, fleet, baseline, for_page=True)
     folder = output or run.path
@@ -45,5 +45,5 @@ def write_reports(
     write_atomically(folder / JUNIT_NAME, junit_xml(report))
     write_atomically(folder / CSV_NAME, gpus_csv(report))
     write_atomically(folder / HTML_NAME, render(report, summaries))
-    write_atomically(folder / JSON_NAME, json_parts(report))  # last: it marks a run as reported
+    write_atomically(folder / JSON_NAME, json_parts(report))  # last, as it marks the run done
     return report

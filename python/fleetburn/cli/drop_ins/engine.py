@@ -37,8 +37,8 @@ class BurnResult:
     exit_status: int
 
     def faults(self, index: int | None) -> list[Finding]:
-        findings = (f for f in self.host.findings if f.gpu == index)
-        return [finding for finding in findings if finding.severity in ("fail", "incomplete")]
+        serious = ("fail", "incomplete")
+        return [f for f in self.host.findings if f.gpu == index and f.severity in serious]
 
     def passed(self, card: CudaGpu) -> bool:
         verdicts = {gpu.index: gpu.verdict for gpu in self.host.gpus}

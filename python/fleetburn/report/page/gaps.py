@@ -53,7 +53,7 @@ def _host_gaps(host: HostReport, summary: HostSummary) -> Iterator[tuple[str, st
     elif summary.cut_short:
         yield "Not burned", "not every GPU finished the plan"
     yield from (("Not burned", why) for why in summary.not_run)
-    if summary.chose_gpus:
+    if summary.only_some_gpus:
         yield "Not burned", "the plan named only some of the GPUs"
     if host.gpus:
         left_out = (each.left_out(summary.planned) for each in stage_types())

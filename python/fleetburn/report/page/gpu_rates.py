@@ -27,7 +27,7 @@ class RowKey(NamedTuple):
     tolerance_class: int
 
 
-class Reference(NamedTuple):
+class ReferenceRate(NamedTuple):
     """Names a known, declared or theoretical rate, and how many percent under it warn and fail."""
 
     name: str
@@ -42,7 +42,7 @@ class GpuRate(NamedTuple):
     gpu: int
     rate: float  # the lowest mean
     entry: int  # the index of that run in HostSpeeds
-    reference: Reference | None
+    reference: ReferenceRate | None
     share_of_reference: float | None
     utilisation_percent: float | None  # in that run
 
@@ -53,7 +53,7 @@ class ChartedRates:
     gpu_rates: list[GpuRate]
     # These two have an item for each entry of `speeds`.
     gpu_rate_of: Sequence[int]  # its index in `gpu_rates`, or -1 if it has no rate
-    peer_group_of: Sequence[int]  # a number that it shares with its peers on this host
+    peer_group_of: Sequence[int]  # a number that is the same for it and its peers on this host
 
 
 def variant(workload: Workload) -> tuple[str, str]:
@@ -126,11 +126,11 @@ def card_name(model: str, power_limit_w: float | None, simulated: bool) -> str:
 
 def _reference(
     gpu: GpuRecord, runs: Sequence[StageResult], lowest: float, limits: Limits
-) -> tuple[Reference, float] | tuple[None, None]:
+) -> tuple[ReferenceRate, float] | tuple[None, None]:
     if expected := expected_figure(gpu, runs[0], limits):
         declared = runs[0].workload.name.lower() in limits.expected_rates
         name = f"{'declared' if declared else 'known'} rate: {amount(expected[1])}"
-        return Reference(name, None, limits.fail_under_known), lowest / expected[1]
+        return ReferenceRate(name, None, limits.fail_under_known), lowest / expected[1]
     shares = [
         ((run.best_rate or 0) / most.rate, most.of, most.percent)
         for run in runs
@@ -139,4 +139,4 @@ def _reference(
     if not shares:
         return None, None
     share, part, percent = min(shares)
-    return Reference(f"what {part} allows", 100 - percent, None), share
+    return ReferenceRate(f"what {part} allows", 100 - percent, None), share

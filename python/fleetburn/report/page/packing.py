@@ -25,7 +25,7 @@ def pack(document: Any, numbers: Sequence[float | None] = ()) -> str:
     """
     line = json.dumps(document, separators=(",", ":"), check_circular=False).encode() + b"\n"
     halves = _half_floats(numbers)
-    # The high bytes hardly change, so they compress far better apart from the low ones.
+    # The high bytes hardly change, so they compress far better when stored separately.
     parts = (line, halves[0::2], halves[1::2])
     compressor = zlib.compressobj(level=2)
     content = b"".join(compressor.compress(part) + compressor.flush(zlib.Z_BLOCK) for part in parts)

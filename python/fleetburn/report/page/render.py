@@ -26,6 +26,7 @@ _SCRIPTS = ("uPlot.iife.min.js", "common.js", "map.js", "spread.js", "charts.js"
 # These are included only if the run has probes or a baseline.
 _FIGURE_STYLES = ("figures.css",)
 _FIGURE_SCRIPTS = ("curves.js", "rows.js", "figures.js")
+_FINDING_FIELDS = ("severity", "code", "gpu", "message", "advice")
 
 
 def render(report: Report, summaries: Mapping[str, HostSummary]) -> str:
@@ -79,7 +80,7 @@ def render(report: Report, summaries: Mapping[str, HostSummary]) -> str:
 
 def _asset(name: str) -> str:
     content = pkgutil.get_data(__package__, f"assets/{name}") or b""
-    return content.decode().replace("\r\n", "\n")  # as the browser does before it checks the hash
+    return content.decode().replace("\r\n", "\n")  # browsers hash the script with plain newlines
 
 
 def _as_text(value: Any) -> Any:
@@ -107,6 +108,6 @@ def _host(name: str, host: HostReport, summary: HostSummary) -> dict[str, Any]:
         "simulated": host.simulated,
         "facts": [fact for fact in about.items() if fact[1]],
         "gpus": [{**vars(gpu), "unread": None} for gpu in host.gpus],
-        "findings": [(f.severity, f.code, f.gpu, f.message, f.advice) for f in host.findings],
-        "skipped": [(skip.gpu, skip.stage, skip.reason) for skip in host.skipped],
+        "findings": [{name: getattr(f, name) for name in _FINDING_FIELDS} for f in host.findings],
+        "skipped": [{"gpu": s.gpu, "message": f"{s.stage}: {s.reason}"} for s in host.skipped],
     }

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ...model.limits import Limits
 from ...verdict.rates.fleet_rates import FleetRates
-from .gpu_rates import ChartedRates, Reference, RowKey
+from .gpu_rates import ChartedRates, ReferenceRate, RowKey
 
 
 @dataclass
@@ -18,7 +18,7 @@ class RateSpread:
     key: RowKey
     warn: float  # `warn` and `fail` are percentages under the peers' median
     fail: float
-    reference: Reference | None = None
+    reference: ReferenceRate | None = None
     median: float = 0  # over `rates` and the saved peers' rates
     hosts: list[int] = field(default_factory=list)
     gpus: list[int] = field(default_factory=list)

@@ -16,12 +16,9 @@ const toDigits = (value, digits) => (value >= 1e6 ? rateText(value) : +value?.to
 /** Reads what history.py packed. A trace becomes points, each in the middle of its step. */
 async function readHistory(number) {
   const { content: history, take } = await unpack(`history-${number}`);
-  const stages = history.stages.map(([position, from, name], n, all) => ({
-    position,
-    from,
-    name,
-    to: all[n + 1]?.[1] ?? Infinity,
-  }));
+  const endOf = (n) => history.stages[n + 1]?.[1] ?? Infinity;
+  const toStage = ([position, from, name], n) => ({ position, from, name, to: endOf(n) });
+  const stages = history.stages.map(toStage);
   let end = Math.max(history.end, 1, highest(history.events.map((event) => event.at)));
   const points = ([first, step, count], stage, scale = 1) =>
     take(count).map((value, n) => {
@@ -136,7 +133,6 @@ class Charts {
       const inOrder = [...line].sort((a, b) => a.at - b.at);
       return [inOrder.map(({ at }) => at), inOrder.map(({ value }) => value)];
     });
-    const axis = { font: FONT, stroke: COLOURS.soft, ticks: { show: false } };
     // This empty line spans the whole run, so that all charts have the same time axis.
     const wholeRun = [[0, this.history.end], [undefined, undefined]];
     const plot = new uPlot(
@@ -152,7 +148,7 @@ class Charts {
         },
         axes: [
           {
-            ...axis,
+            ...AXIS,
             size: 22,
             space: 80,
             incrs: TIME_STEPS,
@@ -160,10 +156,9 @@ class Charts {
             values: (_, ticks) => ticks.map(clockTime),
           },
           {
-            ...axis,
+            ...AXIS,
             size: 52,
             space: 20,
-            grid: { width: 1, stroke: COLOURS.grid },
             values: (_, ticks) => ticks.map((tick) => `${toDigits(tick, 6)}${suffix}`),
           },
         ],

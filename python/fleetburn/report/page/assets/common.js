@@ -14,6 +14,12 @@ const COLOURS = {
   fail: "#b8231b",
 };
 const FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
+const AXIS = {
+  font: FONT,
+  stroke: COLOURS.soft,
+  ticks: { show: false },
+  grid: { width: 1, stroke: COLOURS.grid },
+};
 
 const byId = (id) => document.getElementById(id);
 

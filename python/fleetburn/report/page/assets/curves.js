@@ -188,12 +188,6 @@ function sizePlot(points, { size, lines, scale, axis, draw, sizesNamed = true })
     bands.push({ series: [high, low].map((edge) => add(edge, { stroke: "#0000" })), fill });
   }
   for (const { middle, style } of lines) add(middle, style);
-  const common = {
-    font: FONT,
-    stroke: COLOURS.soft,
-    ticks: { show: false },
-    grid: { width: 1, stroke: COLOURS.grid },
-  };
   const range = [sizes[0] / 1.4, sizes.at(-1) * 1.4];
   const named = labelledSizes(sizes, Math.log(range[1] / range[0]) * (54 / size.width));
   return new uPlot(
@@ -205,13 +199,13 @@ function sizePlot(points, { size, lines, scale, axis, draw, sizesNamed = true })
       scales: { x: { time: false, distr: 3, range: () => range }, y: scale },
       axes: [
         {
-          ...common,
+          ...AXIS,
           size: sizesNamed ? 18 : 0,
           splits: () => sizes,
           filter: (_, all) => all,
           values: () => sizes.map((at) => (sizesNamed && named.has(at) ? sizeText(at, unit) : "")),
         },
-        { ...common, size: 48, space: 22, ...axis },
+        { ...AXIS, size: 48, space: 22, ...axis },
       ],
       series,
       bands,

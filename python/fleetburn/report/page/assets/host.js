@@ -75,12 +75,7 @@ class HostView {
 
 /** Lists findings and skipped stages. A message that several GPUs share appears once. */
 function findingList({ findings, skipped }) {
-  const skips = skipped.map(([gpu, stage, reason]) => ({
-    severity: "info",
-    code: "skipped",
-    gpu,
-    message: `${stage}: ${reason}`,
-  }));
+  const skips = skipped.map((skip) => ({ ...skip, severity: "info", code: "skipped" }));
   const alike = grouped([...findings, ...skips], (f) => `${f.severity} ${f.code} ${f.message}`);
   return make(
     "ul.findings",

@@ -27,13 +27,6 @@ async function readFleet() {
   const { content: fleet } = await unpack("fleet");
   fleet.hosts.forEach((host, number) => {
     host.number = number;
-    host.findings = host.findings.map(([severity, code, gpu, message, advice]) => ({
-      severity,
-      code,
-      gpu,
-      message,
-      advice,
-    }));
     for (const gpu of host.gpus) gpu.rates = [];
   });
   for (const spread of fleet.spreads) {

@@ -96,11 +96,8 @@ function drawMaps({ hosts, spreads }, changes) {
 }
 
 function oneMap(hosts, slots, large, measures) {
-  const choice = make(
-    "select",
-    { ariaLabel: "What the map shows" },
-    measures.map(({ title }) => make("option", title)),
-  );
+  const options = measures.map(({ title }) => make("option", title));
+  const choice = make("select", { ariaLabel: "What the map shows" }, options);
   const [scale, body] = [make("span.scale"), make("div")];
   const measure = () => measures[choice.selectedIndex];
   choice.onchange = () => {
@@ -108,10 +105,8 @@ function oneMap(hosts, slots, large, measures) {
     const values = hosts.map((host) => slots.map((slot) => valueOf(gpuAt(host, slot))));
     const read = nonNull(values.flat());
     const ends = measure().ends(read);
-    const painter = {
-      ...measure(),
-      share: (value) => (value - ends[0]) / (ends[1] - ends[0] || 1),
-    };
+    const share = (value) => (value - ends[0]) / (ends[1] - ends[0] || 1);
+    const painter = { ...measure(), share };
     const label = (end) => painter.text(end) + painter.unit;
     const bar = make("i");
     bar.style.background = `linear-gradient(90deg, ${painter.colours.map((c) => `rgb(${c})`)})`;
@@ -137,14 +132,12 @@ function namedLayout(hosts, slots, values, painter) {
 
 function blockLayout(hosts, slots, values, painter) {
   const size = hosts.length > HUGE_FLEET ? 32 : hosts.length > 64 ? 16 : 8;
-  const blocks = [...grouped(hosts, (host) => Math.floor(host.number / size)).values()].map(
-    (some) =>
-      make(
-        "div.block",
-        make("div.name", { title: `${some[0].name} to ${some.at(-1).name}` }, some[0].name),
-        some.map((host) => hostRow(host, slots, values[host.number], painter, false)),
-      ),
-  );
+  const groups = grouped(hosts, (host) => Math.floor(host.number / size));
+  const blocks = [...groups.values()].map((some) => {
+    const title = `${some[0].name} to ${some.at(-1).name}`;
+    const rows = some.map((host) => hostRow(host, slots, values[host.number], painter, false));
+    return make("div.block", make("div.name", { title }, some[0].name), rows);
+  });
   return [
     make("div.blocks", blocks),
     make("div.slots.scroll", slotMedians(slots, values, painter), slotNumbers(slots)),

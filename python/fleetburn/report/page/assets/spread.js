@@ -83,10 +83,9 @@ function histogram(points, limits, nameOf, linkOf) {
       },
       axes: [
         {
+          ...AXIS,
           size: 16,
           gap: 1,
-          font: FONT,
-          stroke: COLOURS.soft,
           space: 40,
           incrs: [5, 10, 20, 50],
           grid: { show: false },
