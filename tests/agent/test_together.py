@@ -101,7 +101,7 @@ def test_an_error_within_rounding_on_every_sm_loses_the_vote(burn):
     judged = burn({"gpu": 1, "kind": "corrupt", "how": "rounding"}, stages="gemm,compute-special")
     assert serious(judged) == [("wrong_result", "fail", 1, None)]
     assert [each.wrong for each in judged.gpus] == [0, 0, 0]  # no GPU could tell by itself
-    assert "2 of 3 like GPUs agree on another" in judged.findings[0].message
+    assert "differ from those of 2 of 3 identical GPUs" in judged.findings[0].message
     assert "compute-special" in judged.findings[0].message
 
 

@@ -68,7 +68,7 @@ def test_each_bad_host_fails_with_its_reason_and_the_report_is_written(site):
         line.split("]")[0][8:]: line for line in done.out.splitlines() if line.startswith("fatal")
     }
     assert set(fatal) == set(site.verdicts()) - {"good1", "good2"}
-    assert "under the rest of the fleet" in fatal["slow"]
+    assert "below the median of the other hosts" in fatal["slow"]
     assert "FAIL: 10 hosts: 4 failed, 4 incomplete, 2 passed (SIMULATED" in done.out
     junit = ElementTree.parse(site.run_dir / "junit.xml").getroot()
     assert (len(junit), junit.get("failures"), junit.get("errors")) == (10, "5", "4")

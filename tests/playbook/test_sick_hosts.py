@@ -58,4 +58,4 @@ def test_declarations_reach_each_host_and_a_failed_one_gets_nvidias_report(tmp_p
     (bundle,) = (site.run_dir / "bundles").iterdir()
     files = unpacked(bundle)
     assert files["nvidia-bug-report.log.gz"] == "facts\n"
-    assert "its power limit is 700 W, and 500 W was declared" in files["summary.txt"]
+    assert "the power limit is 700 W, but 500 W was declared" in files["summary.txt"]

@@ -85,9 +85,9 @@ def test_a_skipped_stage_is_judged_only_on_its_wrong_results():
 @pytest.mark.parametrize(
     ("spec", "used", "advice"),
     [
-        (OWN, 0, "build for GPUs"),
-        (replace(OWN, expect="GPU"), 0, "build for GPUs"),
-        (DCG, 0, "build for GPUs"),
+        (OWN, 0, "GPU build"),
+        (replace(OWN, expect="GPU"), 0, "GPU build"),
+        (DCG, 0, "GPU build"),
         (OWN, None, "`expect`"),
         (replace(OWN, expect="GPU"), None, None),
         (DCG, None, None),
@@ -189,7 +189,7 @@ def test_a_starved_stage_does_not_lower_the_median_or_excuse_other_stages():
         *((0, "slow", "GMS-40k"), (1, "busy", "GMS-40k")),
         *((2, "busy", "GMS-40k"), (2, "slow", "GST")),
     }
-    assert "waited for a CPU for 30% of its time" in result.findings[-1].message
+    assert "waited for a CPU for 30% of the time" in result.findings[-1].message
 
 
 def test_a_host_that_is_starved_throughout_warns():
@@ -211,13 +211,13 @@ def test_a_host_with_unique_settings_warns():
     usual, odd = [pair("a", "Program 1"), pair("b", "Program 1")], pair("c", "Program 2")
     assert findings(*usual, odd) == {("c", None, "not_compared", "warn")}
     (finding,) = judge([*usual, odd], Limits()).hosts["c"].findings
-    assert finding.message.endswith("it ran with Program 2, and others with Program 1")
+    assert finding.message.endswith("it ran with Program 2, but they ran with Program 1")
     assert findings(*usual, odd, pair("d", "Program 2")) == findings(odd) == set()
 
 
 def test_a_gpu_that_alone_cannot_run_a_program_is_suspected():
     (finding,) = serious(judged([refused(OWN, "it died")], [ran(OWN)]))
-    assert (finding.gpu, "suspect this one" in finding.advice) == (0, True)
+    assert (finding.gpu, "suspect this GPU" in finding.advice) == (0, True)
 
 
 def test_training_checksums_are_compared_within_one_version():
@@ -243,7 +243,7 @@ def test_a_fault_that_ends_the_only_application_still_fails():
 
 @pytest.mark.parametrize(
     ("rate", "words"),
-    [(0.00123, "0.000615 images/s, 50.0% under the declared figure (0.00123)"), (1e12, "500G")],
+    [(0.00123, "0.000615 images/s, 50.0% below the declared rate (0.00123)"), (1e12, "500G")],
 )
 def test_declared_rates_of_any_size(rate, words):
     (finding,) = judged([ran(OWN, rate / 2)], expected_rates={" Program-OWN": rate}).findings

@@ -152,7 +152,7 @@ def test_slower_launches_fail_a_burn_and_its_folder_keeps_the_baseline(first_run
         (1, "probe-launch")
     }
     assert judged["baseline"]["digests"] > 0
-    assert "worse than its baseline; the limit is" in done.out
+    assert "worse than the baseline; the limit is" in done.out
     assert "regression" in (run / "junit.xml").read_text()
 
     shutil.rmtree(baseline)
@@ -253,7 +253,7 @@ def test_a_noisy_measurement_is_always_reported(compared, probed):
     report = compared(probed, scaled(probed, "graph", 1, spread=0.5))
     unclear = [c.name for c in report.hosts["a"].baseline.figures if c.result == "unclear"]
     assert (report.verdict, unclear) == ("pass", ["graph"])
-    assert "probe-launch graph has a noise of" in summary(report)
+    assert "the noise of probe-launch graph is" in summary(report)
     all_noisy = scaled(probed, lambda m: m.family == "latency", 1, spread=0.5, gpus=(0, 1))
     assert found(compared(probed, all_noisy)) == {("unclear", "warn", None)}
 
@@ -359,7 +359,7 @@ def test_checksums_are_compared_only_where_they_must_be_equal(
     assert report.hosts["a"].baseline.digests == must_be_equal
     assert bool(messages(report, "libraries_changed")) == (libraries[1] == "x 2")
     unexplained = not must_be_equal and libraries[1] != "x 2"
-    assert ("digests not compared" in messages(report, "not_compared")) == unexplained
+    assert ("checksums not compared" in messages(report, "not_compared")) == unexplained
 
 
 def test_changed_settings_are_reported_as_not_compared(compared, probed):
@@ -431,7 +431,7 @@ def test_gpus_are_followed_between_slots_and_hosts(compared):
     after = [with_uuids("a", "4", "3", "2"), with_uuids("b", "5", "6", "1")]
     report = compared(before, after)
     assert (found(report), found(report, "b")) == (set(), {("regression", "fail", 2)})
-    assert "it was GPU 0 of a in the baseline" in messages(report, "gpu_changed", "b")
+    assert "this card was GPU 0 of a in the baseline" in messages(report, "gpu_changed", "b")
     assert {(0, "host", "b", "a"), (1, "index", "2", "1")} <= differences(report)
 
 

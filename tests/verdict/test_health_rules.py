@@ -220,7 +220,7 @@ def test_a_kernel_log_that_was_not_read_is_disclosed():
 @pytest.mark.parametrize(
     ("reason", "words", "expected"),
     [
-        ("unsupported", "this card does not give", set()),
+        ("unsupported", "this card does not report", set()),
         ("old_driver", "driver is too old", set()),
         ("failed", "NVML failed", {(0, "not_read", "warn")}),
     ],

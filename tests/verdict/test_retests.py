@@ -115,7 +115,7 @@ def test_a_host_retested_by_hand(tmp_path, burn_arguments):
     done = fleetburn(*arguments, "5", "--stages", "gemm-bf16", "--fleet", fleet)
     (judged,) = read_json(tmp_path / "run/report.json")["hosts"].values()
     assert (done.status, serious(judged)) == (1, {("slow", "fail", 0)})
-    assert "under the rest of the fleet" in done.out
+    assert "below the median of the other hosts" in done.out
     assert "Also compared with 1 saved host of" in done.out
 
 

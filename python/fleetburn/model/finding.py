@@ -12,12 +12,12 @@ SEVERITIES: tuple[Severity, ...] = ("fail", "incomplete", "warn", "info")
 VERDICTS: tuple[Verdict, ...] = ("fail", "incomplete", "warn", "pass")
 
 CHECK_COOLING = "Check cooling: fans, airflow, inlet temperature and the heat sink's seating."
-RESET_AND_RETEST = "Reset the GPU and retest. Return it if this repeats."
+RESET_AND_RETEST = "Reset the GPU and retest. If this repeats, return the GPU to the vendor."
 RESEAT = "Power-cycle the host, reseat the card and its power cables, and retest."
-FIX_SOFTWARE = "Fix the software and run again. The hardware is not blamed."
-REBOOT_AND_RETEST = "Reboot the host and retest. Return the GPU if this repeats."
-RETURN_IT = "Return it, with the host's bundle."
-WATCH = "Retest, and watch whether it repeats."
+FIX_SOFTWARE = "Fix the software and run again. This does not count against the hardware."
+REBOOT_AND_RETEST = "Reboot the host and retest. If this repeats, return the GPU to the vendor."
+RETURN_IT = "Return the GPU to the vendor, with this host's evidence bundle."
+WATCH = "Retest to see whether this happens again."
 RUN_AGAIN = "Run the burn again."
 REMOVE_THE_CAUSE = "Remove the cause and run again."
 
@@ -40,6 +40,10 @@ class Finding:
 
 
 HostFinding = tuple[str, Finding]  # the host's name, and a finding about it
+
+
+def limit_text(severity: Severity, limit: str) -> str:
+    return f"the {'failure' if severity == 'fail' else 'warning'} limit is {limit}"
 
 
 def first_few(names: Sequence[str], most: int = 6) -> str:

@@ -28,7 +28,7 @@ def merge_per_gpu(found: Sequence[StageFinding]) -> Iterator[Finding]:
     for group in groups.values():
         worst, own_label = min(group, key=lambda pair: SEVERITIES.index(pair[0].severity))
         others = [name for name in dict.fromkeys(name for _, name in group) if name != own_label]
-        also = f". Also: {first_few(others)}" if others else ""
+        also = f". Also in: {first_few(others)}" if others else ""
         yield replace(worst, message=worst.message + also)
 
 

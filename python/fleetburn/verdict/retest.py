@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ..model.finding import Finding, HostFinding
 from .examined import Examined
 
-_ADVICE = "Retest with the saved fleet's profile and power limit, and check that run's folder."
+_ADVICE = "Retest with the earlier run's profile and power limit, and check that run's folder."
 
 
 def saved_peers(retested: Sequence[Examined], saved: Sequence[Examined]) -> list[Examined]:
@@ -41,7 +41,7 @@ def without_saved_peer(
                 found = each.speeds.groups[place] in known
                 compared[workload.name] = found or compared.get(workload.name, False)
         if unmatched := [name for name, found in compared.items() if not found]:
-            message = f"no readable record of the saved fleet has the same {', '.join(unmatched)}"
+            message = f"the earlier run has no usable peer for {', '.join(unmatched)}"
             yield each.host, Finding("not_compared", "warn", None, message, _ADVICE)
 
 

@@ -81,7 +81,7 @@ def test_wrong_and_slow_gpus_fail_in_each_kind_of_application(burn, tmp_path):
     assert (status, serious(host)) == (1, expected)
     stages = the_record(tmp_path).gpus[0].stages
     assert [stage.workload.name for stage in stages if stage.wrong] == ["GMS-40k", "LMC", "SPT"]
-    assert "2 of 3 like GPUs agree on another" in message_of(host, "wrong_result")
+    assert "differ from those of 2 of 3 identical GPUs" in message_of(host, "wrong_result")
 
 
 def test_a_flipped_bit_is_caught(burn):

@@ -21,8 +21,8 @@ def compare_digests(record: Record, pair: Pair) -> tuple[int, list[StageFinding]
         (old, _), (new, workload) = before[key], after[key]
         if old != new:
             message = (
-                f"{workload.name}: it computed the digest {new} twice, and in the baseline "
-                f"{old}, from the same operands with the same library"
+                f"{workload.name}: results differ from the baseline's, with the same inputs and "
+                f"library (checksum {new}, computed twice; the baseline has {old})"
             )
             finding = Finding("wrong_result", "fail", pair.now.identity.index, message, _ADVICE)
             found.append(StageFinding(workload, finding))
@@ -41,11 +41,11 @@ def unmatched_digests(record: Record, pairs: Sequence[Pair]) -> Iterator[Finding
             if record.fleetburn != pair.record.fleetburn:
                 stages["fleetburn's version differs"][stage_key[0]] = None
             elif not (library and old_library):
-                stages["a record names no library"][stage_key[0]] = None
+                stages["a library's version is unknown"][stage_key[0]] = None
             elif library == old_library and questions.isdisjoint(old_questions):
-                stages["the operands or the algorithm differ"][stage_key[0]] = None
+                stages["the inputs or the algorithm differ"][stage_key[0]] = None
     for reason, names in stages.items():
-        message = f"digests not compared, since {reason}: {', '.join(names)}"
+        message = f"checksums not compared, because {reason}: {', '.join(names)}"
         yield Finding("not_compared", "info", None, message)
 
 

@@ -13,13 +13,14 @@ from ..rates.cpu_wait import explains, is_starved
 from ..rules.thermal import throttling
 from . import rule
 from .pairs import Pair
+from .phrases import amount
 from .rule import Delta, Measurement
 from .works import NOT_RUN, StageSummary, Summaries, works_of
 
 MUCH_LONGER = 3  # a load this many times longer is not comparable: a warmer card is slower
 
 SAME_SETTINGS = "Run again with the baseline's profile, duration and settings."
-ANOTHER_BASELINE = "Give a baseline in which this host passed."
+ANOTHER_BASELINE = "Use a baseline in which this host passed."
 _QUIET_BASELINE = "Take a new baseline, with no other work on the host's CPUs."
 _SAME_POWER = "Restore the power limit and run again."
 _SAME_CPUS = "Run again with the CPUs that the baseline had, or take a new baseline."
@@ -86,8 +87,8 @@ def compare_figures(
     if watts and watts_then and watts != watts_then:
         measured = [each for each in measured if each.after.kind not in (*_LOAD_KINDS, "kernel")]
         message = (
-            f"its power limit is {watts:g} W, and was {watts_then:g} W in the baseline, so the "
-            "speed of its loads and kernels is not compared"
+            f"the power limit is {watts:g} W, but was {watts_then:g} W in the baseline, so "
+            "compute, memory and kernel speeds were not compared"
         )
         findings.append(Finding("no_baseline", "incomplete", index, message, _SAME_POWER))
     if measured:
@@ -99,9 +100,9 @@ def compare_figures(
 def _why_incomparable(pair: Pair) -> tuple[str, str] | None:
     """If nothing of this GPU can be compared, return the message and the advice."""
     if not pair.then.stages:
-        return "it did no work in the baseline", ANOTHER_BASELINE
+        return "not compared: no stage ran on this GPU in the baseline", ANOTHER_BASELINE
     if pair.then.visits > 1:
-        return "not compared: another process used it during the baseline", ANOTHER_BASELINE
+        return "not compared: another process used this GPU in the baseline", ANOTHER_BASELINE
     return None
 
 
@@ -109,15 +110,15 @@ def _slow_baseline(pair: Pair, limits: Limits) -> Iterator[Finding]:
     """Warn if the baseline was slowed down, which would hide a regression."""
     throttled = any(finding.severity == "fail" for finding in throttling(pair.then, limits))
     if throttled or pair.then.visits:
-        cause = "it was throttled" if throttled else "another process used it for a moment"
-        message = f"its baseline may be too slow, since {cause}"
+        cause = "was throttled" if throttled else "was briefly used by another process"
+        message = f"the baseline may be too slow, because the GPU {cause}"
         yield Finding("not_compared", "warn", pair.now.identity.index, message, ANOTHER_BASELINE)
 
 
 def _starved_baseline(index: int, old: Sequence[StageSummary], limits: Limits) -> Iterator[Finding]:
     if names := [each.workload.name for each in old if is_starved(each.cpu_wait_percent, limits)]:
         why = _listed({"it waited for a CPU in": names})
-        message = f"its baseline may be too slow, since {why}"
+        message = f"the baseline may be too slow, because {why}"
         yield Finding("not_compared", "warn", index, message, _QUIET_BASELINE)
 
 
@@ -133,20 +134,20 @@ def _compare_stages(
         old = then.get(key) or not_run.get(key.stage)
         if not stage.figures:
             if old and old.figures and not stage.why_unusable:
-                gaps.differing[_ONLY_THEN].append(f"the figures of {key.stage}")
+                gaps.differing[_ONLY_THEN].append(f"measurements for {key.stage}")
         elif old and old.why_unusable:
             gaps.bad_baseline[f"the baseline {old.why_unusable} in"].append(key.stage)
         elif old and _durations_differ(old, stage):
-            lengths = f"{stage.planned_s:.3g} s, and {old.planned_s:.3g} s in the baseline"
+            lengths = f"{amount(stage.planned_s)} s, but {amount(old.planned_s)} s in the baseline"
             gaps.differing["the duration differs in"].append(f"{key.stage} ({lengths})")
         elif old:
             yield from _compare_stage(old, stage, gaps, limits)
         elif (other := settings.get((key.stage, key.peer))) is not None:
-            both = f"{key.settings}, and in the baseline {other}"
+            both = f"{key.settings}; in the baseline: {other}"
             kind = gaps.differing if stage.workload.unit else gaps.changed_probes
             kind["the settings differ in"].append(f"{key.stage} ({both})")
         elif cut_short:
-            gaps.bad_baseline["the baseline broke off before"].append(key.stage)
+            gaps.bad_baseline["the baseline ended before"].append(key.stage)
         elif key.stage not in stages_then:  # otherwise its peer is new, which is reported elsewhere
             gaps.differing[_ONLY_NOW].append(key.stage)
     for key, stage in then.items():
@@ -201,7 +202,7 @@ def _gap_findings(index: int, gaps: _Gaps, compared: bool) -> Iterator[Finding]:
         message = f"not compared: {_listed(gaps.differing)}"
         yield Finding("not_compared", "warn", index, message, SAME_SETTINGS)
     elif not (compared or gaps.bad_baseline or gaps.changed_probes):
-        why = _listed(gaps.differing) or "this run measured no figure"
+        why = _listed(gaps.differing) or "this run has no measurements"
         message = f"nothing could be compared: {why}"
         yield Finding("no_baseline", "incomplete", index, message, SAME_SETTINGS)
 

@@ -19,7 +19,7 @@ from .phrases import full_name, how_much
 
 REPEAT = "Run again, for longer or on a quieter host."
 _KEEP_LIBRARIES = "To judge a driver, run again with the baseline's libraries."
-_EARLIER = "Give an earlier run as the baseline."
+_EARLIER = "Use an earlier run as the baseline."
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,8 @@ def _why_no_baseline(record: Record, own: Record | None) -> tuple[str, str]:
         return f"the baseline has no burn of this host{why}", ANOTHER_BASELINE
     if own.simulated != record.simulated:
         now, then = ("simulated", "real") if record.simulated else ("real", "simulated")
-        return f"its GPUs are {now}, and its baseline's were {then}", f"Give a {now} baseline."
-    return "none of its GPUs is in the baseline", "Take a new baseline."
+        return f"the GPUs are {now}, but the baseline's were {then}", f"Use a {now} baseline."
+    return "none of this host's GPUs is in the baseline", "Take a new baseline."
 
 
 def _cautions(
@@ -87,22 +87,22 @@ def _cautions(
         if each.what == LIBRARIES:
             message = (
                 f"the CUDA libraries changed from {each.before} to {each.after}, so the driver "
-                "is not the only cause of a difference, and their digests are not compared"
+                "is not the only possible cause of a change, and checksums were not compared"
             )
             yield Finding("libraries_changed", "warn", None, message, _KEEP_LIBRARIES)
     then = pairs[0].record
     if all(pair.now == pair.then for pair in pairs) and record.started_at == then.started_at:
-        message = "its baseline is this very burn, so the comparison proves nothing"
+        message = "the baseline is this same burn, so the comparison proves nothing"
         yield Finding("no_baseline", "incomplete", None, message, _EARLIER)
     if (then.started_at or 0) > (record.started_at or 0):
-        message = "its baseline was taken after this run, so what has got worse looks better"
+        message = "the baseline is newer than this run, so a regression would look like a gain"
         yield Finding("not_compared", "warn", None, message, f"{_EARLIER} Are the two swapped?")
     if record.plan and then.plan:
         now, old = record.plan, then.plan
         shorter, longer = sorted((now.duration_s, old.duration_s))
         if now.profile != old.profile or longer > MUCH_LONGER * shorter:
             message = (
-                f"it ran {now.profile} for {now.duration_s:.0f} s, and in the baseline "
+                f"the profile {now.profile} ran for {now.duration_s:.0f} s, but the baseline ran "
                 f"{old.profile} for {old.duration_s:.0f} s"
             )
             yield Finding("not_compared", "warn", None, message, SAME_SETTINGS)
@@ -119,9 +119,9 @@ def _too_noisy(entries: Sequence[Entry]) -> Iterator[Finding]:
     worst = max(serious or noisy, key=lambda entry: entry.change.noise / entry.change.limit)
     c = worst.compared
     message = (
-        f"too noisy to tell: {len(noisy)} of its {len(entries)} figures. On GPU {c.gpu}, "
-        f"{full_name(worst.workload, c)} has a noise of {how_much(c.noise_percent, c.unit)}, "
-        f"and its limit is {how_much(c.limit_percent, c.unit)}"
+        f"{len(noisy)} of {len(entries)} measurements are too noisy to show a regression. "
+        f"On GPU {c.gpu}, the noise of {full_name(worst.workload, c)} is "
+        f"{how_much(c.noise_percent, c.unit)}, and its limit is {how_much(c.limit_percent, c.unit)}"
     )
     yield Finding(
         "unclear", "warn" if serious else "info", None, message, REPEAT if serious else ""

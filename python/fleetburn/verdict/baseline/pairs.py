@@ -9,8 +9,8 @@ from ...model.record import GpuRecord, HostFacts, Identity, Record
 from ...model.report import Difference
 
 _NEW_BASELINE = "Take a new baseline that has this GPU."
-_DECLARE = " If it is meant to have fewer, declare its number of GPUs."
-_UNHIDE = "Make it visible, or declare the number of GPUs that the burn should see."
+_DECLARE = " If this host should have fewer, declare its number of GPUs."
+_UNHIDE = "Make the GPUs visible, or declare the number of GPUs that the burn should see."
 
 
 @dataclass(frozen=True)
@@ -76,14 +76,14 @@ def inventory_changes(record: Record, earlier: Earlier, pairs: Sequence[Pair]) -
 
 
 def _shared(gpu: Identity, compared: bool) -> Finding:
-    how = "was compared with the GPU that had its index" if compared else "was not compared"
-    message = f"several GPUs have its UUID, so it {how}"
+    how = "was matched with the baseline by its index" if compared else "was not compared"
+    message = f"several GPUs have this UUID, so this one {how}"
     return Finding("not_compared", "warn", gpu.index, message, "Check that the card is the same.")
 
 
 def _moved_in(host: str, pair: Pair, old: Identity | None) -> _Item:
     now = pair.now.identity
-    message = f"it was GPU {pair.then.identity.index} of {pair.record.host} in the baseline"
+    message = f"this card was GPU {pair.then.identity.index} of {pair.record.host} in the baseline"
     message += f", and replaces {_describe(old)}" if old else ""
     difference = Difference(now.index, "host", pair.record.host, host)
     return Finding("gpu_changed", "info", now.index, message), difference
@@ -92,7 +92,7 @@ def _moved_in(host: str, pair: Pair, old: Identity | None) -> _Item:
 def _new(now: Identity, old: Identity | None, host_has_more: bool) -> _Item:
     how = "was added" if host_has_more else "is not in the baseline"
     how = f"replaced {_describe(old)}" if old else how
-    message = f"{now.uuid} {how}, and has nothing to be compared with"
+    message = f"{now.uuid} {how}, so it has no baseline to compare with"
     finding = Finding("gpu_changed", "warn", now.index, message, _NEW_BASELINE)
     return finding, Difference(now.index, "GPU", old.uuid if old else None, now.uuid)
 
@@ -104,7 +104,7 @@ def _gone(
     has = _count(record)
     for gpu in gone:
         if gpu.uuid in moved:
-            message = f"its GPU {gpu.index}, {_describe(gpu)}, is now in {moved[gpu.uuid]}"
+            message = f"the former GPU {gpu.index}, {_describe(gpu)}, is now in {moved[gpu.uuid]}"
             finding = Finding("gpu_changed", "warn" if has < had else "info", None, message)
             yield finding, Difference(None, "GPU", gpu.uuid, None)
     unseen = [gpu for gpu in gone if gpu.uuid not in moved]
@@ -112,7 +112,7 @@ def _gone(
     if has + len(gone) - len(unseen) < had:
         # If only some GPUs were tested, a lost GPU looks the same as an untested one.
         what = "lost" if len(record.gpus) == has else "not seen"
-        message = f"it has {has} of the baseline's {had} GPUs"
+        message = f"the host has {has} of the baseline's {had} GPUs"
         message += f"; {what}: {names}" if names else ""
         declared = record.plan is not None and record.plan.expect_gpus == has
         finding = Finding("gpu_missing", "fail", None, message, RESEAT + _DECLARE, has, had)
@@ -122,7 +122,7 @@ def _gone(
     elif unseen and len(record.gpus) == has:
         yield Finding("gpu_changed", "warn", None, f"no longer in this host: {names}"), None
     elif unseen and _hidden_unexpectedly(record):
-        message = f"tested in the baseline, and now hidden: {names}"
+        message = f"tested in the baseline, but now hidden: {names}"
         yield Finding("not_run", "incomplete", None, message, _UNHIDE), None
     elif unseen:
         yield Finding("not_compared", "info", None, f"tested only in the baseline: {names}"), None

@@ -16,9 +16,7 @@ from .host import REPEAT, HostComparison
 from .phrases import amount, full_name, how_much
 from .rule import is_widespread
 
-_ADVICE = (
-    "Look at what changed since the baseline. Undo that and retest, to see if it is the cause."
-)
+_ADVICE = "Undo what changed since the baseline and retest, to see whether that is the cause."
 
 
 def find_regressions(
@@ -72,12 +70,12 @@ def _stage_finding(entries: Sequence[Entry]) -> StageFinding:
     workload, c = worst.workload, worst.compared
     message = (
         f"{full_name(workload, c)} went from {amount(c.before)} to {amount(c.after)} {c.unit}, "
-        f"{how_much(c.worse_percent, c.unit)} worse than its baseline; the limit is "
+        f"{how_much(c.worse_percent, c.unit)} worse than the baseline; the limit is "
         f"{how_much(c.limit_percent, c.unit)} and the noise {how_much(c.noise_percent, c.unit)}"
     )
-    message += ", but no other figure bears it out" if worst.is_outlier else ""
+    message += ", but no other measurement confirms it" if worst.is_outlier else ""
     if more:
-        message += f". {more} more of that stage's figures {'is' if more == 1 else 'are'} worse"
+        message += f". {more} more measurement{'' if more == 1 else 's'} of this stage got worse"
     # The value that would be worse by exactly the limit.
     limit = rounded(c.before + (c.after - c.before) * c.limit_percent / c.worse_percent)
     if c.result == "regression":

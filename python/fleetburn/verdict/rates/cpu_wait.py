@@ -20,9 +20,9 @@ def explains(wait_percent: float, rate: float, needed: float) -> bool:
 
 
 def waited(wait_percent: float) -> str:
-    return f"waited for a CPU for {wait_percent:.3g}% of its time"
+    return f"waited for a CPU for {wait_percent:.3g}% of the time"
 
 
 def as_busy(finding: Finding, wait_percent: float) -> Finding:
-    message = f"{finding.message}. But it {waited(wait_percent)}, so the GPU is not blamed"
+    message = f"{finding.message}. The stage {waited(wait_percent)}, so the GPU may be healthy"
     return replace(finding, code="busy", severity="incomplete", message=message, advice=ADVICE)

@@ -63,9 +63,9 @@ class RestOfFleet:
         # In a thousand hosts, some have seven GPUs that all happen to be a little fast.
         by_chance = fleet and 1 < local / fleet < _CHANCE_LEAD and len(pool) >= _LARGE_FLEET
         if local and not by_chance:
-            yield "the other GPUs of this host", local
+            yield "the median of this host's other GPUs", local
         if fleet:
-            yield "the rest of the fleet", fleet
+            yield "the median of the other hosts", fleet
 
 
 def _valid_rates(host: HostSpeeds, measure: int) -> Iterator[tuple[int, float]]:

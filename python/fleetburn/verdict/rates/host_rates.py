@@ -21,7 +21,7 @@ from . import cpu_wait
 from .peer_rates import card_key, grouped_stages, is_valid
 from .standards import ceiling, expected_figure
 
-_DECLARE = "Declare what it should reach, as expected_rates in the limits."
+_DECLARE = "Set the rate that this stage should reach in the expected_rates limit."
 _ROUNDING = 1e-6
 
 PeerGroup = tuple[Hashable, int]  # what the peers have in common, and their tolerance class
@@ -127,7 +127,7 @@ def _applications(record: Record) -> Iterable[tuple[Hashable, str, str]]:
 def _all_starved(gpu: GpuRecord, stage: StageResult, wait: float) -> Finding:
     message = (
         f"{stage_label(gpu, stage)} {cpu_wait.waited(wait)}, "
-        "and has no peer in this host that did not, so a slow GPU may not show"
+        "and this host has no undisturbed peer, so a slow GPU could go unnoticed"
     )
     return Finding("busy", "warn", gpu.identity.index, message, cpu_wait.ADVICE)
 
@@ -191,7 +191,7 @@ class _LocalChecker:
         workload = stage.workload
         needs_rate = workload.unit and not stage.wrong  # a program's wrong run has no rate
         if stage.finished and not (stage.checked > 0 and (mean > 0 or not needs_rate)):
-            message = f"{stage_label(gpu, stage)} finished no verified work"
+            message = f"{stage_label(gpu, stage)} completed no verified work"
             return LocalResult(no_work=Finding("slow", "fail", ends[0], message, RESET_AND_RETEST))
         if math.isnan(mean) and math.isnan(worst):
             return None
@@ -209,11 +209,11 @@ class _LocalChecker:
             message = (
                 f"{stage_label(gpu, stage)} ran at {rate_text(rate)} {workload.unit}, "
                 f"{100 * rate / peak.rate:.0f}% of what {peak.of} allows; "
-                f"under {peak.percent:g}% warns"
+                f"the warning limit is {peak.percent:g}%"
             )
             finding = Finding("slow", "warn", ends[0], message, _DECLARE, rate, round(floor, 4))
             return LocalResult(medians or (0, 0), warning=finding)
         if (peak and tolerance_class == ToleranceClass.COPY) or peers.has_peer(ends, mean, worst):
             return LocalResult(medians) if medians else None
-        message = f"{stage_label(gpu, stage)} has no peer and no known figure to be compared with"
+        message = f"{stage_label(gpu, stage)} has no peer GPU and no known rate to compare with"
         return LocalResult(not_compared=Finding("not_compared", "info", ends[0], message, _DECLARE))

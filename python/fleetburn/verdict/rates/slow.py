@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...model.finding import RESEAT, Finding, HostFinding, Severity
+from ...model.finding import RESEAT, Finding, HostFinding, Severity, limit_text
 from ...model.limits import Limits
 from ..by_stage import StageFinding, label, merge_per_gpu
 from ..digits import rate_text, rounded
@@ -12,8 +12,8 @@ from . import cpu_wait
 from .fleet_rates import FleetRates, RestOfFleet
 from .host_rates import HostSpeeds, LocalResult
 
-_ADVICE = "Look at its clocks, power and cooling, and retest. Return it if it stays slow."
-_LINK_ADVICE = f"Look at its link, and at what else uses the host's memory. {RESEAT}"
+_ADVICE = "Check the GPU's clocks, power and cooling, and retest. If it stays slow, return it."
+_LINK_ADVICE = f"Check the GPU's link, and whether other work loads the host's memory. {RESEAT}"
 _NOTHING_FOUND = LocalResult()
 
 
@@ -82,12 +82,12 @@ def _slow_finding(host: HostSpeeds, entry: int, comparisons: list[_Comparison]) 
     worst, gpu, workload = exceeded[0], host.gpus[entry], host.workloads[entry]
     allowed = worst.fail_percent if worst.fails else worst.warn_percent
     severity: Severity = "fail" if worst.fails else "warn"
-    remeasured = " in the better of two measurements" if host.remeasured[entry] else ""
+    verb, span = ("dropped to", " for most of 10 s") if worst.sustained else ("ran at", "")
+    note = " in the better of two measurements" if host.remeasured[entry] else ""
     message = (
-        f"{label(gpu, workload)} {'fell for most of 10 s to' if worst.sustained else 'ran at'} "
-        f"{rate_text(worst.rate)} {workload.unit}{remeasured}, "
-        f"{worst.percent_under:.1f}% under {worst.against} ({rate_text(worst.reference)}); "
-        f"{allowed:g}% {severity}s"
+        f"{label(gpu, workload)} {verb} {rate_text(worst.rate)} {workload.unit}{span}{note}, "
+        f"{worst.percent_under:.1f}% below {worst.against} ({rate_text(worst.reference)}); "
+        + limit_text(severity, f"{allowed:g}%")
     )
     advice = _LINK_ADVICE if workload.is_copy else _ADVICE
     limit = rounded(worst.reference * (1 - allowed / 100))

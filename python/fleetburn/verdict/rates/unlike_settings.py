@@ -9,9 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from ...model.finding import Finding, HostFinding
 from .host_rates import HostSpeeds
 
-_ADVICE = (
-    "Give it the others' program, input and number of CPU cores, or burn it beside a like host."
-)
+_ADVICE = "Use the same program, input and CPU count as the other hosts, or add an identical host."
 
 
 def hosts_with_unique_settings(hosts: Mapping[str, HostSpeeds]) -> Iterator[HostFinding]:
@@ -30,8 +28,8 @@ def hosts_with_unique_settings(hosts: Mapping[str, HostSpeeds]) -> Iterator[Host
         if unique:
             (name, settings, other), *rest = unique
             message = (
-                f"{name} is compared with no other host's: it ran with {settings}, "
-                f"and others with {other}"
+                f"{name} was not compared with other hosts: it ran with {settings}, "
+                f"but they ran with {other}"
             )
-            message += f". Also: {', '.join(each[0] for each in rest)}" if rest else ""
+            message += f". Also in: {', '.join(each[0] for each in rest)}" if rest else ""
             yield host_name, Finding("not_compared", "warn", None, message, _ADVICE)

@@ -11,16 +11,16 @@ from ...model.stage import StageSpec
 from ...model.stage_types import is_application_name
 
 _IDLE = "the GPU was idle throughout, so the work ran on the CPU"
-_UNPROVED = "nothing shows that the GPU was used, since its utilisation was not read"
+_UNPROVED = "the GPU's utilisation could not be read, so nothing shows that the GPU was used"
 _NEARLY_IDLE = "the GPU was idle nearly throughout, so the work may have run on the CPU"
 _MIN_UTILISATION_PERCENT = 2
-_ADD_EXPECT = "Give the program's entry an `expect` that matches a line which names the GPU."
+_ADD_EXPECT = "In the profile, set the program's `expect` to match output that names the GPU."
 _ADVICE = {
     _NEARLY_IDLE: _ADD_EXPECT,
-    _IDLE: "Use a build for GPUs, with the arguments that turn them on, and run again.",
+    _IDLE: "Use a GPU build of the program, with the arguments that enable GPUs, and run again.",
     _UNPROVED: _ADD_EXPECT,
 }
-_SUSPECT_THE_GPU = "Other GPUs of this host ran it. Retest, and suspect this one if it repeats."
+_SUSPECT_THE_GPU = "Other GPUs in this host ran it. Retest, and suspect this GPU if it repeats."
 
 
 def is_unrun_application(stage: StageResult) -> bool:
@@ -103,7 +103,7 @@ def unused_expected_rates(record: Record, limits: Limits) -> Iterator[Finding]:
     for name in filter(is_application_name, unused):
         if meant := undeclared.pop(name.partition("-")[0], None):
             message = (
-                f"expected_rates has a figure for {name}, which this run lacks, "
-                f"and none for {', '.join(meant)}"
+                f"expected_rates has a rate for {name}, which did not run, "
+                f"but none for {', '.join(meant)}"
             )
-            yield Finding("not_compared", "warn", None, message, "Check the name in the limits.")
+            yield Finding("not_compared", "warn", None, message, "Check the stage's name.")

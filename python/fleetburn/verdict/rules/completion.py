@@ -20,29 +20,27 @@ from ...parsing.values import MAX_GPUS
 from .applications import is_unrun_application
 
 _ROUNDING = 1 - 1e-6
-_RESEAT_OR_SIMULATE = (
-    "If it should have GPUs, reseat them. To rehearse without any, use a simulated host."
-)
+_RESEAT_OR_SIMULATE = "If this host has GPUs, reseat them. To test without GPUs, simulate a host."
 _REBOOT_AND_RESEAT = "Reboot the host, reseat the card and its power cables, and retest."
-_MAKE_ROOM = "Make room on that disk, or choose another, and run again."
+_MAKE_ROOM = "Free some space on that disk, or choose another folder, and run again."
 # The code, severity and advice of the finding for each kind of problem.
 _PROBLEMS: dict[ProblemKind, tuple[str, Severity, str]] = {
     "no_gpu": ("gpu_missing", "fail", _RESEAT_OR_SIMULATE),
     "not_in_driver": ("gpu_missing", "fail", f"Read dmesg. {RESEAT}"),
     "lost": ("gpu_missing", "fail", _REBOOT_AND_RESEAT),
-    "hidden": ("not_run", "incomplete", "Make it visible, or leave it out of the run."),
-    "busy": ("busy", "incomplete", "End that work or wait for it, and run again."),
+    "hidden": ("not_run", "incomplete", "Make the GPU visible, or leave it out of the run."),
+    "busy": ("busy", "incomplete", "Stop the other work or wait until it ends, and run again."),
     "mig": ("mig", "incomplete", "Turn MIG off and run again."),
     "driver": ("driver", "incomplete", FIX_SOFTWARE),
     "hang": ("hang", "fail", REBOOT_AND_RETEST),
-    "lingering": ("hang", "warn", "If nvidia-smi still shows it, reboot the host and retest."),
+    "lingering": ("hang", "warn", "If nvidia-smi still lists the process, reboot and retest."),
     "crash": ("crash", "fail", RESET_AND_RETEST),
     "reset_required": ("reset_required", "fail", RESET_AND_RETEST),
     "too_hot": ("overheat", "fail", CHECK_COOLING),
     "not_run": ("not_run", "incomplete", REMOVE_THE_CAUSE),
-    "unreachable": ("unreachable", "incomplete", "Check its address, SSH access and power."),
-    "host_lost": ("host_lost", "fail", "Read its console and BMC log, and check its power."),
-    "rebooted": ("rebooted", "fail", "Read its BMC log, and check its power supplies and feed."),
+    "unreachable": ("unreachable", "incomplete", "Check the host's address, SSH access and power."),
+    "host_lost": ("host_lost", "fail", "Check the host's console, BMC log and power."),
+    "rebooted": ("rebooted", "fail", "Check the host's BMC log, power supplies and power feed."),
     "disk": ("disk_full", "incomplete", _MAKE_ROOM),
     "bad_record": ("bad_record", "incomplete", RUN_AGAIN),
 }
@@ -77,20 +75,20 @@ def _last_seen(record: Record) -> str:
     stages = max((gpu.stages for gpu in record.gpus), key=len)
     doing = f"in {stages[-1].workload.name}" if stages else "before the load"
     at_s = max(sample.at_s for sample in last)
-    return f"; in its last samples, {at_s:.0f} s into the run and {doing}, {power_and_heat(last)}"
+    return f"; at the last sample, {at_s:.0f} s into the run and {doing}, {power_and_heat(last)}"
 
 
 def power_and_heat(gpus: Sequence[RawSample | GpuProgress]) -> str:
     watts = [gpu.power_w for gpu in gpus if gpu.power_w is not None]
     heat = [gpu.core_c for gpu in gpus if gpu.core_c is not None]
-    drew = f"{sum(watts):.0f} W" if watts else "an unknown power"
-    had = f"{max(heat):g} C" if heat else "an unknown temperature"
-    return f"its GPUs drew {drew} and the hottest had {had}"
+    drew = f"{sum(watts):.0f} W" if watts else "unknown power"
+    hottest = f"{max(heat):g} C" if heat else "an unknown temperature"
+    return f"its GPUs drew {drew} and the hottest was at {hottest}"
 
 
 def _problem_in_copy(problem: Problem, peer_is_lost: bool) -> Finding:
     code, severity, advice = _PROBLEMS["not_run" if peer_is_lost else problem.kind]
-    message = f"while it copied to GPU {problem.peer}: {problem.detail}"
+    message = f"while copying to GPU {problem.peer}: {problem.detail}"
     return Finding(code, severity, problem.gpu, message, advice, peer=problem.peer)
 
 
@@ -100,7 +98,7 @@ def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
         return  # that problem's finding says why the burn ended
     if plan and record.state != "finished":
         done_s = min(plan.duration_s, max((gpu.loaded_s for gpu in record.gpus), default=0))
-        how = "was stopped" if record.state == "interrupted" else "broke off, or is still running,"
+        how = "was stopped" if record.state == "interrupted" else "died, or is still running,"
         message = f"the burn {how} after {done_s:.0f} s of {plan.duration_s:.0f} s"
         yield Finding(
             "interrupted", "incomplete", None, message, RUN_AGAIN, done_s, plan.duration_s
@@ -108,7 +106,7 @@ def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
         return
     if plan is None or facts is None or not plan.stages:
         if all(problem.kind == "hidden" for problem in record.problems):
-            yield Finding("bad_record", "incomplete", None, "the record holds no burn", RUN_AGAIN)
+            yield Finding("bad_record", "incomplete", None, "the record has no results", RUN_AGAIN)
         return
 
     explained = {problem.gpu for problem in record.problems if problem.kind != "lingering"}
@@ -116,7 +114,7 @@ def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
     expected = plan.gpus or range(min(facts.gpu_count, MAX_GPUS + 1))
     for index in expected:
         if facts.gpu_count and index not in done and index not in explained:
-            yield Finding("not_run", "incomplete", index, "it did not finish the plan", RUN_AGAIN)
+            yield Finding("not_run", "incomplete", index, "not all stages finished", RUN_AGAIN)
 
 
 def unfinished_check(record: Record, _: Limits) -> Iterator[Finding]:
@@ -130,10 +128,10 @@ def planted_fault(record: Record, _: Limits) -> Iterator[Finding]:
     if index is None or record.facts is None:
         return
     if any(s.wrong for gpu in record.gpus if gpu.identity.index == index for s in gpu.stages):
-        message = "one bit of its results was flipped on purpose"
+        message = "one bit of a result was flipped on purpose, to test the checking"
         yield Finding("planted_fault", "info", index, message)
     else:
-        message = "a bit was to be flipped in its results, and no wrong result was seen"
+        message = "a bit flip was requested as a test, but no wrong result was detected"
         yield Finding("planted_fault", "incomplete", index, message, RUN_AGAIN)
 
 

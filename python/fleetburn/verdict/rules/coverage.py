@@ -10,8 +10,8 @@ from ...model.record import GpuRecord, Record, Unread
 _MISSED_SAMPLES = 0.1  # the allowed fraction; a call fails now and then on a healthy card
 _ALWAYS_TAKEN_BYTES = 2 * 2**30  # by the driver, a context and perhaps a desktop
 _REASONS: dict[Unread, str] = {
-    "unsupported": "this card does not give them",
-    "old_driver": "this driver is too old to give them",
+    "unsupported": "this card does not report them",
+    "old_driver": "this driver is too old to report them",
     "no_permission": "only root may read them",
     "failed": "NVML failed to read them",
 }
@@ -71,7 +71,7 @@ def not_read(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
             name in essential or (reason == "failed" and name in usual) for name in names
         )
         listed = ", ".join(_NAMES[name] for name in names)
-        message = f"not judged, since {_REASONS[reason]}: {listed}"
+        message = f"readings not checked, because {_REASONS[reason]}: {listed}"
         yield Finding("not_read", "warn" if may_hide_fault else "info", gpu.identity.index, message)
 
 
@@ -90,7 +90,7 @@ def stopped_reading(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
     for name, count in counts.items():
         missed = telemetry.samples - count if count else 0
         if missed > max(1, _MISSED_SAMPLES * telemetry.samples):
-            message = f"{missed} of {telemetry.samples} samples lack the {_NAMES[name]}"
+            message = f"{missed} of {telemetry.samples} samples have no {_NAMES[name]} reading"
             yield Finding("not_read", "incomplete", index, message, RESET_AND_RETEST)
     gone = [
         name
@@ -98,7 +98,7 @@ def stopped_reading(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
         if value is not None and gpu.after and getattr(gpu.after, name) is None
     ]
     if gone:
-        message = f"could be read before the load, but not after it: {', '.join(gone)}"
+        message = f"readings that worked before the load, but not after it: {', '.join(gone)}"
         yield Finding("not_read", "warn", index, message, RESET_AND_RETEST)
 
 
@@ -111,8 +111,8 @@ def memory_shortfall(record: Record, limits: Limits) -> Iterator[Finding]:
         free = min((workload.free_bytes for workload in filling), default=total)
         needed = min(total * limits.free_memory_percent / 100, total - _ALWAYS_TAKEN_BYTES)
         if free < needed:
-            message = f"only {free / 2**30:.1f} of its {total / 2**30:.1f} GiB were free to test"
-            advice = "End what holds its memory, and run again."
+            message = f"only {free / 2**30:.1f} of {total / 2**30:.1f} GiB of GPU memory were free"
+            advice = "Stop the process that holds the GPU's memory, and run again."
             yield Finding("busy", "incomplete", gpu.identity.index, message, advice, free, needed)
 
 
@@ -120,7 +120,7 @@ def idle_multiprocessors(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
     for stage in gpu.stages:
         seen, count = stage.multiprocessors_seen, stage.workload.multiprocessors
         if stage.finished and not stage.wrong and seen is not None and seen < count:
-            message = f"{stage.workload.name} ran on only {seen} of its {count} SMs"
+            message = f"{stage.workload.name} ran on only {seen} of {count} SMs"
             advice = "Turn off MPS or whatever else reserves SMs, and run again."
             yield Finding("not_run", "incomplete", gpu.identity.index, message, advice, seen, count)
             return

@@ -10,22 +10,22 @@ from ...model.record import GpuRecord, Record
 from ...plan.expectations import model_words
 from ..readings import link_states, readings_of
 
-_ADVICE = "Change the card or its settings, or correct what was declared."
+_ADVICE = "Change the card or its settings, or correct the declared value."
 _TOLERANCE_W = 0.5
 
 
 def as_declared(record: Record, _: Limits) -> Iterator[Finding]:
     expected = record.expected
     if record.facts and expected.driver and not is_release(record.facts.driver, expected.driver):
-        message = f"the driver is {record.facts.driver}, and {expected.driver} was declared"
+        message = f"the driver is {record.facts.driver}, but {expected.driver} was declared"
         yield Finding("driver", "incomplete", None, message, FIX_SOFTWARE)
     for gpu in record.gpus:
         for what, found, declared in _differences(gpu, expected):
-            message = f"its {what} is {found}, and {declared} was declared"
+            message = f"the {what} is {found}, but {declared} was declared"
             yield Finding("not_as_declared", "fail", gpu.identity.index, message, _ADVICE)
         if gpu.after and (unread := _unread(gpu, expected)):
-            message = f"declared, but could not be read: {', '.join(unread)}"
-            advice = "Declare only what this card can tell."
+            message = f"declared values that could not be read: {', '.join(unread)}"
+            advice = "Declare only values that this card reports."
             yield Finding("not_read", "incomplete", gpu.identity.index, message, advice)
 
 
@@ -36,7 +36,7 @@ def _differences(gpu: GpuRecord, expected: Expected) -> Iterator[tuple[str, str,
     if expected.vbios and vbios and vbios.lower() != expected.vbios.lower():
         yield "VBIOS", vbios, expected.vbios
     if expected.ecc is not None and any(bool(mode) != expected.ecc for mode in _ecc_modes(gpu)):
-        yield ("ECC", "off", "on") if expected.ecc else ("ECC", "on", "off")
+        yield ("ECC mode", "off", "on") if expected.ecc else ("ECC mode", "on", "off")
     if watts := expected.power_limit:
         for found in readings_of(gpu, "power_limit_w"):
             if abs(found - watts) > _TOLERANCE_W:

@@ -14,7 +14,7 @@ class Meaning:
     advice: str
 
 
-_CHECK_PROGRAM = "Check the program that ran. Burn the GPU in if other programs fault on it too."
+_CHECK_PROGRAM = "Check the program that ran. If other programs fault too, burn in the GPU."
 _CHECK_THE_SWITCH = "Reset all GPUs and NVSwitches and retest. Return the board if this repeats."
 _CHECK_THE_SLOT = "Find the device with lspci. If this is frequent, reseat it and its riser."
 
@@ -31,8 +31,8 @@ _NEEDS_A_RESET = {
     48: "a double-bit memory error, which ECC cannot correct",
     62: "a microcontroller in the GPU halted",
     63: "a failing memory row is marked for remapping",
-    94: "an uncorrected memory error, confined to one program",
-    95: "an uncorrected memory error that could not be confined",
+    94: "an uncorrected memory error, contained to one program",
+    95: "an uncorrected memory error that could not be contained",
     109: "a context switch timed out",
     110: "the GPU raised a security fault",
     119: "the GPU's system processor (GSP) did not answer in time",
@@ -49,7 +49,7 @@ _PROGRAM = {
     43: "a program's work was stopped after a fault",
     68: "an exception in the video decoder",
     69: "the graphics and compute engine refused a command",
-    137: "an access over NVLink lacked the privilege",
+    137: "an access over NVLink caused a privilege error",
 }
 _SUSPECT = {
     38: "an error in the driver's firmware",
@@ -68,9 +68,9 @@ _XIDS = {
     **{code: Meaning("fail", text, RESET_AND_RETEST) for code, text in _NEEDS_A_RESET.items()},
     **{code: Meaning("warn", text, _CHECK_PROGRAM) for code, text in _PROGRAM.items()},
     **{code: Meaning("warn", text, WATCH) for code, text in _SUSPECT.items()},
-    45: Meaning("info", "a program's work was cleared away after another event", ""),
+    45: Meaning("info", "the driver cleaned up a program's work after another event", ""),
 }
-_OTHER_XID = Meaning("warn", "a code that is not classed here; see NVIDIA's Xid catalog", WATCH)
+_OTHER_XID = Meaning("warn", "fleetburn does not know this code; see NVIDIA's Xid catalog", WATCH)
 
 _PLAIN_KINDS: dict[EventKind, Meaning] = {
     "lost": Meaning("fail", "the GPU fell off the bus", RESEAT),
@@ -83,8 +83,8 @@ _PLAIN_KINDS: dict[EventKind, Meaning] = {
 }
 _DRIVER_PROBLEMS = {
     "API mismatch": "the driver's libraries and its kernel module differ in version",
-    "already bound to": "another driver holds the GPU",
-    "probe routine": "another driver holds a GPU",
+    "already bound to": "another driver is bound to the GPU",
+    "probe routine": "another driver is bound to a GPU",
     "requires use of": "the GPU needs the open kernel modules",
     "supported": "this driver does not support the GPU",
 }
@@ -93,7 +93,7 @@ _NAMES: dict[EventKind, str] = {
     "sxid": "SXid",
     "aer": "PCIe error",
     "lost": "Lost GPU",
-    "init_failed": "Failed start",
+    "init_failed": "Initialisation failure",
     "nvlink": "NVLink failure",
     "driver": "Driver problem",
 }
@@ -136,7 +136,7 @@ def _xid(event: KernelEvent, by_the_burn: bool) -> Meaning:
         change = f"is now: {action}" if (action := recovery_action(event)) else "changed"
         return Meaning("info", f"the recovery action that the driver asks for {change}", "")
     if by_the_burn and code in PROGRAM_FAULTS:
-        return Meaning("fail", f"{_PROGRAM[code]}, in the burn's own work", RESET_AND_RETEST)
+        return Meaning("fail", f"{_PROGRAM[code]}, during the burn-in load", RESET_AND_RETEST)
     return _XIDS.get(code, _OTHER_XID)
 
 
@@ -144,7 +144,7 @@ def _fatal_or_not(event: KernelEvent, where: str, advice_if_fatal: str) -> Meani
     if event.fatal:
         return Meaning("fail", f"a fatal error in {where}", advice_if_fatal)
     if event.fatal is None:
-        advice = "Look for its line in the kernel log, which says whether it was fatal."
+        advice = "Find this event in the kernel log, which says whether it was fatal."
         return Meaning("warn", f"an error in {where}, which may have been fatal", advice)
     return Meaning("warn", f"a non-fatal error in {where}", WATCH)
 

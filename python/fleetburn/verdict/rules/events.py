@@ -51,8 +51,9 @@ def before_run(record: Record, _: Limits) -> Iterator[Finding]:
         if event.kind != "aer" or gpus_behind(event, record)
     ]
     if names:
-        message = f"before this run, and not judged: {first_few(names)}"
-        yield Finding("earlier_events", "info", None, message, "Run `dmesg | fleetburn log -`.")
+        message = f"kernel log events from before this run, which do not count: {first_few(names)}"
+        advice = "For details, run `dmesg | fleetburn log -`."
+        yield Finding("earlier_events", "info", None, message, advice)
 
 
 def log_not_read(record: Record, _: Limits) -> Iterator[Finding]:
@@ -62,13 +63,13 @@ def log_not_read(record: Record, _: Limits) -> Iterator[Finding]:
         unseen = "Xids, SXids" if no_xids else "SXids"
         message = (
             f"the kernel log cannot be read ({log.unreadable}), "
-            f"so {unseen} and its PCIe errors were not seen"
+            f"so {unseen} and logged PCIe errors were not checked"
         )
         advice = "Run as root, or set kernel.dmesg_restrict to 0. A container needs /dev/kmsg."
         yield Finding("not_read", "warn" if no_xids else "info", None, message, advice)
     if log and log.has_gaps:
         message = "the kernel log was flooded, and some of its lines were not read"
-        yield Finding("not_read", "warn", None, message, "See what fills dmesg, and run again.")
+        yield Finding("not_read", "warn", None, message, "Find what floods dmesg, and run again.")
 
 
 def as_event(xid: XidEvent) -> KernelEvent:
@@ -151,7 +152,7 @@ def _pcie_error(event: KernelEvent, gpus: list[GpuRecord], limits: Limits) -> It
         return
     longest = max(gpus, key=lambda gpu: gpu.loaded_s)
     rate, allowed = round(per_minute(longest, event.count), 2), error_allowance(longest, limits)
-    message += f"; {rate:g} a minute, and over {allowed:.3g} fails"
+    message += f"; {rate:g} per minute, and the failure limit is {allowed:.3g}"
     severity = "fail" if rate > allowed else "info"
     yield Finding("pcie_link", severity, index, message, meaning.advice, rate, allowed)
 

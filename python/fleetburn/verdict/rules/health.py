@@ -17,28 +17,28 @@ from ..readings import increase, readings_of
 # A GPU fails if one of these fields of `Health` is ever set. Each has a code, message and advice.
 _STATES = (
     ("remap_failed", "row_remap", "a memory row could not be remapped", RETURN_IT),
-    ("remap_pending", "row_remap", "a memory row waits to be remapped", RESET_AND_RETEST),
-    ("retirement_pending", "retired_pages", "a memory page waits to be retired", REBOOT_AND_RETEST),
-    ("sram_worn_out", "ecc", "its SRAM errors have passed NVIDIA's limit", RETURN_IT),
+    ("remap_pending", "row_remap", "a memory row remap is pending", RESET_AND_RETEST),
+    ("retirement_pending", "retired_pages", "a page retirement is pending", REBOOT_AND_RETEST),
+    ("sram_worn_out", "ecc", "SRAM ECC errors exceed NVIDIA's threshold", RETURN_IT),
     (
         "repair_pending",
         "reset_required",
-        "a memory channel or a pair of SMs waits to be replaced by a spare",
+        "the repair of a memory channel or a TPC (a pair of SMs) is pending",
         RESET_AND_RETEST,
     ),
     (
         "inforom_corrupt",
         "inforom",
-        "its InfoROM is corrupt, so its error counts and remaps cannot be trusted",
+        "the InfoROM is corrupt, so error counts and row remaps cannot be trusted",
         "Power-cycle the host and retest. If it stays corrupt, ask the vendor to repair it.",
     ),
 )
 _RECOVERY_ACTIONS = {
     1: ("a reset", RESET_AND_RETEST),
     2: ("a reboot", REBOOT_AND_RETEST),
-    3: ("an end to its peer traffic", RESET_AND_RETEST),
-    4: ("an end to its work, and a reset", RESET_AND_RETEST),
-    6: ("a reset of its PCIe bus", REBOOT_AND_RETEST),
+    3: ("peer-to-peer traffic to be drained", RESET_AND_RETEST),
+    4: ("a drain and a reset", RESET_AND_RETEST),
+    6: ("a PCIe bus reset", REBOOT_AND_RETEST),
     7: ("a reboot", REBOOT_AND_RETEST),
 }
 
@@ -47,24 +47,24 @@ def ecc(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
     index = gpu.identity.index
     # The lifetime count survives a reset in the middle of the run.
     if new := increase(gpu, "ecc_uncorrected") or increase(gpu, "ecc_lifetime_uncorrected"):
-        message = f"new uncorrected memory errors: {new}"
+        message = f"new uncorrected ECC errors: {new}"
         yield Finding("ecc", "fail", index, message, RESET_AND_RETEST, new, 0)
     if new := increase(gpu, "ecc_corrected"):
-        yield Finding("ecc", "warn", index, f"new corrected memory errors: {new}", WATCH, new, 0)
+        yield Finding("ecc", "warn", index, f"new corrected ECC errors: {new}", WATCH, new, 0)
     before = gpu.before
     older = {
         "corrected": before.ecc_corrected,
         "uncorrected": before.ecc_uncorrected,
-        "uncorrected in its lifetime": before.ecc_lifetime_uncorrected,
+        "uncorrected in the card's lifetime": before.ecc_lifetime_uncorrected,
     }
     if counts := ", ".join(f"{count} {kind}" for kind, count in older.items() if count):
-        yield Finding("ecc", "info", index, f"memory errors before this run: {counts}")
+        yield Finding("ecc", "info", index, f"ECC errors before this run: {counts}")
 
 
 def retired_memory(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
     index, pages = gpu.identity.index, max(readings_of(gpu, "retired_pages"), default=0)
     if pages >= (limit := limits.retired_pages):
-        message = f"{pages} memory pages are retired; {limit} fails"
+        message = f"{pages} memory pages are retired; the failure limit is {limit}"
         yield Finding("retired_pages", "fail", index, message, RETURN_IT, pages, limit)
     for name, code, what in (
         ("retired_pages", "retired_pages", "memory pages retired"),
@@ -82,7 +82,7 @@ def states(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
         if any(readings_of(gpu, name)):
             yield Finding(code, "fail", index, message, advice)
     if gpu.before.fabric_ready and not all(readings_of(gpu, "fabric_ready")):
-        message = "Fabric Manager no longer had it registered at the end of the run"
+        message = "the GPU's registration with Fabric Manager was lost during the run"
         yield Finding("driver", "incomplete", index, message, FIX_SOFTWARE)
     if action := int(max(readings_of(gpu, "recovery_action"), default=0)):
         what, advice = _RECOVERY_ACTIONS.get(action, ("a recovery", RESET_AND_RETEST))
@@ -97,6 +97,6 @@ def power_limit(record: Record, _: Limits) -> Iterator[Finding]:
         lowest = min(readings_of(gpu, "power_limit_w"), default=None)
         index, default = gpu.identity.index, gpu.identity.default_power_limit_w
         if lowest is not None and default and lowest < default:
-            message = f"its power limit is {lowest:g} W, under the default of {default:g} W"
-            advice = "If that is meant, declare it. If not, restore it with nvidia-smi -pl."
+            message = f"the power limit is {lowest:g} W, below the default of {default:g} W"
+            advice = "If that is intended, declare it. If not, restore it with nvidia-smi -pl."
             yield Finding("power_limit", "warn", index, message, advice, lowest, default)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...model.record import GpuRecord, Record
 from ..peers import most_common
 
-DECLARE_IF_BY_DESIGN = "Check that the server is built that way, and declare it if it is."
+DECLARE_IF_BY_DESIGN = "If the server is built that way, declare the expected link."
 
 _HOSTS_FOR_A_DESIGN = 3  # if a slot has the same value in this many hosts, that is by design
 

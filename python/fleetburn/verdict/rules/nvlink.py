@@ -31,11 +31,11 @@ def _shortfall(link: Link) -> Finding | None:
     if link.value < best.bit_count():
         down = best & ~min(masks, key=int.bit_count)
         numbers = ", ".join(str(n) for n in range(down.bit_length()) if down >> n & 1)
-        needed, against = best.bit_count(), f"{{}} were at another time; down: {numbers}"
+        needed, against = best.bit_count(), f"{{}} were up at another time; links down: {numbers}"
     elif declared is not None:
         needed, against = declared, "{} were declared"
     elif link.value < link.usual:
-        needed, against = link.usual, "{} of like cards'"
+        needed, against = link.usual, "identical GPUs have {}"
         severity = "warn" if link.designed else "fail"
     elif link.record.facts and link.record.facts.nvswitches:
         needed, against, severity = 1, "the host has NVSwitches", "warn"
@@ -43,7 +43,7 @@ def _shortfall(link: Link) -> Finding | None:
         return None
     if link.value >= needed:
         return None
-    message = f"{link.value} of its NVLinks were up, and {against.format(needed)}"
+    message = f"{link.value} of the NVLinks were up, but {against.format(needed)}"
     advice = DECLARE_IF_BY_DESIGN if severity == "warn" else _ADVICE
     return Finding("nvlink", severity, gpu.identity.index, message, advice, link.value, needed)
 
@@ -59,8 +59,8 @@ def errors(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
             rate, burst = round(per_minute(gpu, new), 2), worst_minute(gpu, counter)
             severity = "fail" if rate > allowed else "warn" if burst > allowed else otherwise
             message = (
-                f"its NVLinks had {new} {what}, {rate:g} a minute and "
-                f"{max(rate, burst):g} in the worst; a mean over {allowed:g} fails"
+                f"the NVLinks had {new} {what}: {rate:g} per minute, and {max(rate, burst):g} in "
+                f"the worst minute; the failure limit is {allowed:g} per minute on average"
             )
             advice = {"fail": RESEAT, "warn": WATCH}.get(severity, "")
             yield Finding("nvlink", severity, index, message, advice, rate, allowed)
@@ -79,5 +79,5 @@ def cut_off(record: Record, _: Limits) -> Iterator[Finding]:
     for index, own in by_gpu.items():
         usual = by_model[models[index]]
         if not own[True] and usual[True] >= usual[False]:
-            message = "it reached no other GPU over NVLink, though they reach each other that way"
+            message = "no copy to another GPU used NVLink, although the other GPUs' copies did"
             yield Finding("nvlink", "fail", index, message, _ADVICE)

@@ -26,5 +26,5 @@ def unanswered(record: Record, _: Limits) -> Iterator[Finding]:
         message = "NVML stopped answering for every GPU"
         yield Finding("hang", "fail", None, message, REBOOT_AND_RETEST)
     for problem in unexplained:
-        message = f"{problem.detail}, perhaps for another GPU's fault"
+        message = f"{problem.detail}, perhaps because of another GPU"
         yield Finding("not_read", "incomplete", problem.gpu, message, "Reboot the host and retest.")

@@ -8,7 +8,7 @@ from ...model.finding import Finding, HostFinding, Severity
 from ...model.limits import Limits
 from ...model.record import GpuRecord, Record
 
-_ADVICE = "Make it like the others, or declare what this host should have."
+_ADVICE = "Make it match the others, or declare the value that this host should have."
 _RARE_MODEL = 1 / 8  # fleets mix models on purpose, so only a rarer one earns a warning
 
 
@@ -43,8 +43,8 @@ def _finding(
     severity: Severity = "info" if tied or is_mix else "warn"
     peers = "hosts" if setting.gpu is None else "GPUs"
     message = (
-        f"its {setting.what} is {setting.value}, and that of {counts[other]} of the {total} "
-        f"like {peers} is {other}"
+        f"the {setting.what} is {setting.value}, but for {counts[other]} of {total} "
+        f"comparable {peers} it is {other}"
     )
     advice = _ADVICE if severity == "warn" else ""
     return Finding("odd_one_out", severity, setting.gpu, message, advice)
@@ -69,7 +69,7 @@ def _gpu_settings(record: Record, gpu: GpuRecord) -> Iterator[_Setting]:
     if identity.vbios:
         yield setting("VBIOS", identity.vbios, card, not expected.vbios)
     if (mode := gpu.before.ecc_mode) is not None:
-        yield setting("ECC", "on" if mode else "off", card, expected.ecc is None)
+        yield setting("ECC mode", "on" if mode else "off", card, expected.ecc is None)
     if watts := gpu.before.power_limit_w:
         lowered = watts < (identity.default_power_limit_w or 0)  # reported as `power_limit`
         yield setting("power limit", f"{watts:g} W", card, not (lowered or expected.power_limit))

@@ -14,11 +14,11 @@ def excuse_shared_gpus(record: Record, findings: list[Finding]) -> list[Finding]
     slowed = {f.gpu for f in findings if f.code in _SPEED_CODES} & {*shared}
     kept = [f for f in findings if not (f.code in _SPEED_CODES and f.gpu in shared)]
     for index, gpu in shared.items():
-        message = f"it was also used, during the burn, by {', '.join(gpu.visitors)}"
+        message = f"in use by another process during the burn: {', '.join(gpu.visitors)}"
         finding = Finding("busy", "incomplete", index, message, _ADVICE)
         if index in slowed:
-            finding = replace(finding, message=f"{message}; it ran slow, which may be why")
+            finding = replace(finding, message=f"{message}; this may be why it ran slowly")
         elif gpu.visits == 1:
-            finding = replace(finding, severity="warn", message=f"{message}, for a moment")
+            finding = replace(finding, severity="warn", message=f"{message} (only briefly)")
         kept.append(finding)
     return kept

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 
-from ...model.finding import RESEAT, WATCH, Finding, HostFinding, Severity
+from ...model.finding import RESEAT, WATCH, Finding, HostFinding, Severity, limit_text
 from ...model.limits import Limits
 from ...model.record import GpuRecord, Record
 from ..readings import increase, link_states, per_minute, worst_minute
@@ -33,19 +33,20 @@ def _shortfall(link: Link, reading: str) -> Finding | None:
     if declared is not None:
         needed, against, severity = declared, "{} was declared", "fail"
     elif link.value < best:
-        needed, against, severity = best, "at {} for a part of the run", "fail"
+        needed, against, severity = best, "at {} for part of the run", "fail"
     elif link.value < link.usual:
-        needed, against = link.usual, "like cards' at {}"
+        needed, against = link.usual, "identical GPUs run at {}"
     elif most and not any(name in identity.name for name in _SUPERCHIPS):
         # NVML's maximum generation allows for the slot. Its maximum width may be the card's only.
-        needed, against = most, "it is capable of {}"
+        needed, against = most, "it supports {}"
         severity = "warn" if reading == "pcie_width" else severity
     else:
         return None
     if link.value >= needed:
         return None
-    message = f"its link ran at {show(link.value)}, and {against.format(show(needed))}"
-    message += "; this slot does in every host" if link.designed and severity == "warn" else ""
+    message = f"the PCIe link ran at {show(link.value)}, but {against.format(show(needed))}"
+    if link.designed and severity == "warn":
+        message += "; this slot is no better in any host"
     advice = DECLARE_IF_BY_DESIGN if severity == "warn" else RESEAT
     return Finding("pcie_link", severity, identity.index, message, advice, link.value, needed)
 
@@ -64,18 +65,19 @@ def errors(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
     uncorrected: dict[str, Severity] = {"pcie_fatal": "fail", "pcie_nonfatal": "warn"}
     for counter, severity in uncorrected.items():
         if new := increase(gpu, counter):
-            message = f"new {counter.removeprefix('pcie_')} errors on its link: {new}"
+            message = f"new {counter.removeprefix('pcie_')} PCIe errors: {new}"
             yield Finding("pcie_link", severity, index, message, RESEAT, new, 0)
     corrected: tuple[tuple[str, str, Severity], ...] = (
-        ("pcie_replays", "replays", "fail"),
-        ("pcie_corrected", "corrected errors", "fail"),
+        ("pcie_replays", "PCIe replays", "fail"),
+        ("pcie_corrected", "corrected PCIe errors", "fail"),
         # Healthy cards get some of these, and no limit is known.
-        ("pcie_bad_packets", "bad packets", "warn"),
+        ("pcie_bad_packets", "bad PCIe packets", "warn"),
     )
+    limit = f"{allowed:.3g}"
     for counter, what, severity in corrected:
         if (rate := round(per_minute(gpu, increase(gpu, counter)), 2)) > allowed:
-            message = f"its link had {rate:.0f} {what} a minute; over {allowed:.3g} {severity}s"
+            message = f"{rate:.0f} {what} per minute; {limit_text(severity, limit)}"
             yield Finding("pcie_link", severity, index, message, RESEAT, rate, allowed)
         elif severity == "fail" and (burst := worst_minute(gpu, counter)) > allowed:
-            message = f"its link had {burst:.0f} {what} in one minute; over {allowed:.3g} warns"
+            message = f"{burst:.0f} {what} in one minute; the warning limit is {limit}"
             yield Finding("pcie_link", "warn", index, message, WATCH, burst, allowed)

@@ -21,7 +21,7 @@ def declared_count(record: Record, _: Limits) -> Iterator[Finding]:
         message = f"{count} GPUs found, {expected} expected" if expected else "no GPU was found"
         yield Finding("gpu_missing", "fail", None, message, RESEAT, count, expected or 1)
     elif count < (expected or 1):
-        message = f"{hidden} GPUs are hidden by a container or vfio, which leaves {count}"
+        message = f"{hidden} GPUs are hidden by a container or vfio, so only {count} are visible"
         advice = "Run the burn where it can see every expected GPU."
         yield Finding("not_run", "incomplete", None, message, advice, count, expected or 1)
     elif expected and count > expected:
@@ -55,7 +55,7 @@ def fleet_count(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
         for record, count in hosts:
             if count < expected and record.plan and record.plan.expect_gpus is None:
                 message = (
-                    f"{count} GPUs found; {counts[expected]} of the {len(hosts)} hosts of this "
+                    f"{count} GPUs found; {counts[expected]} of the {len(hosts)} hosts with this "
                     f"server and GPU model have {expected}"
                 )
                 advice = RESEAT + _DECLARE

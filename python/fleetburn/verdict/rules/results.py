@@ -28,7 +28,7 @@ def describe(mismatch: Mismatch) -> str:
     if mismatch.detail:
         return mismatch.detail
     if not mismatch.examples:
-        return f"the check of result {mismatch.result} itself went wrong"
+        return f"the check of result {mismatch.result} itself gave a wrong answer"
     first, last = mismatch.examples[0], mismatch.examples[-1]
     one, noun = mismatch.elements == 1, "word" if first.row is None else "element"
     count = f"1 {noun} differs" if one else f"{mismatch.elements} {noun}s differ"
@@ -41,7 +41,7 @@ def describe(mismatch: Mismatch) -> str:
         until = "" if one else f", the last at row {last.row}, column {last.column}"
         return (
             f"{what}, {'' if one else 'the first '}at row {first.row}, column {first.column} "
-            f"(ring offset {first.ring_offset:#x}: {_values(first)}){until}"
+            f"(buffer offset {first.ring_offset:#x}: {_values(first)}){until}"
         )
     where = f"at offset {first.ring_offset:#x}"
     if not one:
@@ -53,7 +53,7 @@ def describe(mismatch: Mismatch) -> str:
 
 
 def _values(element: WrongElement) -> str:
-    return f"{element.found} for {element.expected}"
+    return f"got {element.found}, expected {element.expected}"
 
 
 def _ranges(numbers: tuple[int, ...]) -> str:

@@ -41,9 +41,9 @@ def throttling(gpu: GpuRecord, limits: Limits) -> Iterator[Finding]:
         code, name, advice = _EVENTS[event.bit]
         tolerated = event.bit == _SOFTWARE_THERMAL and limits.tolerate_software_throttling
         severity: Severity = "fail" if seconds > allowed_s and not tolerated else "warn"
-        limit = "tolerated" if tolerated else f"over {round(allowed_s, 1):g} s fails"
+        limit = "tolerated" if tolerated else f"the failure limit is {round(allowed_s, 1):g} s"
         message = (
-            f"{name} ({event.bit:#x}) held the clocks down for {round(seconds, 2):g} s of "
+            f"{name} ({event.bit:#x}) lowered the clocks for {round(seconds, 2):g} s of "
             f"{gpu.loaded_s:.0f} s under load; {limit}"
         )
         yield Finding(code, severity, index, message, advice, seconds, round(allowed_s, 3))

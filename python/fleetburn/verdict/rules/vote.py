@@ -12,7 +12,7 @@ from ...model.finding import RESET_AND_RETEST, Finding, HostFinding
 from ...model.record import Record, Workload
 from ..by_stage import StageFinding, merge_per_gpu
 
-_BREAK_THE_TIE = "Burn them again in one run with another GPU of this model, to see which is wrong."
+_BREAK_THE_TIE = "To see which GPU is wrong, burn them again together with another of this model."
 _ANSWER = operator.attrgetter("question", "digest")
 
 # A card and workload, with a stage's checksums. Healthy GPUs all give the same few of these.
@@ -74,9 +74,14 @@ def _minority_findings(answer_counts: Counter[_Answers]) -> dict[_Answers, dict[
 
 
 def _disagreement(digest: str, own: int, most: int, total: int) -> Finding:
-    message = f": it computed the digest {digest} twice, and "
     if 2 * most > total:
-        message += f"{most} of {total} like GPUs agree on another"
+        message = (
+            f": silent data corruption: results differ from those of {most} of {total} identical "
+            f"GPUs (checksum {digest}, computed twice)"
+        )
         return Finding("wrong_result", "fail", None, message, RESET_AND_RETEST)
-    message += f"{total - own} of {total} like GPUs did not; no answer has a majority"
+    message = (
+        f": results differ from those of {total - own} of {total} identical GPUs, and no result "
+        f"has a majority (checksum {digest}, computed twice)"
+    )
     return Finding("disputed_result", "incomplete", None, message, _BREAK_THE_TIE)
