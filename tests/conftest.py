@@ -101,7 +101,7 @@ def nvml(monkeypatch):
 
 
 @pytest.fixture
-def seat(tmp_path):
+def program_context(tmp_path):
     """For a program's stage outside a burn. `real=True` takes the paths of a real GPU."""
 
     def make(**changes):

@@ -29,6 +29,7 @@ from ...python.fleetburn.fleet.runtime import payload
 from ...python.fleetburn.fleet.settings import Settings, read_settings
 from ...python.fleetburn.fleet.task_results import Result as Result
 from ...python.fleetburn.fleet.task_results import problem_of as problem_of
+from ...python.fleetburn.model.stage_types import stage_types
 from ...python.fleetburn.report.wording import printable
 from ...python.fleetburn.store import codec
 
@@ -39,6 +40,7 @@ UPGRADE_SETTINGS = "__burnin_upgrade_settings"
 # All forks of a playbook share this folder, and Ansible deletes it when the playbook ends.
 SCRATCH = Path(constants.DEFAULT_LOCAL_TMP)
 payload.use_scratch_folder(SCRATCH)
+stage_types()  # import the definitions once, before Ansible forks a worker for each task
 
 
 def step(**types: str) -> Callable[[_Method], _Method]:
@@ -76,8 +78,6 @@ class Action(ActionBase):  # type: ignore[misc]
     def _validated_arguments(self) -> Mapping[str, Any]:
         members = vars(type(self)).items()
         steps = {name: each.arguments for name, each in members if hasattr(each, "arguments")}
-        if not steps and self._task.action.endswith(".driver"):  # it declares no steps yet
-            return dict(self._task.args)
         spec = {"step": {"required": True, "choices": list(steps)}} if steps else {}
         spec |= steps.get(str(self._task.args.get("step")), {})
         return dict(self.validate_argument_spec(spec)[1])

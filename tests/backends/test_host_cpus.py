@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from fleetburn.backends.nvidia.core_shares import share_cores
 from fleetburn.backends.nvidia.host import cores as cores_module
+from fleetburn.backends.nvidia.host.core_shares import share_cores
 from fleetburn.backends.nvidia.host.cores import HostCores
 
 ADDRESS = "0000:00:06.0"

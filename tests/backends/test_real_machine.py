@@ -14,8 +14,8 @@ import pytest
 
 from fleetburn.backends.hardware import HardwareError
 from fleetburn.backends.nvidia.driver import check_driver
+from fleetburn.backends.nvidia.host.kmsg import open_kmsg
 from fleetburn.backends.nvidia.host.numa import near
-from fleetburn.backends.nvidia.kmsg import open_kmsg
 from fleetburn.backends.nvidia.machine import real_machine
 from fleetburn.backends.nvidia.proof import prove_cuda
 from fleetburn.model.record import Identity
@@ -215,7 +215,7 @@ def test_a_gpu_that_will_not_open_is_located_and_spares_its_neighbour(
     plug(tmp_path, "0000:00:07.0", minor=1)
     nvml.calls["nvmlDeviceGetCount"] = 2
     nvml.calls["nvmlDeviceGetHandleByIndex"] = lambda index: answer if index else "handle"
-    machine = real_machine(tmp_path, patience_s=3)
+    machine = real_machine(tmp_path, timeout_s=3)
     ((problem,), (gpu,)) = machine.problems, machine.gpus
     assert (problem.kind, problem.gpu, gpu.identity.index) == (kind, 1, 0)
     assert "the GPU at 0000:00:07.0" in problem.detail

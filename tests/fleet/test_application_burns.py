@@ -4,7 +4,10 @@ import time
 from dataclasses import replace
 
 import pytest
-from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.answers import Answer, HostJob
+from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.answers import (
+    HostAnswer,
+    HostJob,
+)
 from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.existing import same_plan
 from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.polling import Poll
 from ansible_collections.fleetburn.gpu.python.fleetburn.fleet.jobs.state import JobState
@@ -40,7 +43,7 @@ def burn(tmp_path, monkeypatch):
             monkeypatch.setattr("time.time", lambda now=start + 60 * minute: now)
             progress = codec.dumps(Progress(time.time(), "burning", 10, 10, 0, ()))
             job = HostJob("id", True, False, False, "", progress, "", "", "")
-            result = {"answer": codec.dumps(Answer("/state", "boot", 1e6, "580.1", job))}
+            result = {"answer": codec.dumps(HostAnswer("/state", "boot", 1e6, "580.1", job))}
             if minute and not answers:
                 result = {"failed": True, "problem": "unreachable", "msg": "no route"}
             state = Poll(state, RunFolder(tmp_path)).take(result) if state.live else state

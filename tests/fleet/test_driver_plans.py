@@ -10,10 +10,10 @@ from fleetburn.errors import UsageError
 from fleetburn.fleet.driver import files as driver_files
 from fleetburn.fleet.driver import post_install
 from fleetburn.fleet.driver.host import (
+    DriverHost,
     DryRun,
     GpuProcess,
     GpuTestResult,
-    HostFacts,
     InstalledPackage,
     Kernel,
     KernelModule,
@@ -103,7 +103,7 @@ class FakePackageManager:
 
 def host(platform="ubuntu 24.04", *devices, **more):
     gpus = tuple(PciGpu(f"0000:0{i}:00.0", device) for i, device in enumerate(devices or [H100]))
-    return replace(HostFacts(*platform.split(), KERNEL.release, (KERNEL,), gpus=gpus), **more)
+    return replace(DriverHost(*platform.split(), KERNEL.release, (KERNEL,), gpus=gpus), **more)
 
 
 def settings(**variables):

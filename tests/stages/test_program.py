@@ -107,13 +107,13 @@ def test_a_fault_of_one_gpu_fails_that_gpu(burn, script, code, words):
     ],
 )
 def test_a_gpu_is_blamed_for_a_run_that_fails_after_one_that_worked(
-    seat, tmp_path, monkeypatch, then, blamed
+    program_context, tmp_path, monkeypatch, then, blamed
 ):
 
     monkeypatch.setenv("SEEN", str(tmp_path / "seen"))
     (spec,) = make_plan({"profile": {"stages": [program(TWICE % then, timeout=2)]}}).stages
     with pytest.raises(HardwareError if blamed else CannotRunError) as raised:
-        list(OperatorProgramStage(spec, seat()).run(Go(60, 0), lambda: False))
+        list(OperatorProgramStage(spec, program_context()).run(Go(60, 0), lambda: False))
     assert not blamed or raised.value.problem.kind == blamed
 
 
@@ -185,11 +185,13 @@ def test_a_record_cannot_choose_a_program_to_run(burn, tmp_path):
     assert (done.status, "a command that the record names" in done.err) == (2, True)
 
 
-def test_the_wait_for_a_cpu_is_measured_in_a_programs_children_too(seat):
+def test_the_wait_for_a_cpu_is_measured_in_a_programs_children_too(program_context):
 
     def waited(script):
         (spec,) = make_plan({"profile": {"stages": [program(f"{script}; echo speed: 1")]}}).stages
-        stage = OperatorProgramStage(spec, seat(cpus=CpuShare((min(os.sched_getaffinity(0)),))))
+        stage = OperatorProgramStage(
+            spec, program_context(cpus=CpuShare((min(os.sched_getaffinity(0)),)))
+        )
         total = sum(stage.run(Go(0, 0), lambda: False), Work())
         return total.cpu_wait_s / total.seconds
 

@@ -20,7 +20,6 @@ from fleetburn.agent import child_process
 _NOT_IMPORTED = (
     "fleetburn.__main__",
     "fleetburn.backends.nvidia",
-    "fleetburn.fleet",
     "fleetburn.agent.commands.conda",
     "fleetburn.stages.application.pytorch.",
     "fleetburn.stages.gemm.cublaslt",

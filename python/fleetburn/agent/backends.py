@@ -32,45 +32,45 @@ def require_worker_packages(simulated: bool) -> None:
     _require("numpy", *(() if simulated else ("pynvml", "cupy", "nvmath")))
 
 
-def open_board(plan: Plan) -> AbstractContextManager[str | None]:
+def open_state_file(plan: Plan) -> AbstractContextManager[str | None]:
     if not plan.simulation:
         return contextlib.nullcontext()
-    from ..backends.simulated.board import new_board
+    from ..backends.simulated.state_file import new_state_file
 
-    return new_board(len(plan.simulation.models))
+    return new_state_file(len(plan.simulation.models))
 
 
-def find_machine(plan: Plan, host: str, board: str | None) -> Machine:
-    if plan.simulation and board:
+def find_machine(plan: Plan, host: str, state_file: str | None) -> Machine:
+    if plan.simulation and state_file:
         from ..backends.simulated.machine import simulated_machine
 
-        return simulated_machine(plan.simulation, host, board)
+        return simulated_machine(plan.simulation, host, state_file)
     _require("pynvml")
     from ..backends.nvidia.machine import real_machine
 
-    return real_machine(nvml_lib_path=plan.nvml_lib_path, patience_s=plan.hang_timeout_s)
+    return real_machine(nvml_lib_path=plan.nvml_lib_path, timeout_s=plan.hang_timeout_s)
 
 
-def open_kernel_lines(plan: Plan, board: str | None) -> AbstractContextManager[KernelLines]:
+def open_kernel_lines(plan: Plan, state_file: str | None) -> AbstractContextManager[KernelLines]:
     """Open the kernel log. Raises OSError, now or on entering the context, if it is unreadable."""
     if not plan.simulation:
-        from ..backends.nvidia.kmsg import open_kmsg
+        from ..backends.nvidia.host.kmsg import open_kmsg
 
         return open_kmsg()
     from ..backends.simulated.kernel_lines import SimulatedKernelLines
 
-    assert board
-    return contextlib.nullcontext(SimulatedKernelLines(plan.simulation, board))
+    assert state_file
+    return contextlib.nullcontext(SimulatedKernelLines(plan.simulation, state_file))
 
 
 @contextlib.contextmanager
 def open_device(assignment: Assignment) -> Iterator["Device"]:
     plan, gpu = assignment.plan, assignment.gpu
-    if plan.simulation and assignment.board:
+    if plan.simulation and assignment.state_file:
         from ..backends.simulated.device import SimulatedDevice
 
         yield SimulatedDevice(
-            plan, assignment.host, gpu.index, assignment.gpu_count, assignment.board
+            plan, assignment.host, gpu.index, assignment.gpu_count, assignment.state_file
         )
     else:
         from ..backends.nvidia.device import CudaDevice
@@ -81,12 +81,12 @@ def open_device(assignment: Assignment) -> Iterator["Device"]:
 
 
 def simulated_gpu(assignment: Assignment) -> "SimulatedGpu | None":
-    if not (assignment.plan.simulation and assignment.board):
+    if not (assignment.plan.simulation and assignment.state_file):
         return None
     from ..backends.simulated.gpu import SimulatedGpu
 
     host, index, count = assignment.host, assignment.gpu.index, assignment.gpu_count
-    return SimulatedGpu(assignment.plan, host, index, count, assignment.board)
+    return SimulatedGpu(assignment.plan, host, index, count, assignment.state_file)
 
 
 def prove_device(assignment: Assignment) -> None:

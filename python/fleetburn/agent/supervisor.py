@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..backends.hardware import HardwareError, Machine
-from ..backends.nvidia.core_shares import share_cores
+from ..backends.nvidia.host.core_shares import share_cores
 from ..errors import UsageError
 from ..model.plan import Plan
 from ..model.progress import Progress
@@ -54,7 +54,7 @@ def run_plan(plan: Plan, host: str, controls: Controls) -> Record:
                 check_index(index, machine.facts.gpu_count)
             if machine.gpus:
                 require_worker_packages(simulated=plan.simulation is not None)
-            with watch_kernel(plan, machine.board) as kernel, _scratch(plan) as scratch:
+            with watch_kernel(plan, machine.state_file) as kernel, _scratch(plan) as scratch:
                 return _Supervisor(plan, host, machine, kernel, controls).run(scratch)
     except HardwareError as error:
         record = record_of_problem(host, error.problem, plan)
@@ -117,11 +117,11 @@ class _Supervisor:
         self._interrupted = False
 
     def run(self, scratch: str | None) -> Record:
-        board, count = self._machine.board, len(self._gpus)
+        state_file, count = self._machine.state_file, len(self._gpus)
         shares = self._cpu_shares() if scratch and count else {}
         try:
             for gpu in self._gpus:
-                assignment = Assignment(self._fitted, self._host, gpu.identity, board, count)
+                assignment = Assignment(self._fitted, self._host, gpu.identity, state_file, count)
                 cpus = shares.get(gpu.identity.index, CpuShare())
                 assignment = replace(assignment, cpus=cpus, scratch=scratch)
                 self._runs.append(GpuRun(assignment, gpu, self._host_state))

@@ -72,10 +72,10 @@ class Machine:
     gpus: tuple[Sensors, ...]
     problems: tuple[Problem, ...] = ()
     clock_speed: float = 1.0
-    board: str | None = None  # in a simulation, the file with the GPUs' shared state
+    state_file: str | None = None  # in a simulation, the file with the GPUs' shared state
     cuda_order: Callable[[], Sequence[str]] = tuple  # lists the UUIDs in CUDA's order, not NVML's
 
-    def absence(self, index: int | None = None) -> HardwareError:
+    def missing_gpu_error(self, index: int | None = None) -> HardwareError:
         """Return an error that says why that GPU is not in `gpus`, or why `gpus` is empty."""
         problem = next((each for each in self.problems if index in (None, each.gpu)), NO_GPU)
         return HardwareError(problem.kind, problem.detail)

@@ -13,7 +13,7 @@ from ..backends.hardware import HardwareError, Machine, Sensors, refuse_unless_r
 from ..model.plan import Plan
 from ..model.record import Identity
 from ..report.wording import printable, simulated_suffix
-from ..selftest.trials import STAGES, Trial, trials
+from ..selftest.trials import STAGES, TrialResult, trials
 from ..store import codec
 from .listing import explain
 
@@ -30,7 +30,7 @@ def run_selftest(plan: Plan, index: int | None, as_json: bool) -> int:
             peers = _idle_peer(machine, gpu)
             print(printable(f"GPU {gpu.identity.index}: {gpu.identity.name}{mark}"), file=screen)
             assignment = Assignment(
-                replace(plan, stages=STAGES), host, gpu.identity, machine.board, 1, peers=peers
+                replace(plan, stages=STAGES), host, gpu.identity, machine.state_file, 1, peers=peers
             )
             with open_device(assignment) as device:
                 for trial in trials(device, peers[0].index if peers else None):
@@ -57,7 +57,7 @@ def _chosen_gpu(machine: Machine, index: int | None) -> Sensors:
     for gpu in machine.gpus:
         if index in (None, gpu.identity.index):
             return gpu
-    raise machine.absence(index)
+    raise machine.missing_gpu_error(index)
 
 
 def _idle_peer(machine: Machine, gpu: Sensors) -> tuple[Identity, ...]:
@@ -67,6 +67,6 @@ def _idle_peer(machine: Machine, gpu: Sensors) -> tuple[Identity, ...]:
     return ()
 
 
-def _line(trial: Trial) -> str:
+def _line(trial: TrialResult) -> str:
     outcome = trial.outcome if trial.passed else trial.outcome.upper()
     return f"{trial.stage:19}{trial.fault or 'untouched':23}{outcome}: {trial.detail}"

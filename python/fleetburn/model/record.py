@@ -136,7 +136,7 @@ class Health:
 
 
 @dataclass(frozen=True)
-class Change:
+class ReadingChange:
     at_s: float
     value: float
 
@@ -145,7 +145,7 @@ class Change:
 class History:
     """This says how one of Health's numbers changed. A link's state counts only under load."""
 
-    changes: tuple[Change, ...]  # the first few, the lowest, the highest and the last
+    changes: tuple[ReadingChange, ...]  # the first few, the lowest, the highest and the last
     worst_minute: float = 0  # the most that it grew in a minute
 
 
@@ -299,10 +299,6 @@ class Measure:
     median: float
     spread: float  # half the range of the middle 68% of the repeats: a robust deviation
     repeats: int
-
-    @property
-    def less_is_better(self) -> bool:
-        return self.family in ("latency", "tail")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .driver_versions import is_release
+from .matching import is_release
 
 ModelName = Literal["h100", "a100", "l40s", "t4", "rtx4090"]
 Corruption = Literal["bit", "nan", "always", "rounding"]
@@ -130,7 +130,7 @@ class LogLine(GpuFault):
 
 
 @dataclass(frozen=True)
-class Reading(GpuFault):
+class ReadingFault(GpuFault):
     name: ReadingName
     before: float | None  # None: unsupported
     after: float | None
@@ -138,7 +138,7 @@ class Reading(GpuFault):
     kind: Literal["reading"] = "reading"
 
 
-Fault = Slow | Corrupt | Throttle | Hang | Crash | Lost | Xid | LogLine | Reading
+Fault = Slow | Corrupt | Throttle | Hang | Crash | Lost | Xid | LogLine | ReadingFault
 
 
 @dataclass(frozen=True)

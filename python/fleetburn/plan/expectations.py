@@ -4,16 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..model.matching import model_words
 from ..model.plan import Expected
 from ..parsing import values
 from ..parsing.documents import fields
 
 _PREFIX = "expect_"
-
-
-def model_words(name: str) -> set[str]:
-    """Split a name, so that "A100 80GB" matches "NVIDIA A100-SXM4-80GB" and "A10" does not."""
-    return set(re.findall(r"[a-z0-9]+", name.lower()))
 
 
 def _model(value: Any) -> str:

@@ -22,11 +22,11 @@ def _level(value: Any) -> float | None:
     return values.optional(values.number(0, 1e15))(value)
 
 
-def _reading(gpu: int | None, name: sim.ReadingName, **given: Any) -> sim.Reading:
+def _reading(gpu: int | None, name: sim.ReadingName, **given: Any) -> sim.ReadingFault:
     if "before" not in given and "after" not in given:
         raise UsageError("a reading needs before, after or both")
     before = given.get("before")
-    return sim.Reading(gpu, name, before, given.get("after", before), "before" not in given)
+    return sim.ReadingFault(gpu, name, before, given.get("after", before), "before" not in given)
 
 
 _WHERE: dict[str, Parser[Any]] = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..numerics import Array
 from ..numerics.comparison import set_bits
-from ..stages.context import InjectedFault, Target
+from ..stages.context import FaultTarget, InjectedFault
 
 _BLOCK_BYTES = 2048
 
@@ -60,11 +60,11 @@ class SelftestInjector:
         self._fault = fault
         self._earlier: dict[int, Array] = {}  # by length, as a stage's results may have two sizes
 
-    def operand(self, target: Target) -> None:
+    def operand(self, target: FaultTarget) -> None:
         if self._fault.in_operand and not self.injected:
             self._inject(target, self._read(target))
 
-    def result(self, target: Target) -> None:
+    def result(self, target: FaultTarget) -> None:
         fault = self._fault
         if fault.in_operand or (self.injected and not fault.every_time):
             return
@@ -73,14 +73,14 @@ class SelftestInjector:
         if earlier is not None or fault.every_time:
             self._inject(target, block if earlier is None else earlier)
 
-    def _block(self, target: Target) -> tuple[int, int]:
+    def _block(self, target: FaultTarget) -> tuple[int, int]:
         size = min(_BLOCK_BYTES, target.size // 8)
         return target.offset + round(self._fault.place * (target.size // size - 1)) * size, size
 
-    def _read(self, target: Target) -> Array:
+    def _read(self, target: FaultTarget) -> Array:
         return target.buffer.read(*self._block(target)).view(f"u{target.word_bytes}")
 
-    def _inject(self, target: Target, earlier: Array) -> None:
+    def _inject(self, target: FaultTarget, earlier: Array) -> None:
         (offset, _), right = self._block(target), self._read(target)
         wrong = right.copy()
         self._fault.change(wrong, earlier)

@@ -22,7 +22,7 @@ STAGES = tuple(spec for each in stage_types() for spec in each.selftest_stages(_
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialResult:
     stage: str
     fault: str | None  # None in the run without a fault
     outcome: TrialOutcome
@@ -33,13 +33,13 @@ class Trial:
         return self.outcome in ("clean", "located", "skipped")
 
 
-def trials(device: Device, peer: int | None) -> Iterator[Trial]:
+def trials(device: Device, peer: int | None) -> Iterator[TrialResult]:
     """Yield the outcome of each trial. Raises UsageError if the GPU has too little free memory."""
     device.reserve(device.usable_bytes)
     for seed, spec in enumerate(STAGES):
         name = spec.stage_name(device.capability)
         if lacking := spec.skip_reason(device.capability, gpus=1 + (peer is not None)):
-            yield Trial(name, None, "skipped", lacking)
+            yield TrialResult(name, None, "skipped", lacking)
             continue
         factory = factory_for(spec, StageContext(device, seed, peer if spec.peer_hop else None))
         if factory.memory_bytes() > device.usable_bytes:
@@ -48,7 +48,7 @@ def trials(device: Device, peer: int | None) -> Iterator[Trial]:
             factory.precompute()
             yield _without_fault(name, spec, factory)
         except CannotRunError as reason:
-            yield Trial(name, None, "skipped", str(reason))
+            yield TrialResult(name, None, "skipped", str(reason))
             continue
         for fault in FAULTS:
             if spec.has_operands or not fault.in_operand:
@@ -60,14 +60,18 @@ def _stage(spec: StageSpec, factory: StageFactory[Any], injector: SelftestInject
     return factory.stage(replace(factory.context, injector=injector))
 
 
-def _without_fault(name: str, spec: StageSpec, factory: StageFactory[Any]) -> Trial:
+def _without_fault(name: str, spec: StageSpec, factory: StageFactory[Any]) -> TrialResult:
     total = sum(_stage(spec, factory, None).run(Go(_RUN_S, time.time()), lambda: False), Work())
     if total.wrong:
-        return Trial(name, None, "false alarm", describe(total.mismatches[0]))
-    return Trial(name, None, "clean" if total.checked else "missed", f"{total.checked} checked")
+        return TrialResult(name, None, "false alarm", describe(total.mismatches[0]))
+    return TrialResult(
+        name, None, "clean" if total.checked else "missed", f"{total.checked} checked"
+    )
 
 
-def _with_fault(name: str, spec: StageSpec, factory: StageFactory[Any], fault: Fault) -> Trial:
+def _with_fault(
+    name: str, spec: StageSpec, factory: StageFactory[Any], fault: Fault
+) -> TrialResult:
     injector, total, since_s = SelftestInjector(fault), Work(), 0.0
     stage = _stage(spec, factory, injector)
     needed = 2 if fault.every_time else 1
@@ -81,12 +85,12 @@ def _with_fault(name: str, spec: StageSpec, factory: StageFactory[Any], fault: F
             total += work
             since_s += work.seconds if injector.injected else 0
     if not injector.injected:
-        return Trial(name, fault.name, "missed", "the stage had no result to put it in")
+        return TrialResult(name, fault.name, "missed", "the stage had no result to put it in")
     if not total.mismatches:
-        return Trial(name, fault.name, "missed", f"none of {total.checked} results was wrong")
+        return TrialResult(name, fault.name, "missed", f"none of {total.checked} results was wrong")
     mismatch = total.mismatches[0]
     if fault.in_operand:
         located = factory.matches_operand_fault(stage, injector.injected, mismatch)
     else:
         located = injector.injected.is_described_by(mismatch)
-    return Trial(name, fault.name, "located" if located else "misplaced", describe(mismatch))
+    return TrialResult(name, fault.name, "located" if located else "misplaced", describe(mismatch))

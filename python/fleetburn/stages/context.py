@@ -15,7 +15,7 @@ Spec = TypeVar("Spec", bound=StageSpec)
 
 
 @dataclass(frozen=True)
-class Target:
+class FaultTarget:
     """Names the part of a buffer in which a fault may be injected."""
 
     buffer: Buffer
@@ -45,10 +45,10 @@ class InjectedFault:
 class FaultInjector(Protocol):
     """Injects faults to prove that the checks work. The stage is not told whether it did."""
 
-    def operand(self, target: Target) -> None:
+    def operand(self, target: FaultTarget) -> None:
         """Receive an operand that is stored on the GPU, but not yet used."""
 
-    def result(self, target: Target) -> None:
+    def result(self, target: FaultTarget) -> None:
         """Receive a result that is written, but not yet checked."""
 
 

@@ -1,16 +1,16 @@
 """Injects the fault of `--flip-bit`."""
 
-from .context import Target
+from .context import FaultTarget
 
 
 class FlipOneBit:
     def __init__(self) -> None:
         self._done = False
 
-    def operand(self, target: Target) -> None:
+    def operand(self, target: FaultTarget) -> None:
         pass
 
-    def result(self, target: Target) -> None:
+    def result(self, target: FaultTarget) -> None:
         if not self._done:
             self._done = True
             offset = target.offset + target.size // 3 // target.word_bytes * target.word_bytes

@@ -12,7 +12,7 @@ from ..model.record import Mismatch, Workload, WrongElement
 from ..numerics.comparison import hexadecimal, set_bits
 from ..numerics.patterns import WORD_BYTES
 from .base import MAX_EXAMINED, Go, Stopped, Work
-from .context import StageContext, Target
+from .context import FaultTarget, StageContext
 from .pacing import Pacer
 
 _MAX_SWEEPS_PER_CYCLE = 8
@@ -77,7 +77,9 @@ class Sweeper:
     def _do_now(self, step: Step) -> Work:
         """Run one step and wait for it, since the GPU must be idle while a fault is injected."""
         if isinstance(step, InjectionPoint):
-            getattr(self._injector, step.role)(Target(step.buffer, 0, step.buffer.size, WORD_BYTES))
+            getattr(self._injector, step.role)(
+                FaultTarget(step.buffer, 0, step.buffer.size, WORD_BYTES)
+            )
             return Work()
         self.engine.submit([step])
         return self._verify([step])

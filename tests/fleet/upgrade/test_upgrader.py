@@ -507,13 +507,13 @@ def test_the_argument_specs_list_the_variables_and_their_defaults():
 
 
 def debian_with(package, version):
-    return driver_host.Host(
+    return driver_host.DriverHost(
         "debian",
         "12",
         "6.1.0",
         (driver_host.Kernel("6.1.0"),),
-        gpus=(driver_host.Gpu("0000:01:00.0", 0x2330),),
-        packages=(driver_host.Installed(package, version),),
+        gpus=(driver_host.PciGpu("0000:01:00.0", 0x2330),),
+        packages=(driver_host.InstalledPackage(package, version),),
     )
 
 

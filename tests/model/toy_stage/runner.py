@@ -2,7 +2,7 @@ import numpy as np
 
 from fleetburn.numerics.comparison import compare
 from fleetburn.stages.base import Work
-from fleetburn.stages.context import StageFactory, Target
+from fleetburn.stages.context import FaultTarget, StageFactory
 
 
 class Factory(StageFactory):
@@ -33,7 +33,7 @@ class EchoStage:
         self._buffer.write(0, sent)
         timing = self._engine.time_transfer(device, words / 1e6)
         if self._context.injector:
-            self._context.injector.result(Target(self._buffer, 0, self._size, 4))
+            self._context.injector.result(FaultTarget(self._buffer, 0, self._size, 4))
         found = self._engine.read_back(device, self._buffer, self._size)
         work = Work(timing.seconds, timing.rated_s, words / 1e6, produced=1, checked=1)
         if (found == sent).all():

@@ -41,14 +41,14 @@ def burn(tmp_path, burn_arguments):
 
 
 @pytest.fixture
-def run_through(tmp_path, seat):
+def run_through(tmp_path, program_context):
     """Run a stage with its program wrapped in a script, in which `real` is the program itself."""
 
     def run(code, script, **changes):
         wrapper, real = tmp_path / "wrapper", getattr(programs(), OPTION[code])
         wrapper.write_text(f'#!/bin/sh\nreal() {{ "{real}" "$@"; }}\n{script}\n')
         wrapper.chmod(0o755)
-        context = seat(programs=programs(**{OPTION[code]: str(wrapper)}), **changes)
+        context = program_context(programs=programs(**{OPTION[code]: str(wrapper)}), **changes)
         stage = STAGES[code](ApplicationSpec(1, code, 2000), context)
         return sum(stage.run(Go(0, 0), lambda: False), Work())
 
@@ -239,7 +239,7 @@ def test_no_gpu_is_blamed_for_a_slow_import(run_through, monkeypatch):
         run_through("spt", "sleep 99")
 
 
-def test_a_continued_input_runs_and_an_unstable_one_blames_no_gpu(seat, tmp_path):
+def test_a_continued_input_runs_and_an_unstable_one_blames_no_gpu(program_context, tmp_path):
     def gmx(*arguments):
         command = [programs().gromacs, *arguments]
         subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
@@ -251,7 +251,8 @@ def test_a_continued_input_runs_and_an_unstable_one_blames_no_gpu(seat, tmp_path
         gmx("grompp", "-f", name, "-c", "water.gro", "-p", "water.top", "-o", name, "-maxwarn", "9")
         spec = ApplicationSpec(1, "gms", None, str(tmp_path / f"{name}.tpr"))
         return sum(
-            GromacsStage(spec, seat(programs=programs())).run(Go(0, 0), lambda: False), Work()
+            GromacsStage(spec, program_context(programs=programs())).run(Go(0, 0), lambda: False),
+            Work(),
         )
 
     water.make_water(0, False, tmp_path, gmx)
@@ -269,8 +270,8 @@ def test_a_training_must_stay_finite_and_learn(run_through, loss, words):
     assert words in total.mismatches[0].detail
 
 
-def test_a_training_can_be_measured_again_and_votes_once(seat):
-    stage = TrainingStage(ApplicationSpec(1, "spt"), seat(programs=programs()))
+def test_a_training_can_be_measured_again_and_votes_once(program_context):
+    stage = TrainingStage(ApplicationSpec(1, "spt"), program_context(programs=programs()))
     runs = [sum(stage.run(Go(0.01, 0), lambda: False), Work()) for _ in range(2)]
     assert [(bool(run.amount), run.wrong, len(run.ballots)) for run in runs] == [
         (True, 0, 1),

@@ -73,7 +73,6 @@ def jobs_folder(state_dir: Path, name: str) -> Path:
 
 def is_running(job: Path) -> bool:
     """Test the lock that a job holds while it lives. Unlike a PID, a lock is never reused."""
-    assert sys.platform != "win32"
     # An NFS server may still hold the locks of a host that has rebooted.
     if text(job / "alive") != boot_id():
         return False

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ...backends.hardware import pid_in
-from ...model.record import LINK_STATES, Change, Health, History
+from ...model.record import LINK_STATES, Health, History, ReadingChange
 from ...system.files import read_fact
 
 _FIRST_CHANGES = 8
@@ -58,9 +58,9 @@ def _is_ours(pid: int, own_pids: Collection[int]) -> bool:
 class _CounterLog:
     def __init__(self, start: float | None) -> None:
         self._latest = start
-        self._first: list[Change] = []
-        self._notable: tuple[Change, ...] = ()  # the lowest, highest and last of the later changes
-        self._minute: deque[Change] = deque()
+        self._first: list[ReadingChange] = []
+        self._notable: tuple[ReadingChange, ...] = ()  # the lowest, highest and last later ones
+        self._minute: deque[ReadingChange] = deque()
         self._worst_minute = 0.0
 
     @property
@@ -68,7 +68,7 @@ class _CounterLog:
         return bool(self._first)
 
     def add(self, at_s: float, value: float) -> None:
-        now = Change(round(at_s, 2), value)
+        now = ReadingChange(round(at_s, 2), value)
         self._add_to_minute(now)
         if value == self._latest:
             return
@@ -83,7 +83,7 @@ class _CounterLog:
         later = sorted(set(self._notable), key=lambda change: change.at_s)
         return History((*self._first, *later), round(self._worst_minute, 1))
 
-    def _add_to_minute(self, now: Change) -> None:
+    def _add_to_minute(self, now: ReadingChange) -> None:
         minute = self._minute
         minute.append(now)
         while len(minute) > 1 and minute[1].at_s <= now.at_s - _MINUTE_S:

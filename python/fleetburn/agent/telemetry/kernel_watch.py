@@ -44,10 +44,10 @@ class KernelWatch:
 
 
 @contextlib.contextmanager
-def watch_kernel(plan: Plan, board: str | None) -> Iterator[KernelWatch]:
+def watch_kernel(plan: Plan, state_file: str | None) -> Iterator[KernelWatch]:
     with contextlib.ExitStack() as closing:
         try:
-            watch = KernelWatch(closing.enter_context(open_kernel_lines(plan, board)))
+            watch = KernelWatch(closing.enter_context(open_kernel_lines(plan, state_file)))
         except OSError as error:
             watch = KernelWatch(None, unreadable=error.strerror or str(error))
         yield watch

@@ -11,7 +11,7 @@ from ...errors import UsageError
 from ...model.plan import Plan
 from ...model.record import Health, Identity
 from ...store import codec
-from ..backends import open_board
+from ..backends import open_state_file
 from ..child_process import ChildProcess, Exited
 from .sensor_server import Inventory, Method, OpenRequest, SensorReply, SensorRequest
 
@@ -22,18 +22,18 @@ _EXIT_WAIT_S = 1.0
 
 @contextlib.contextmanager
 def open_machine(plan: Plan, host: str) -> Iterator[Machine]:
-    with open_board(plan) as board, contextlib.closing(_Connection()) as server:
+    with open_state_file(plan) as state_file, contextlib.closing(_Connection()) as server:
         timeout_s = plan.hang_timeout_s
         opening_s = max(_OPENING_S, timeout_s + _OPENING_LEAD_S)
         inventory: Inventory = server.exchange(
-            None, OpenRequest(plan, host, board), Inventory, opening_s
+            None, OpenRequest(plan, host, state_file), Inventory, opening_s
         )
         yield Machine(
             inventory.facts,
             tuple(_RemoteSensors(identity, server, timeout_s) for identity in inventory.gpus),
             inventory.problems,
             clock_speed=plan.simulation.speed if plan.simulation else 1,
-            board=board,
+            state_file=state_file,
             cuda_order=lambda: server.exchange(
                 None, SensorRequest(None, "cuda_order"), tuple[str, ...], opening_s
             ),

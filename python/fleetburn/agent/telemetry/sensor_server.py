@@ -20,7 +20,7 @@ Method = Literal["sample", "instant_power_w", "health", "counters", "free_bytes"
 class OpenRequest:
     plan: Plan
     host: str
-    board: str | None
+    state_file: str | None
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ class _Server:
 
     def open(self, opening: OpenRequest) -> None:
         self._reply(
-            None, lambda: self._inventory(find_machine(opening.plan, opening.host, opening.board))
+            None,
+            lambda: self._inventory(find_machine(opening.plan, opening.host, opening.state_file)),
         )
 
     def take(self, request: SensorRequest) -> None:

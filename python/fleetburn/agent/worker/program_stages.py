@@ -13,7 +13,7 @@ from ...numerics import Array
 from ...plan.fit import flip_position
 from ...stages.base import Stage
 from ...stages.external.context import ProgramContext
-from ...stages.external.simulated import Rehearsal
+from ...stages.external.simulated import SimulatedProgramStage
 from ..backends import simulated_gpu
 from .protocol import Assignment
 
@@ -42,16 +42,16 @@ class ProgramStages:
             scratch=Path(given.scratch),
             programs=plan.programs,
             hang_timeout_s=plan.hang_timeout_s,
-            tamper=self._tamper,
+            inject_fault=self._inject_fault,
         )
         with self._heartbeats():
             stage: Stage = spec.runner().program_stage(spec, context)
         if simulated is None:
             return stage
         simulated.begin(spec, peer)
-        return Rehearsal(stage, simulated, own_rate=bool(spec.operator_command))
+        return SimulatedProgramStage(stage, simulated, own_rate=bool(spec.operator_command))
 
-    def _tamper(self, words: Array) -> None:
+    def _inject_fault(self, words: Array) -> None:
         if self._flips:
             words[0] ^= 1
             self._flips = False

@@ -19,7 +19,7 @@ class Assignment:
     plan: Plan  # fitted to the host
     host: str
     gpu: Identity
-    board: str | None
+    state_file: str | None
     gpu_count: int  # in the run
     positions: tuple[int, ...] = ()  # of the stages that this worker may be asked for
     peers: tuple[Identity, ...] = ()  # the GPUs that it may copy to

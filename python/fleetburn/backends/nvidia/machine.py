@@ -23,7 +23,7 @@ _NOT_LOADED = "the NVIDIA kernel module is not loaded; run `modprobe nvidia` and
 
 
 def real_machine(
-    root: Path = Path("/"), nvml_lib_path: str | None = None, patience_s: float = 30
+    root: Path = Path("/"), nvml_lib_path: str | None = None, timeout_s: float = 30
 ) -> Machine:
     """Open all GPUs. One that does not answer in time is reported, and its thread is abandoned."""
     bus, began = gpus_on_bus(root), time.monotonic()
@@ -34,7 +34,7 @@ def real_machine(
         raise driver_error(bus, _why_not_started(error, root)) from None
     driver = ask("nvmlSystemGetDriverVersion")
 
-    opened = _open_all(count, root, max(_SHORTEST_WAIT_S, began + patience_s - time.monotonic()))
+    opened = _open_all(count, root, max(_SHORTEST_WAIT_S, began + timeout_s - time.monotonic()))
     gpus = [each for each in opened if isinstance(each, NvmlSensors)]
     known = {gpu.identity.pci_address for gpu in gpus}
     unknown = [gpu for gpu in bus or () if gpu.address not in known]

@@ -14,8 +14,8 @@ from ...model.stage import StageSpec
 from ...numerics import Array
 from ..device import Timing
 from ..hardware import HardwareError
-from .board import gpu_state
 from .models import MODELS
+from .state_file import gpu_state
 
 _FAULT_AT = 0.4  # faults begin after this share of the time under load
 _UNITS_PER_STAGE = 12  # at least

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 
 from ...model.simulation import LogLine, Moment, Simulation, Xid
-from .board import gpu_state
 from .machine import gpu_address, port_address
+from .state_file import gpu_state
 
 
 class SimulatedKernelLines:

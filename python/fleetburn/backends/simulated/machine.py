@@ -8,10 +8,10 @@ import uuid
 from typing import Any
 
 from ...model.record import Health, HostFacts, Identity, Problem, Unread
-from ...model.simulation import Lost, Reading, Simulation, Throttle, Xid
+from ...model.simulation import Lost, ReadingFault, Simulation, Throttle, Xid
 from ..hardware import HardwareError, Machine, Sample, process_label
-from .board import GpuState, gpu_state
 from .models import MODELS
+from .state_file import GpuState, gpu_state
 
 _IDLE, _POWER_CAP = 0x1, 0x4
 _HEATING_S = 20
@@ -51,7 +51,9 @@ class SimulatedSensors:
         self._state = state
         self._random = random.Random(f"{simulation.seed}/{host}/{index}")
         faults = simulation.faults_of(index)
-        self._readings: dict[str, Reading] = {f.name: f for f in faults if isinstance(f, Reading)}
+        self._readings: dict[str, ReadingFault] = {
+            f.name: f for f in faults if isinstance(f, ReadingFault)
+        }
         # Like NVML's events, these sensors never deliver an Xid from before they were opened.
         self._xids = tuple(f.code for f in faults if isinstance(f, Xid) and f.when == "during")
         state.nvml_hangs = simulation.hangs_at_start(index, "nvml")

@@ -57,7 +57,7 @@ class CudaHost:
                 CudaGpu(n, gpu.identity, gpu.free_bytes() or 0) for n, gpu in enumerate(gpus)
             ]
             if not self.cards:
-                raise machine.absence()
+                raise machine.missing_gpu_error()
 
     def choose(self, numbers: Sequence[int] | None) -> list[CudaGpu]:
         for number in numbers or ():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...errors import UsageError
-from .host import HostFacts, PciGpu
+from .host import DriverHost, PciGpu
 from .settings import OLDEST_BRANCH, DriverSettings, ModuleKind, Source, numbers
 
 DEFAULT_BRANCH = 580  # long-lived, and the only branch that supports Maxwell to Blackwell
@@ -68,7 +68,7 @@ class DriverChoice:
         return numbers(self.version)[0]
 
 
-def choose(settings: DriverSettings, host: HostFacts) -> DriverChoice:
+def choose(settings: DriverSettings, host: DriverHost) -> DriverChoice:
     release = host.release if host.distribution == "ubuntu" else host.release.partition(".")[0]
     platform = _PLATFORMS.get((host.distribution, release))
     if not platform or host.machine not in _MACHINES:
@@ -100,7 +100,7 @@ def choose(settings: DriverSettings, host: HostFacts) -> DriverChoice:
     return DriverChoice(version, kind, source, platform, machine, image, fabric_manager, cuda)
 
 
-def _check_host(host: HostFacts, image: bool) -> None:
+def _check_host(host: DriverHost, image: bool) -> None:
     advice = "to prepare an image, set nvidia_driver_image: true"
     if host.runfile:
         raise UsageError(
@@ -117,7 +117,7 @@ def _check_host(host: HostFacts, image: bool) -> None:
         raise UsageError("the host has no kernel in /lib/modules to build a driver for")
 
 
-def _source(settings: DriverSettings, host: HostFacts) -> Source:
+def _source(settings: DriverSettings, host: DriverHost) -> Source:
     if not host.uses_apt:
         if settings.source == "distribution":
             raise UsageError("on Enterprise Linux the only nvidia_driver_source is nvidia")
@@ -135,7 +135,7 @@ def _source(settings: DriverSettings, host: HostFacts) -> Source:
     return "distribution" if from_archive else "nvidia"
 
 
-def _default_version(host: HostFacts, source: Source) -> str:
+def _default_version(host: DriverHost, source: Source) -> str:
     if (host.distribution, source) == ("debian", "distribution"):
         return str(_DEBIAN_BRANCH)
     if host.installed and host.installed.branch >= OLDEST_BRANCH:
@@ -158,7 +158,7 @@ def _check_branch(gpu: PciGpu, branch: int) -> None:
         )
 
 
-def _kind(settings: DriverSettings, host: HostFacts, branch: int) -> ModuleKind:
+def _kind(settings: DriverSettings, host: DriverHost, branch: int) -> ModuleKind:
     reasons: dict[ModuleKind, str] = {
         only: f"{_describe(gpu)} needs the {only} modules"
         for gpu in host.gpus
@@ -177,7 +177,7 @@ def _kind(settings: DriverSettings, host: HostFacts, branch: int) -> ModuleKind:
     return "open" if branch >= _OPEN_BY_DEFAULT_FROM else "proprietary"
 
 
-def _cuda(settings: DriverSettings, host: HostFacts, branch: int) -> str:
+def _cuda(settings: DriverSettings, host: DriverHost, branch: int) -> str:
     old = next((gpu for gpu in host.gpus if generation(gpu) == _BEFORE_TURING), None)
     asked = numbers(settings.cuda_toolkit or "")
     if asked and branch < (first := _FIRST_BRANCH_FOR_CUDA.get(asked[0], max(_CUDA_OF_BRANCH) + 1)):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from .choice import DriverChoice
-from .host import HostFacts, Repository
+from .host import DriverHost, Repository
 from .packages import same_url
 from .settings import DriverSettings
 
@@ -34,7 +34,7 @@ class PackageSources:
     key_path: str | None = None
 
 
-def sources_of(settings: DriverSettings, host: HostFacts, choice: DriverChoice) -> PackageSources:
+def sources_of(settings: DriverSettings, host: DriverHost, choice: DriverChoice) -> PackageSources:
     url = _expand(re.sub(r"/repos$", "/repos/$distro/$arch", settings.mirror or NVIDIA), choice)
     own_key = _expand(settings.key or "", choice)
     # apt refuses a source that is listed twice with different keys.
@@ -58,7 +58,7 @@ def _expand(url: str, choice: DriverChoice) -> str:
     return url.replace("$distro", choice.platform).replace("$arch", choice.machine)
 
 
-def _non_free_sources(host: HostFacts) -> list[str]:
+def _non_free_sources(host: DriverHost) -> list[str]:
     """Return apt sources for the driver's components, from the mirrors that the host uses.
 
     A suite gets none if one of its mirrors already has all of these components.
@@ -74,12 +74,12 @@ def _non_free_sources(host: HostFacts) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _missing_components(host: HostFacts, source: Repository, suite: list[Repository]) -> list[str]:
+def _missing_components(host: DriverHost, source: Repository, suite: list[Repository]) -> list[str]:
     present = {c for other in suite if same_url(other.url, source.url) for c in other.components}
     return [component for component in _COMPONENTS[host.distribution] if component not in present]
 
 
-def _may_be_the_archive(host: HostFacts, source: Repository) -> bool:
+def _may_be_the_archive(host: DriverHost, source: Repository) -> bool:
     keyring = f"/{host.distribution}-archive-keyring"
     own_key = "signed-by" in source.options and keyring not in source.options
     return "main" in source.components and not own_key and "@" not in source.url
@@ -94,7 +94,7 @@ def pin(*versions: str) -> dict[str, str]:
     return {APT_PIN: _text(*stanzas)}
 
 
-def system_files(host: HostFacts) -> dict[str, str]:
+def system_files(host: DriverHost) -> dict[str, str]:
     return {
         BLACKLIST: _text("blacklist nouveau", "blacklist nova_core", "options nouveau modeset=0"),
         # A container or a job without root cannot load the modules itself.
@@ -110,7 +110,7 @@ def system_files(host: HostFacts) -> dict[str, str]:
     }
 
 
-def modules_to_load(host: HostFacts) -> list[str]:
+def modules_to_load(host: DriverHost) -> list[str]:
     return ["nvidia", "nvidia-uvm", "ib_umad"] if host.nvlink5 else ["nvidia", "nvidia-uvm"]
 
 

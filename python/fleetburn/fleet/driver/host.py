@@ -124,7 +124,7 @@ class ManagedFile:
 
 
 @dataclass(frozen=True)
-class HostFacts:
+class DriverHost:
     distribution: str
     release: str
     running_kernel: str
@@ -226,7 +226,3 @@ class DryRun:
 class GpuTestResult:
     passed: tuple[str, ...]  # PCI addresses
     problems: tuple[str, ...]
-
-
-Host = HostFacts
-Gpu, Installed = PciGpu, InstalledPackage

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...errors import UsageError
-from ...model.driver_versions import is_release
+from ...model.matching import is_release
 from .choice import DriverChoice
 from .host import (
     DRIVER_PACKAGE_NAMES,
-    HostFacts,
+    DriverHost,
     Kernel,
     KernelModule,
     Package,
@@ -37,7 +37,7 @@ class Selection:
 
 
 class PackageSelector:
-    def __init__(self, settings: DriverSettings, host: HostFacts, choice: DriverChoice) -> None:
+    def __init__(self, settings: DriverSettings, host: DriverHost, choice: DriverChoice) -> None:
         self._host, self._choice = host, choice
         # These must have the driver's version, and the first is the kernel module.
         self._matching = [*_driver(host, choice), *_companions(host, choice)]
@@ -153,7 +153,7 @@ class PackageSelector:
         return tuple(kernels), headers
 
 
-def _companions(host: HostFacts, choice: DriverChoice) -> Iterator[Aliases]:
+def _companions(host: DriverHost, choice: DriverChoice) -> Iterator[Aliases]:
     names = {m[1] for p in host.driver_packages if (m := re.fullmatch(_COMPANIONS, p.name))}
     names = {name.replace("fabric-", "fabric") for name in names}
     if choice.fabric_manager:
@@ -164,7 +164,7 @@ def _companions(host: HostFacts, choice: DriverChoice) -> Iterator[Aliases]:
         yield (name, f"{name}-{choice.branch}", *old_name)
 
 
-def _unversioned(settings: DriverSettings, host: HostFacts, choice: DriverChoice) -> list[str]:
+def _unversioned(settings: DriverSettings, host: DriverHost, choice: DriverChoice) -> list[str]:
     """Name the packages that are needed at any version."""
     names = []
     if (host.distribution, choice.source) == ("debian", "distribution"):
@@ -180,7 +180,7 @@ def _unversioned(settings: DriverSettings, host: HostFacts, choice: DriverChoice
     return names
 
 
-def _driver(host: HostFacts, choice: DriverChoice) -> list[Aliases]:
+def _driver(host: DriverHost, choice: DriverChoice) -> list[Aliases]:
     """Name the packages of the module, libcuda, NVML, nvidia-smi and nvidia-persistenced."""
     branch, open_ = choice.branch, "-open" if choice.kind == "open" else ""
     if not host.uses_apt:
@@ -205,7 +205,7 @@ def _driver(host: HostFacts, choice: DriverChoice) -> list[Aliases]:
     ]
 
 
-def _headers_of(host: HostFacts, kernel: Kernel) -> Package:
+def _headers_of(host: DriverHost, kernel: Kernel) -> Package:
     if host.uses_apt:
         return Package(f"linux-headers-{kernel.release}", "0")
     release, _, variant = kernel.release.partition("+")
@@ -213,7 +213,7 @@ def _headers_of(host: HostFacts, kernel: Kernel) -> Package:
     return Package(name, "0:" + release.removesuffix(f".{host.machine}"))
 
 
-def _header_metapackages(host: HostFacts) -> dict[str, str]:
+def _header_metapackages(host: DriverHost) -> dict[str, str]:
     """Return the metapackages that bring each future kernel's headers, which DKMS will need."""
     return {
         package.name.replace("image", "headers", 1): package.version
@@ -231,7 +231,7 @@ def _stream(choice: DriverChoice, listing: PackageListing) -> str:
     return next((name for name in names[choice.kind] if name in listing.streams), "")
 
 
-def _is_from(package: RepoPackage, host: HostFacts, choice: DriverChoice, url: str) -> bool:
+def _is_from(package: RepoPackage, host: DriverHost, choice: DriverChoice, url: str) -> bool:
     if not host.uses_apt:
         return True
     return same_url(package.url, url) if choice.source == "nvidia" else not package.flat
@@ -256,7 +256,7 @@ def _find(version: str, names: Aliases, packages: Sequence[Package]) -> Package 
     return None
 
 
-def _matched_headers(host: HostFacts, available: Sequence[RepoPackage]) -> list[Package]:
+def _matched_headers(host: DriverHost, available: Sequence[RepoPackage]) -> list[Package]:
     """Pick the kernel-devel-matched of an installed kernel, since EPEL's DKMS depends on one.
 
     dnf would pick the newest and add its kernel-core, which would boot without network modules.
@@ -279,7 +279,7 @@ def _matched_headers(host: HostFacts, available: Sequence[RepoPackage]) -> list[
 
 def _is_stale(
     package: Package,
-    host: HostFacts,
+    host: DriverHost,
     module: KernelModule,
     wanted: Sequence[Package],
     available: Sequence[Package],

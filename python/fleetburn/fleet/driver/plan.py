@@ -9,7 +9,7 @@ from ...errors import UsageError
 from . import files as driver_files
 from .choice import DriverChoice, choose
 from .files import PackageSources
-from .host import DRIVER_PACKAGE_NAMES, DryRun, HostFacts, KernelModule, PackageListing
+from .host import DRIVER_PACKAGE_NAMES, DriverHost, DryRun, KernelModule, PackageListing
 from .packages import PackageSelector, Selection
 from .settings import DriverSettings
 
@@ -67,7 +67,7 @@ class DriverPlan:
 
 
 def make_plan(
-    settings: DriverSettings, host: HostFacts, manager: PackageManager, is_controller: bool = False
+    settings: DriverSettings, host: DriverHost, manager: PackageManager, is_controller: bool = False
 ) -> DriverPlan:
     choice = choose(settings, host)
     selector = PackageSelector(settings, host, choice)
@@ -106,7 +106,7 @@ def make_plan(
     )
 
 
-def why_reload_cannot_work(host: HostFacts, selection: Selection) -> str | None:
+def why_reload_cannot_work(host: DriverHost, selection: Selection) -> str | None:
     """Return the reason why only a reboot can load the new driver, if there is one."""
     if host.other_driver:
         return f"{host.other_driver} holds the GPUs"
@@ -115,12 +115,12 @@ def why_reload_cannot_work(host: HostFacts, selection: Selection) -> str | None:
     return None
 
 
-def _check_no_jobs(host: HostFacts, selection: Selection) -> None:
+def _check_no_jobs(host: DriverHost, selection: Selection) -> None:
     if host.jobs and (host.loaded != selection.module or host.other_driver):
         raise UsageError(f"the driver must be replaced, but the GPUs are in use by {host.jobs}")
 
 
-def _keeps_its_modules(host: HostFacts, selection: Selection) -> bool:
+def _keeps_its_modules(host: DriverHost, selection: Selection) -> bool:
     """Return True if DKMS will build and sign nothing. A new DKMS package always rebuilds."""
     rebuilt = any(package.is_dkms_module for package in host.missing(selection.wanted))
     built = {kernel.release for kernel in host.kernels if kernel.module == selection.module}
@@ -129,7 +129,7 @@ def _keeps_its_modules(host: HostFacts, selection: Selection) -> bool:
 
 
 def _check_change(
-    settings: DriverSettings, host: HostFacts, selection: Selection, is_controller: bool
+    settings: DriverSettings, host: DriverHost, selection: Selection, is_controller: bool
 ) -> None:
     _check_no_jobs(host, selection)
     signing = host.signing
@@ -151,7 +151,7 @@ def _check_change(
         )
 
 
-def _check_dry_run(host: HostFacts, module: KernelModule, dry_run: DryRun) -> None:
+def _check_dry_run(host: DriverHost, module: KernelModule, dry_run: DryRun) -> None:
     if dry_run.error:
         raise UsageError(f"the package manager cannot install the driver: {dry_run.error}")
     for package in dry_run.added:
@@ -183,7 +183,9 @@ def _belongs_to_driver(name: str) -> bool:
     return bool(re.fullmatch(pattern, name)) and not site_tool
 
 
-def _rollback_warnings(host: HostFacts, selection: Selection, listing: PackageListing) -> list[str]:
+def _rollback_warnings(
+    host: DriverHost, selection: Selection, listing: PackageListing
+) -> list[str]:
     old = host.module_package
     if not old or old.driver == selection.module.version:
         return []
@@ -192,7 +194,7 @@ def _rollback_warnings(host: HostFacts, selection: Selection, listing: PackageLi
     return [f"the repositories do not offer the present driver, {old.driver}, for a rollback"]
 
 
-def _pin(host: HostFacts, selection: Selection) -> dict[str, str]:
+def _pin(host: DriverHost, selection: Selection) -> dict[str, str]:
     if not host.uses_apt:
         return {}
     modules = (p for p in (*selection.wanted, *host.packages) if p.is_dkms_module)
@@ -200,14 +202,14 @@ def _pin(host: HostFacts, selection: Selection) -> dict[str, str]:
     return driver_files.pin(next(modules).version, f"{selection.module.version}-*")
 
 
-def _apt(host: HostFacts, selection: Selection) -> PackageChange:
+def _apt(host: DriverHost, selection: Selection) -> PackageChange:
     # In one transaction, apt downloads everything first and keeps what depends on a driver.
     wanted = [f"{package.name}={package.version}" for package in selection.wanted]
     unwanted = [f"{name}-" for name in selection.unwanted]
     return PackageChange((*_APT_INSTALL, *wanted, *unwanted), resume_dpkg=host.interrupted)
 
 
-def _dnf(host: HostFacts, selection: Selection) -> PackageChange:
+def _dnf(host: DriverHost, selection: Selection) -> PackageChange:
     wanted = [f"{package.name}-{package.version}" for package in selection.wanted]
     if selection.epel:
         wanted.append("dkms")

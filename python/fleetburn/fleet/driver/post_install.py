@@ -6,7 +6,7 @@ Every decision comes from the host's current state, so a run finishes what an in
 from dataclasses import dataclass, replace
 
 from . import files as driver_files
-from .host import GpuTestResult, HostFacts, Kernel, Package
+from .host import DriverHost, GpuTestResult, Kernel, Package
 from .plan import DriverPlan, why_reload_cannot_work
 
 # In the order in which they start. The role stops all of them to replace the module.
@@ -51,7 +51,7 @@ class DriverResult:
 
 
 def remaining_work(
-    plan: DriverPlan, host: HostFacts, install_failed: bool = False
+    plan: DriverPlan, host: DriverHost, install_failed: bool = False
 ) -> RemainingWork:
     hold = tuple(_name_to_hold(host, p) for p in host.driver_packages if p.driver and not p.held)
     if install_failed:
@@ -67,11 +67,11 @@ def remaining_work(
     )
 
 
-def has_work(plan: DriverPlan, host: HostFacts) -> bool:
+def has_work(plan: DriverPlan, host: DriverHost) -> bool:
     return bool(plan.has_work or remaining_work(plan, host).steps or expected_reboot(plan, host))
 
 
-def _name_to_hold(host: HostFacts, package: Package) -> str:
+def _name_to_hold(host: DriverHost, package: Package) -> str:
     """Add the architecture if a 32-bit copy is installed too, or dpkg finds the name ambiguous."""
     if any(other.name.startswith(f"{package.name}:") for other in host.packages):
         return f"{package.name}:{'amd64' if host.machine == 'x86_64' else 'arm64'}"
@@ -82,13 +82,13 @@ def _needed_services(plan: DriverPlan) -> tuple[str, ...]:
     return SERVICES[:2] if plan.choice.fabric_manager else SERVICES[:1]
 
 
-def _unbuilt(plan: DriverPlan, host: HostFacts) -> list[Kernel]:
+def _unbuilt(plan: DriverPlan, host: DriverHost) -> list[Kernel]:
     """Return the kernels that lack the module, including one that came with the packages."""
     releases = (*plan.selection.kernels, host.next_kernel.release)
     return [k for k in host.kernels if k.release in releases and k.module != plan.selection.module]
 
 
-def _initramfs_is_stale(plan: DriverPlan, host: HostFacts, kernel: Kernel) -> bool:
+def _initramfs_is_stale(plan: DriverPlan, host: DriverHost, kernel: Kernel) -> bool:
     """Return True if the initramfs may lack the nouveau blacklist, or hold the old module."""
     if kernel.initramfs_written is None:
         # dracut leaves none when /boot is full, and the host would not come back from a reboot.
@@ -100,7 +100,7 @@ def _initramfs_is_stale(plan: DriverPlan, host: HostFacts, kernel: Kernel) -> bo
     return kernel.initramfs_written < newest or kernel in _unbuilt(plan, host)
 
 
-def _reload(plan: DriverPlan, host: HostFacts) -> RemainingWork:
+def _reload(plan: DriverPlan, host: DriverHost) -> RemainingWork:
     """Return the steps that load the driver and start its services without a reboot."""
     swap = host.loaded != plan.selection.module
     if plan.choice.image or why_reload_cannot_work(host, plan.selection):
@@ -123,7 +123,7 @@ def _reboots_anyway(plan: DriverPlan) -> bool:
     return plan.settings.reboot == "always" and not plan.is_controller
 
 
-def expected_reboot(plan: DriverPlan, host: HostFacts) -> str | None:
+def expected_reboot(plan: DriverPlan, host: DriverHost) -> str | None:
     """Return a reason to reboot that is known before the role tries to unload the old module."""
     if plan.choice.image:
         return None
@@ -133,7 +133,7 @@ def expected_reboot(plan: DriverPlan, host: HostFacts) -> str | None:
     return "nvidia_driver_reboot is always" if due else None
 
 
-def reason_to_reboot(plan: DriverPlan, host: HostFacts) -> str | None:
+def reason_to_reboot(plan: DriverPlan, host: DriverHost) -> str | None:
     if plan.choice.image or _unbuilt(plan, host) or host.boot_id != plan.boot_id:
         return None
     if reason := expected_reboot(plan, host):
@@ -143,7 +143,7 @@ def reason_to_reboot(plan: DriverPlan, host: HostFacts) -> str | None:
     return None
 
 
-def reboot_obstacle(plan: DriverPlan, host: HostFacts) -> str | None:
+def reboot_obstacle(plan: DriverPlan, host: DriverHost) -> str | None:
     if host.jobs:
         return f"The GPUs are in use by {host.jobs}: run this again when they are free"
     if plan.is_controller:
@@ -153,7 +153,7 @@ def reboot_obstacle(plan: DriverPlan, host: HostFacts) -> str | None:
     return None
 
 
-def diagnose(plan: DriverPlan, host: HostFacts, task_error: str, load_error: str) -> str | None:
+def diagnose(plan: DriverPlan, host: DriverHost, task_error: str, load_error: str) -> str | None:
     """Return why the driver does not work, given the errors of a failed task and of modprobe."""
     module, unbuilt = plan.selection.module, _unbuilt(plan, host)
     build = next((b for b in host.builds if b.version == module.version), None)
@@ -182,7 +182,7 @@ def diagnose(plan: DriverPlan, host: HostFacts, task_error: str, load_error: str
     return None
 
 
-def _why_not_loaded(host: HostFacts, load_error: str) -> str:
+def _why_not_loaded(host: DriverHost, load_error: str) -> str:
     if host.loaded or host.other_driver:
         loaded = host.other_driver or host.loaded
         return f"{loaded} was loaded at boot; the host may have booted another initramfs"
@@ -191,7 +191,7 @@ def _why_not_loaded(host: HostFacts, load_error: str) -> str:
     return f"kernel {host.running_kernel} did not load it: {load_error or 'see `dmesg`'}"
 
 
-def diagnose_gpu_test(test: GpuTestResult, plan: DriverPlan, host: HostFacts) -> str | None:
+def diagnose_gpu_test(test: GpuTestResult, plan: DriverPlan, host: DriverHost) -> str | None:
     count = len(host.gpus)
     if test.problems:
         return f"the driver is loaded, but the GPU test failed: {'; '.join(test.problems)}"
@@ -204,7 +204,7 @@ def diagnose_gpu_test(test: GpuTestResult, plan: DriverPlan, host: HostFacts) ->
 
 
 def result_of(
-    plan: DriverPlan, host: HostFacts, changed: bool = False, passed: int = 0
+    plan: DriverPlan, host: DriverHost, changed: bool = False, passed: int = 0
 ) -> DriverResult:
     return DriverResult(
         previous=plan.previous.version if plan.previous else None,

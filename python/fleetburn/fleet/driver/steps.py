@@ -12,7 +12,7 @@ from ...system.files import read_fact
 from ..task_results import Result, problem_of
 from . import post_install
 from .files import PATHS, PackageSources
-from .host import DryRun, GpuTestResult, HostFacts, PackageListing
+from .host import DriverHost, DryRun, GpuTestResult, PackageListing
 from .plan import Command, DriverPlan, make_plan
 from .settings import DriverSettings
 
@@ -94,8 +94,8 @@ class DriverSteps:
     def _with(self, sources: PackageSources) -> dict[str, str | None]:
         return {"manager": self._manager, "key_url": sources.key_url, "key_path": sources.key_path}
 
-    def _facts(self) -> HostFacts:
-        return self._ask(HostFacts, "facts", paths=PATHS, services=post_install.SERVICES)
+    def _facts(self) -> DriverHost:
+        return self._ask(DriverHost, "facts", paths=PATHS, services=post_install.SERVICES)
 
     def _ask(self, kind: type[T], question: str, **arguments: Any) -> T:
         result = self._call("driver", _DEADLINE_S, question=question, **arguments)
@@ -131,7 +131,7 @@ def _error_in(result: Result) -> str:
     return ""
 
 
-def _forecast(plan: DriverPlan, host: HostFacts, reboot: str | None) -> str:
+def _forecast(plan: DriverPlan, host: DriverHost, reboot: str | None) -> str:
     selection = plan.selection
     new = [f"{package.name} {package.version}" for package in host.missing(selection.wanted)]
     lists = {"install": new, "remove": (*selection.unwanted, *plan.delete), "write": plan.write}

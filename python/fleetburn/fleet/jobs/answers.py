@@ -58,9 +58,6 @@ class HostAnswer:
     machine: str = ""  # a hash of /etc/machine-id
 
 
-Answer = HostAnswer
-
-
 @dataclass(frozen=True)
 class FirstContact:
     """Holds the result of a playbook's first call to a host: an answer or a problem."""

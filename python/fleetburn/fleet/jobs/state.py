@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import itertools
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,7 +113,6 @@ class JobStore:
     @contextlib.contextmanager
     def locked(self, host: str) -> Iterator[None]:
         """Lock a host's state. Two playbooks may follow one run, such as `burnin` and `stop`."""
-        assert sys.platform != "win32"
         self.folder.jobs.mkdir(exist_ok=True)
         with self._path(host).with_suffix(".lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

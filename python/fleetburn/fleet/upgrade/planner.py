@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...errors import UsageError
-from ...model.driver_versions import is_release
+from ...model.matching import is_release
 from ...model.plan import Plan
 from ...parsing.values import suggestion
 from ..jobs.answers import FirstContact

@@ -14,7 +14,7 @@ from ...store import codec
 from ...system.files import write_atomically
 from ..driver import files as driver_files
 from ..driver.choice import choose
-from ..driver.host import Host as Machine
+from ..driver.host import DriverHost
 from ..driver.settings import DriverSettings
 from ..paths import hashed
 from ..task_results import HostConnection, problem_of
@@ -101,10 +101,10 @@ def inspect_driver(connection: HostConnection, new: DriverSettings) -> dict[str,
     result = connection.call("driver", _INSPECT_S, question="facts", paths=driver_files.PATHS)
     if result.get("failed"):
         raise FleetburnError(problem_of(result).detail)
-    return rollback_variables(codec.loads(Machine, str(result.get("answer"))), new)
+    return rollback_variables(codec.loads(DriverHost, str(result.get("answer"))), new)
 
 
-def rollback_variables(machine: Machine, new: DriverSettings) -> dict[str, str]:
+def rollback_variables(machine: DriverHost, new: DriverSettings) -> dict[str, str]:
     """Return the variables that reinstall the present driver, which may differ from the new."""
     present = choose(DriverSettings(fabric_manager=False), machine)
     variables: dict[str, str] = {

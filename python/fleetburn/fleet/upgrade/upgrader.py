@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import UsageError
-from ...model.driver_versions import is_release
+from ...model.matching import is_release
 from ...model.record import Problem, Record
 from ...model.report import HostReport, Report
 from ...report.wording import counted, reasons

@@ -119,7 +119,7 @@ class GromacsStage(ProgramStage):
         if found.step != expected.step:
             raise CannotRunError(f"the CPU checked step {expected.step}, not {found.step}")
         return disagreement(
-            found.step, found.terms, expected.potentials, allowed, self.context.tamper
+            found.step, found.terms, expected.potentials, allowed, self.context.inject_fault
         )
 
     def _drift(self, log: Log) -> str | None:

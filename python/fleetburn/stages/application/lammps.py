@@ -88,7 +88,7 @@ class LammpsStage(ProgramStage):
             raise CannotRunError(f"LAMMPS's output does not show its {style} forces on the GPU")
         found = _energies(output, self._steps)
         faults = (
-            disagreement(step, found.get(step, {}), expected, _TOLERANCE, self.context.tamper)
+            disagreement(step, found.get(step, {}), expected, _TOLERANCE, self.context.inject_fault)
             for step, expected in self._reference.items()
         )
         rate = re.search(r"^Performance: .*?(\S+) timesteps/s", output, re.MULTILINE)

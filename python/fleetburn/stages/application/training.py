@@ -89,7 +89,7 @@ class TrainingStage(ProgramStage):
 
     def _judge(self, trained: Trained) -> Work:
         bits = np.frombuffer(bytearray.fromhex(trained.digest), np.uint8)
-        self.context.tamper(bits)
+        self.context.inject_fault(bits)
         digest = bits.tobytes().hex()
         is_replay = self._first_digest is not None
         self._first_digest = self._first_digest or digest

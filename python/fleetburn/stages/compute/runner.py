@@ -13,7 +13,7 @@ from ...numerics import Array
 from ...numerics.comparison import compare_words
 from ..base import MAX_EXAMINED, Go, Stage, Stopped, Work
 from ..budget import MIB
-from ..context import InjectedFault, StageContext, StageFactory, Target
+from ..context import FaultTarget, InjectedFault, StageContext, StageFactory
 from ..pacing import Pacer
 from .arithmetic import ARITHMETIC
 from .definition import ComputeSpec
@@ -55,7 +55,7 @@ class ComputeStage:
         self.engine: ComputeEngine = engines.Engine(context.device, factory.spec.work)
         self.engine.seeds.write(0, factory.seeds)
         if self._injector:
-            self._injector.operand(Target(self.engine.seeds, 0, factory.seeds.nbytes, 4))
+            self._injector.operand(FaultTarget(self.engine.seeds, 0, factory.seeds.nbytes, 4))
         self._expected: Array | None = None
         self._queued: deque[tuple[int, int]] = deque()
         self._submitted = self._right = self._examined = 0
@@ -83,7 +83,7 @@ class ComputeStage:
         if self._injector:
             size, block = batch.results.size // blocks, 2 * blocks // 3
             owner = batch.multiprocessors[block]
-            self._injector.result(Target(batch.results, block * size, size, 4, owner))
+            self._injector.result(FaultTarget(batch.results, block * size, size, 4, owner))
         found = batch.results.read(0, batch.results.size).view(np.uint32).reshape(blocks, -1)
         if self._expected is None:
             self._expected = self._expected_values(found[:, ::2])

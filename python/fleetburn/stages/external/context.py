@@ -27,7 +27,7 @@ class ProgramContext:
     scratch: Path  # the host's workers share it
     programs: Programs
     hang_timeout_s: float
-    tamper: Callable[[Array], None]  # may inject a fault into each result before its check
+    inject_fault: Callable[[Array], None]  # may inject a fault into each result before its check
 
     @property
     def threads(self) -> int:

@@ -7,7 +7,7 @@ from ...backends.simulated.gpu import SimulatedGpu
 from ..base import Go, Stage, Stopped, Work
 
 
-class Rehearsal:
+class SimulatedProgramStage:
     def __init__(self, stage: Stage, gpu: SimulatedGpu, own_rate: bool) -> None:
         """With `own_rate`, report the rate that the program printed instead of a simulated one."""
         self.workload = stage.workload

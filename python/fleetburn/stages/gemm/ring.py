@@ -10,7 +10,7 @@ from ...numerics import Array
 from ...numerics.comparison import compare
 from ...numerics.digest import DigestWeights
 from ..base import MAX_EXAMINED, Work
-from ..context import StageContext, Target
+from ..context import FaultTarget, StageContext
 from .engine import GemmEngine, Product
 from .operands import OperandPair
 from .precision import Precision
@@ -57,7 +57,7 @@ class ProductRing:
         for place, pair in enumerate(pairs):
             right = self.engine.store(place, pair)
             if self._injector and pair is pairs[-1]:
-                self._injector.operand(Target(right, 0, right.size, pair.right.itemsize))
+                self._injector.operand(FaultTarget(right, 0, right.size, pair.right.itemsize))
             # The first product fixes the rounding. It may load the kernel, so it is not timed.
             warm_up = replace(self.product(self._submitted), pair=place, rotation=0)
             self._submit([warm_up])
@@ -96,7 +96,7 @@ class ProductRing:
             for product in products:
                 offset, word_bytes = product.slot * self._slot_bytes, self._precision.result_bytes
                 self._injector.result(
-                    Target(self.engine.ring, offset, self._slot_bytes, word_bytes)
+                    FaultTarget(self.engine.ring, offset, self._slot_bytes, word_bytes)
                 )
         return self._verify(due, digests, len(products), timing)
 

@@ -11,7 +11,7 @@ from ...model.record import Ballot, Mismatch
 from ...numerics import Array
 from ..base import Stage, Work
 from ..budget import MIB, too_little_memory
-from ..context import InjectedFault, StageContext, StageFactory, Target
+from ..context import FaultTarget, InjectedFault, StageContext, StageFactory
 from .definition import ProbeSpec
 from .engine import PairEngine
 from .liquid import ATOMS, NEIGHBOURS, Copies, forces, new_cell
@@ -54,7 +54,7 @@ class PairsFactory(StageFactory[ProbeSpec]):
         }
         if context.injector:
             atoms = engines[ATOMS].atoms
-            context.injector.operand(Target(atoms, 0, atoms.size, 4))
+            context.injector.operand(FaultTarget(atoms, 0, atoms.size, 4))
         bits = self._expected_bits(engines[ATOMS])
         question = f"atoms {zlib.crc32(self._cell.atoms.data):08x}"
         ballots = [Ballot(question, f"{zlib.crc32(bits.data):08x}")]

@@ -6,7 +6,7 @@ from ...backends.device import Buffer
 from ...numerics import Array
 from ...numerics.comparison import compare_words
 from ..base import MAX_EXAMINED, Work
-from ..context import StageContext, Target
+from ..context import FaultTarget, StageContext
 from .engine import COUNTERS, DriverEngine
 
 _COUNTER_STEPS = 2 * np.arange(COUNTERS, dtype=np.uint32) + 1  # must match count.cu
@@ -25,7 +25,7 @@ class SumChecker:
     def check(self, sums: Buffer, steps: Array, launches: int) -> Work:
         """Check that the buffer holds copies of `steps`, each multiplied by `launches`."""
         if self._injector:
-            self._injector.result(Target(sums, 0, sums.size, 4))
+            self._injector.result(FaultTarget(sums, 0, sums.size, 4))
         expected = steps.ravel() * np.uint32(launches % 2**32)
         found = sums.read(0, sums.size).view(np.uint32).reshape(-1, len(expected))
         self._checked += 1

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from ...model.driver_versions import is_release
 from ...model.finding import FIX_SOFTWARE, Finding
 from ...model.limits import Limits
+from ...model.matching import is_release, model_words
 from ...model.plan import Expected
 from ...model.record import GpuRecord, Record
-from ...plan.expectations import model_words
 from ..readings import link_states, readings_of
 
 _ADVICE = "Change the card or its settings, or correct the declared value."

@@ -12,7 +12,7 @@ from ....numerics import Array
 from ....numerics.comparison import compare_words
 from ...base import MAX_EXAMINED, Go, Stopped, Work
 from ...budget import MIB
-from ...context import StageContext, StageFactory, Target
+from ...context import FaultTarget, StageContext, StageFactory
 from ...pacing import Pacer
 from ..definition import ApplicationSpec
 from .engine import SearchEngine
@@ -163,9 +163,9 @@ class SearchStage:
         return replace(work, mismatches=(mismatch,))
 
 
-def _target(buffer: Buffer, words: int) -> Target:
+def _target(buffer: Buffer, words: int) -> FaultTarget:
     """Leave out the padding, and round down so that the selftest's eighths are whole words."""
-    return Target(buffer, 0, 4 * (words - words % 8), 4)
+    return FaultTarget(buffer, 0, 4 * (words - words % 8), 4)
 
 
 def _depth(word: int) -> str:

@@ -1,4 +1,11 @@
-"""Compares the versions of drivers."""
+"""Matches driver versions and GPU models with the short forms that operators write."""
+
+import re
+
+
+def model_words(name: str) -> set[str]:
+    """Split a name, so that "A100 80GB" matches "NVIDIA A100-SXM4-80GB" and "A10" does not."""
+    return set(re.findall(r"[a-z0-9]+", name.lower()))
 
 
 def is_release(driver: str | None, named: str) -> bool:

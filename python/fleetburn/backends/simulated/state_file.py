@@ -27,9 +27,9 @@ class GpuState(ctypes.Structure):
 
 
 @contextlib.contextmanager
-def new_board(gpus: int) -> Iterator[str]:
+def new_state_file(gpus: int) -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix="fleetburn-", ignore_cleanup_errors=True) as folder:
-        path = Path(folder, "board")
+        path = Path(folder, "state_file")
         path.write_bytes(bytes(ctypes.sizeof(GpuState) * gpus))
         yield str(path)
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...system.cpus import CpuShare
-from ...system.files import read_fact
-from .host.pci import cpu_list, local_cpus
+from ....system.cpus import CpuShare
+from ....system.files import read_fact
+from .pci import cpu_list, local_cpus
 
 
 def share_cores(
