@@ -229,9 +229,9 @@ NO_UPDATE = "NVRM: knvlinkUpdatePostRxDetectLinkMask_IMPL: Failed to update Rx D
             [f"NVRM: GPU {A}.0 is already bound to nouveau.", NOT_PROBED],
             "driver",
             f"{A}.0",
-            "holds",
+            "is bound to",
         ),
-        ([NOT_PROBED], "driver", None, "holds"),
+        ([NOT_PROBED], "driver", None, "is bound to"),
         (["NVRM: API mismatch: the client has the version 580.95.05"], "driver", None, "version"),
         (
             [

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from compatibility.compare import comparable_report
 from fleetburn import api
 from fleetburn.errors import FormatError
 from fleetburn.model.limits import Limits
@@ -46,6 +47,11 @@ def holds(new, old):
     return new == old
 
 
+def holds_stored_report(report, folder):
+    """Compare all but the wording of findings, which may change."""
+    return holds(comparable_report(report), comparable_report(read_json(folder / "report.json")))
+
+
 @pytest.mark.parametrize("path", sorted(DATA.glob("format-*/*/records/*")), ids=lambda p: p.stem)
 def test_a_stored_record_opens_whole(path):
     stored, record = read_json(path), parse_record(path.read_bytes())
@@ -59,7 +65,7 @@ def test_two_real_h100s_agree_in_every_stage_and_one_throttled_for_a_moment():
     report = json.loads(fleetburn("report", EVERY_STAGE, "--json").out)
     assert report["hosts"]["healthy"]["findings"] == []
     assert serious(report["hosts"]["warm"]) == {("thermal_throttle", "warn", 0)}
-    assert holds(report, read_json(EVERY_STAGE / "report.json"))
+    assert holds_stored_report(report, EVERY_STAGE)
 
 
 def test_their_digests_outvote_a_third():
@@ -81,7 +87,7 @@ def test_a_real_h100_passes_with_no_finding():
         False,
         [],
     )
-    assert holds(report, read_json(PASSED / "report.json"))
+    assert holds_stored_report(report, PASSED)
 
 
 def test_a_real_h100_fails_for_one_flipped_bit():
@@ -177,14 +183,14 @@ def test_the_documented_way_to_read_a_packed_record(tmp_path):
 def test_a_real_h100_with_its_kernel_log_and_counters_gives_no_finding(stored):
     report = json.loads(report_json(api.report(stored)))
     assert report["hosts"]["localhost"]["findings"] == []
-    assert holds(report, read_json(stored / "report.json"))
+    assert holds_stored_report(report, stored)
 
 
 def test_a_real_h100_is_held_against_the_baseline_in_its_folder():
     stored = DATA / "format-3/h100-against-baseline"
     report = json.loads(report_json(api.report(stored)))
     assert (report["verdict"], report["hosts"]["localhost"]["baseline"]["digests"]) == ("pass", 10)
-    assert holds(report, read_json(stored / "report.json"))
+    assert holds_stored_report(report, stored)
 
 
 def places(data):

@@ -13,7 +13,7 @@ from .definition import PrecisionName
 class Precision:
     name: PrecisionName
     inner: int  # the GEMM's k, so large that checking a product costs about 1% of computing it
-    result: type[np.generic]
+    result: type[np.generic]  # 32 or 64 bits, since rounding to 16 would hide most faults
     # Integers up to this size multiply and add without rounding, in any order, on every card.
     exact_limit: int
     # The largest error of one addition, relative to a typical result.
