@@ -57,8 +57,7 @@ def install_python(versions: list[str], allowed: bool, check_mode: bool) -> Host
         raise SetupError(f"{lacks}; without --check, the playbook would run {by_hand}")
     for package in packages:
         done = run(*command.split(), package)
-        python = find_python(versions)
-        if python:
+        if python := find_python(versions):
             return python
     raise SetupError(f"{lacks}; {by_hand} failed, so check the repositories: {error_tail(done)}")
 

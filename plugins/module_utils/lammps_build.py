@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from .programs import SetupError, error_tail, run
+from .programs import run_or_fail
 
 OPTIONS = {
     **{f"PKG_{name}": "ON" for name in ("GPU", "OPENMP", "MOLECULE", "KSPACE", "RIGID", "COLLOID")},
@@ -59,6 +59,5 @@ def build(source: Path, toolchain: Path, folder: Path) -> None:
 def _step(toolchain: Path, *command: str | Path) -> None:
     """Run a build tool in an empty environment, since the login's may name other compilers."""
     bare = ["env", "-i", f"PATH={toolchain}/bin:/usr/bin:/bin", f"TMPDIR={toolchain}"]
-    done = run("nice", *bare, *command)  # the host may still be running others' jobs
-    if done.returncode:
-        raise SetupError(f"{command[0]} failed: {error_tail(done)}")
+    # It runs under `nice`, since the host may still be running others' jobs.
+    run_or_fail(f"{command[0]} failed", "nice", *bare, *command)

@@ -58,8 +58,7 @@ class SharedBuilds:
         pause_s = 0.1
         while True:
             with locked(self._folder, wait=False) as held:
-                built = self.ready()
-                if built:
+                if built := self.ready():
                     return built
                 self.refuse_after_failures()
                 if held:

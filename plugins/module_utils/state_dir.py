@@ -12,10 +12,11 @@ import os
 import pwd
 import stat
 from pathlib import Path
-from typing import Iterator
+from typing import Any, Iterator
 
-DEFAULT_STATE_DIR = "~/.local/state/fleetburn"
+from ansible.module_utils.basic import AnsibleModule
 
+_DEFAULT_STATE_DIR = "~/.local/state/fleetburn"
 _OUR_FOLDERS = {"runtime", "jobs"}
 _NOBODY = 65534  # NFS and containers show this owner for a root that they do not map
 
@@ -26,6 +27,13 @@ class UnsafeFolder(OSError):
             f"{why}, so fleetburn's code could be swapped there; fix that, or set "
             "burnin_state_dir to a private folder"
         )
+
+
+def module_with_state_dir(options: dict[str, Any], **checks: Any) -> AnsibleModule:
+    """Return a module that supports check mode, and takes these options and `state_dir`."""
+    use_own_home()
+    state_dir = {"type": "path", "default": _DEFAULT_STATE_DIR}
+    return AnsibleModule({"state_dir": state_dir, **options}, supports_check_mode=True, **checks)
 
 
 def use_own_home() -> None:

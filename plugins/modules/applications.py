@@ -7,58 +7,16 @@ short_description: Install GROMACS, LAMMPS and LAMMPS's inputs on a host
 description:
   - Installs each in a folder of its own, which appears whole or not at all. A second run changes
     nothing.
-  - A step of the role C(fleetburn.gpu.burnin_runtime), whose action plugin sets the options.
-author: The fleetburn maintainers
-version_added: 0.1.0
+  - The action plugin of M(fleetburn.gpu.runtime) calls it.
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: Says whether anything is missing, and downloads nothing.
-    support: full
-options:
-  state_dir:
-    description: Where the runtime is kept on the host.
-    type: path
-    default: ~/.local/state/fleetburn
-  run:
-    description: An ID that is the same for all the hosts of one C(ansible-playbook).
-    type: str
-    required: true
-  wanted:
-    description:
-      - Its keys are what to install, among V(gromacs), V(lammps) and V(lammps_inputs).
-      - Each value is the text of a file in C(requirements/conda), or empty for the inputs.
-    type: dict
-    required: true
-  build_lammps:
-    description: Whether LAMMPS's packages are a toolchain to build it with.
-    type: bool
-    default: false
-  library:
-    description: The path of the library's archive.
-    type: path
-    required: true
-  installer:
-    description: An interpreter that has py-rattler. The module asks for one if it needs it.
-    type: path
-  channel:
-    description: The URL or the folder of a mirror of conda-forge.
-    type: str
-  lammps_source:
-    description: The URL or the path of an archive of LAMMPS's source.
-    type: str
-"""
-
-EXAMPLES = r"""
-- name: Prepare the host, with what its application stages need
-  fleetburn.gpu.runtime:
-  vars:
-    burnin_profile: applications
-    burnin_runtime_applications: true
 """
 
 RETURN = r"""
 programs:
-  description: The path of each of O(wanted).
+  description: The path of each thing that was wanted.
   returned: success
   type: dict
 """
@@ -76,9 +34,19 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils import lammps_build, lammps_source
 from ..module_utils.programs import SetupError, run_or_fail
 from ..module_utils.shared_builds import SharedBuilds
-from ..module_utils.state_dir import DEFAULT_STATE_DIR, check_folder, private_folder, use_own_home
+from ..module_utils.state_dir import check_folder, module_with_state_dir, private_folder
 
 TITLES = {"gromacs": "GROMACS", "lammps": "LAMMPS", "lammps_inputs": "LAMMPS's inputs"}
+OPTIONS = {
+    "run": {"required": True},  # an ID that all the hosts of one ansible-playbook share
+    # The keys are among those of TITLES. A value is a file of requirements/conda, or is empty.
+    "wanted": {"type": "dict", "required": True},
+    "build_lammps": {"type": "bool", "default": False},  # LAMMPS's packages are only a toolchain
+    "library": {"type": "path", "required": True},  # the library's archive
+    "installer": {"type": "path"},  # an interpreter that has py-rattler
+    "channel": {},  # the URL or the folder of a mirror of conda-forge
+    "lammps_source": {},  # the URL or the path of an archive of LAMMPS's source
+}
 
 
 class NeedsInstaller(Exception):
@@ -147,8 +115,7 @@ class ApplicationSetup:
         check_folder(self.state_dir, "runtime", name)
         folder = self.state_dir / "runtime" / name
         builds = SharedBuilds(folder, self.params["run"], marker)
-        ready = builds.ready()
-        if ready:
+        if ready := builds.ready():
             return ready
         builds.refuse_after_failures()
         if conda and not self.params["installer"]:
@@ -168,20 +135,7 @@ class ApplicationSetup:
 
 
 def main() -> None:
-    use_own_home()
-    module = AnsibleModule(
-        argument_spec={
-            "state_dir": {"type": "path", "default": DEFAULT_STATE_DIR},
-            "run": {"required": True},
-            "wanted": {"type": "dict", "required": True},
-            "build_lammps": {"type": "bool", "default": False},
-            "library": {"type": "path", "required": True},
-            "installer": {"type": "path"},
-            "channel": {},
-            "lammps_source": {},
-        },
-        supports_check_mode=True,
-    )
+    module = module_with_state_dir(OPTIONS)
     os.umask(0o077)
     setup = ApplicationSetup(module)
     try:

@@ -5,15 +5,12 @@ DOCUMENTATION = r"""
 module: driver
 short_description: Decide what a host's NVIDIA driver needs, and test that it computes
 description:
-  - A step of the role C(fleetburn.gpu.nvidia_driver). Its options are internal.
-  - The role gives only O(step). The controller makes every decision, and sends questions to this
-    module, which changes nothing.
-author: The fleetburn maintainers
-version_added: 0.1.0
+  - The role C(fleetburn.gpu.nvidia_driver) gives the options below to the action plugin. That
+    makes every decision on the controller, and sends questions to this module.
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: It never changes the host.
-    support: full
 options:
   step:
     description: The step of the role that the action plugin runs.
@@ -25,56 +22,11 @@ options:
   modprobe:
     description: For the step V(verify), the result of the task that loaded the driver.
     type: dict
-  question:
-    description:
-      - V(facts) describes the host, and V(gpu_test) computes on each GPU.
-      - V(available) lists packages and V(dry_run) resolves O(command), as if O(files) were written.
-    type: str
-    choices: [facts, available, dry_run, gpu_test]
-  paths:
-    description: The files that the role may have written.
-    type: list
-    elements: str
-    default: []
-  services:
-    description: The services whose state to report.
-    type: list
-    elements: str
-    default: []
-  manager:
-    description: The package manager.
-    type: str
-    choices: [apt, dnf]
-  files:
-    description: The content of each of the package manager's files, by its path.
-    type: dict
-    default: {}
-  key_url:
-    description: The URL of the repository's key. A temporary copy stands in for O(key_path).
-    type: str
-  key_path:
-    description: The path by which O(files) refer to that key.
-    type: str
-  pattern:
-    description: A regular expression for the names of packages.
-    type: str
-  command:
-    description: The package manager's command line.
-    type: list
-    elements: str
-"""
-
-EXAMPLES = r"""
-- name: Check the host and choose its driver
-  fleetburn.gpu.driver:
-    step: plan
-  become: true
-  register: plan
 """
 
 RETURN = r"""
 answer:
-  description: The answer to O(question), as JSON.
+  description: The answer to the controller's question, as JSON.
   returned: success
   type: str
 """
@@ -147,15 +99,18 @@ def main() -> None:
             "step": {"choices": ["check", "plan", "list_remaining", "decide_reboot", "verify"]},
             "failure": {"type": "dict"},
             "modprobe": {"type": "dict"},
+            # The options above are the action's, and those below are for the questions.
             "question": {"choices": list(QUESTIONS)},
+            # `facts` reports on these files, which the role may have written, and these services.
             "paths": {"type": "list", "elements": "str", "default": []},
             "services": {"type": "list", "elements": "str", "default": []},
+            # `available` and `dry_run` answer as if `files`, which are texts by path, were written.
             "manager": {"choices": ["apt", "dnf"]},
             "files": {"type": "dict", "default": {}},
-            "key_url": {"no_log": False},
-            "key_path": {"no_log": False},
-            "pattern": {},
-            "command": {"type": "list", "elements": "str"},
+            "key_url": {"no_log": False},  # a temporary copy of this key stands in for `key_path`
+            "key_path": {"no_log": False},  # the path by which `files` refer to the key
+            "pattern": {},  # `available` lists the packages that match this regular expression
+            "command": {"type": "list", "elements": "str"},  # `dry_run` resolves this command line
         },
         supports_check_mode=True,
     )

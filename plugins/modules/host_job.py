@@ -1,14 +1,10 @@
 DOCUMENTATION = r"""
 module: host_job
 short_description: Find, start or poll a host's burn
-description:
-  - An action plugin for this collection's roles. Its options are internal.
-author: The fleetburn maintainers
-version_added: 0.1.0
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: Starts no job.
-    support: full
 options:
   step:
     description:

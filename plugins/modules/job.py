@@ -7,58 +7,15 @@ short_description: Find, start, poll or stop a detached burn
 description:
   - Runs a burn that outlives the connection that started it. No call waits for the burn, so all
     hosts burn together whatever the number of forks.
-  - A step of this collection's roles. Its options are internal.
-author: The fleetburn maintainers
-version_added: 0.1.0
+  - The state V(found) describes the host's latest job.
+  - V(started) starts a job, unless it was started before. It fails while another runs.
+  - V(polled) describes a job, with its record once it has ended.
+  - V(collected) marks a job as included in a report.
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: Starts, stops and marks nothing.
-    support: full
-options:
-  state:
-    description:
-      - V(found) describes the host's latest job.
-      - V(started) starts the job O(id), unless it was started before. It fails while another runs.
-      - V(polled) describes the job O(id), with its record once it has ended.
-      - V(collected) marks the job O(id) as included in a report.
-    type: str
-    choices: [found, started, polled, collected]
-    required: true
-  name:
-    description: The host's name in the inventory.
-    type: str
-    required: true
-  id:
-    description: The job's id.
-    type: str
-  state_dir:
-    description: Where jobs are kept on the host.
-    type: path
-    default: ~/.local/state/fleetburn
-  stop:
-    description: Ask the job to end its load. With O(state=started), stop the previous job.
-    type: bool
-    default: false
-  spec:
-    description: What to run. Needed to start.
-    type: json
-  prometheus_dir:
-    description: Where the job keeps its metrics.
-    type: path
-  start_in:
-    description: The seconds that were left until the load's start when this call was made.
-    type: float
-    default: 0
-  start_at_uptime:
-    description: The same moment by /proc/uptime, which stays right however long the call takes.
-    type: float
-  record:
-    description: With O(state=polled), return only a V(final) record, or V(any).
-    type: str
-    choices: [final, any]
-    default: final
 """
-
 
 RETURN = r"""
 answer:
@@ -67,7 +24,7 @@ answer:
   type: str
 record:
   description: The job's record, compressed.
-  returned: with O(state=polled), if it wrote one
+  returned: for the state V(polled), if it wrote one
   type: str
 """
 
@@ -82,15 +39,21 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import poll
 from ..module_utils.detach import detach, release
-from ..module_utils.state_dir import (
-    DEFAULT_STATE_DIR,
-    check_folder,
-    locked,
-    private_folder,
-    use_own_home,
-)
+from ..module_utils.state_dir import check_folder, locked, module_with_state_dir, private_folder
 
 STOP_WAIT_S = 40
+OPTIONS = {
+    "state": {"choices": ["found", "started", "polled", "collected"], "required": True},
+    "name": {"required": True},  # the host's name in the inventory
+    "id": {},  # the job's id; without it, the latest job is meant
+    "stop": {"type": "bool", "default": False},  # end the job or, for a start, the previous job
+    "spec": {"type": "json"},  # what to run
+    "prometheus_dir": {"type": "path"},  # where the job keeps its metrics
+    "start_in": {"type": "float", "default": 0},  # the seconds from this call to the load's start
+    # This is the same moment by /proc/uptime, which stays right however long the call takes.
+    "start_at_uptime": {"type": "float"},
+    "record": {"choices": ["final", "any"], "default": "final"},  # which record a poll returns
+}
 
 
 class HostBusy(Exception):
@@ -167,23 +130,7 @@ def run_state(module: AnsibleModule) -> dict[str, Any]:
 
 
 def main() -> None:
-    use_own_home()
-    module = AnsibleModule(
-        argument_spec={
-            "state": {"choices": ["found", "started", "polled", "collected"], "required": True},
-            "name": {"required": True},
-            "id": {},
-            "state_dir": {"type": "path", "default": DEFAULT_STATE_DIR},
-            "stop": {"type": "bool", "default": False},
-            "spec": {"type": "json"},
-            "prometheus_dir": {"type": "path"},
-            "start_in": {"type": "float", "default": 0},
-            "start_at_uptime": {"type": "float"},
-            "record": {"choices": ["final", "any"], "default": "final"},
-        },
-        required_if=[("state", "started", ["id", "spec"])],
-        supports_check_mode=True,
-    )
+    module = module_with_state_dir(OPTIONS, required_if=[("state", "started", ["id", "spec"])])
     try:
         module.exit_json(**run_state(module))
     except HostBusy as error:

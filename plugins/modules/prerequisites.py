@@ -6,31 +6,11 @@ module: prerequisites
 short_description: Check for what the application stages need but the role does not install
 description:
   - Fails with a list of all that the host lacks. It changes nothing, and starts no application.
-  - A step of the role C(fleetburn.gpu.burnin_runtime) in check mode, whose action plugin sets the
-    options.
-author: The fleetburn maintainers
-version_added: 0.1.0
+  - The action plugin of M(fleetburn.gpu.runtime) calls it in check mode.
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: It never changes the host.
-    support: full
-options:
-  required:
-    description:
-      - The files, programs and Python packages that the host must have.
-      - Each has the fields of C(fleetburn.fleet.runtime.applications.Prerequisite).
-    type: list
-    elements: dict
-    required: true
-"""
-
-EXAMPLES = r"""
-- name: See whether the site's GROMACS is there
-  fleetburn.gpu.runtime:
-  check_mode: true
-  vars:
-    burnin_stages: GMS
-    burnin_runtime_gromacs: /opt/gromacs/bin/gmx
 """
 
 import os
@@ -71,6 +51,7 @@ def _fault(path: str, program: bool, package: str | None) -> str | None:
 def main() -> None:
     use_own_home()
     module = AnsibleModule(
+        # Each entry has the fields of fleetburn.fleet.runtime.applications.Prerequisite.
         argument_spec={"required": {"type": "list", "elements": "dict", "required": True}},
         supports_check_mode=True,
     )

@@ -1,14 +1,10 @@
 DOCUMENTATION = r"""
 module: report
 short_description: Judge the fleet, or pack a failed host's bundle
-description:
-  - An action plugin for this collection's roles. Its options are internal.
-author: The fleetburn maintainers
-version_added: 0.1.0
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: Counts the hosts that are ready, and saves nothing.
-    support: full
 options:
   step:
     description:

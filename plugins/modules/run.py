@@ -1,14 +1,10 @@
 DOCUMENTATION = r"""
 module: run
 short_description: Plan a burn on the controller, and show its progress
-description:
-  - An action plugin for this collection's roles. Its options are internal.
-author: The fleetburn maintainers
-version_added: 0.1.0
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: Opens the run in a temporary folder.
-    support: full
 options:
   step:
     description:

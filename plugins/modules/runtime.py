@@ -10,77 +10,10 @@ description:
   - Call it without options. Its action plugin sets them all, from the variables of the role
     C(fleetburn.gpu.burnin_runtime) and the files of this collection. It sends a file only once
     the host has said that it needs it.
-author: The fleetburn maintainers
-version_added: 0.1.0
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: Checks the driver, Python, the wheels and the applications, and installs nothing.
-    support: full
-options:
-  state_dir:
-    description: Where the runtime is kept on the host.
-    type: path
-    default: ~/.local/state/fleetburn
-  run:
-    description: An ID that is the same for all the hosts of one C(ansible-playbook).
-    type: str
-    required: true
-  digest:
-    description: The SHA-256 of the library's archive.
-    type: str
-    required: true
-  archive:
-    description: The library, as a Base64 zip file.
-    type: str
-  cuda:
-    description: The CUDA version that the driver must support. Without it, no driver is needed.
-    type: int
-  python:
-    description: Use this interpreter, and install no packages.
-    type: path
-  python_versions:
-    description: The versions of Python that the pinned wheels exist for, the oldest first.
-    type: list
-    elements: str
-    required: true
-  install_python:
-    description: Whether the package manager may install a Python, if the host's is too old.
-    type: bool
-    default: false
-  requirements:
-    description: The pinned packages, as lines of a pip requirements file.
-    type: list
-    elements: str
-    default: []
-  pip_args:
-    description: More arguments for C(pip install).
-    type: list
-    elements: str
-    default: []
-  offline:
-    description: Install from O(wheels), and not from a package index.
-    type: bool
-    default: false
-  folder:
-    description: The folder on the host that holds O(wheels) and O(pip).
-    type: path
-  uploaded:
-    description: Whether O(folder) is a temporary one, which the action plugin has filled.
-    type: bool
-    default: false
-  wheels:
-    description: The names of the wheels to install.
-    type: list
-    elements: str
-  pip:
-    description: The name of a wheel or zip file of pip, to use instead of C(ensurepip).
-    type: str
-"""
-
-EXAMPLES = r"""
-- name: Prepare the host
-  fleetburn.gpu.runtime:
-  register: runtime
 """
 
 RETURN = r"""
@@ -121,16 +54,32 @@ from ..module_utils.host_python import HostPython, find_python, install_python
 from ..module_utils.programs import SetupError, error_tail, run, run_or_fail
 from ..module_utils.shared_builds import SharedBuilds
 from ..module_utils.state_dir import (
-    DEFAULT_STATE_DIR,
     UnsafeFolder,
     check_folder,
+    module_with_state_dir,
     private_folder,
-    use_own_home,
 )
 
 STALE_UPLOAD_S = 6 * 3600  # longer than sending and installing may take
 PROBE_TIMEOUT_S = 20
 PIP_OPTIONS = ("--no-input", "--no-cache-dir", "--only-binary=:all:", "--disable-pip-version-check")
+OPTIONS = {
+    "run": {"required": True},  # an ID that all the hosts of one ansible-playbook share
+    "digest": {"required": True},  # the SHA-256 of the library's archive
+    "archive": {"no_log": True},  # that archive in Base64, which is not secret, only long
+    "cuda": {"type": "int"},  # the driver must support this; without it, no driver is needed
+    "python": {"type": "path"},  # use this interpreter, and install no packages
+    # The pinned wheels exist for these versions. The oldest comes first.
+    "python_versions": {"type": "list", "elements": "str", "required": True},
+    "install_python": {"type": "bool", "default": False},  # allowed if the host's is too old
+    "requirements": {"type": "list", "elements": "str", "default": []},  # lines for pip
+    "pip_args": {"type": "list", "elements": "str", "default": []},  # more for `pip install`
+    "offline": {"type": "bool", "default": False},  # install from `wheels`, not from an index
+    "folder": {"type": "path"},  # where `wheels` and `pip` are on the host
+    "uploaded": {"type": "bool", "default": False},  # the action has filled a temporary `folder`
+    "wheels": {"type": "list", "elements": "str"},  # the names of the wheels to install
+    "pip": {},  # the name of a wheel or zip file of pip, to use instead of ensurepip
+}
 
 
 class NeedsInput(Exception):
@@ -210,8 +159,7 @@ class RuntimeSetup:
         name = f"venv-{hashlib.sha256(kind.encode()).hexdigest()[:16]}"
         folder = self.state_dir / "runtime" / name
         venvs = SharedBuilds(folder, self.params["run"])
-        ready = venvs.ready()
-        if ready:
+        if ready := venvs.ready():
             return ready
         venvs.refuse_after_failures()
         needs = self.missing_input(base)
@@ -298,27 +246,7 @@ def clear_uploads(folder: Path) -> None:
 
 
 def main() -> None:
-    use_own_home()
-    module = AnsibleModule(
-        argument_spec={
-            "state_dir": {"type": "path", "default": DEFAULT_STATE_DIR},
-            "run": {"required": True},
-            "digest": {"required": True},
-            "archive": {"no_log": True},  # not secret, only long
-            "cuda": {"type": "int"},
-            "python": {"type": "path"},
-            "python_versions": {"type": "list", "elements": "str", "required": True},
-            "install_python": {"type": "bool", "default": False},
-            "requirements": {"type": "list", "elements": "str", "default": []},
-            "pip_args": {"type": "list", "elements": "str", "default": []},
-            "offline": {"type": "bool", "default": False},
-            "folder": {"type": "path"},
-            "uploaded": {"type": "bool", "default": False},
-            "wheels": {"type": "list", "elements": "str"},
-            "pip": {},
-        },
-        supports_check_mode=True,
-    )
+    module = module_with_state_dir(OPTIONS)
     setup = RuntimeSetup(module)
     answer: dict[str, Any]
     try:

@@ -1,14 +1,10 @@
 DOCUMENTATION = r"""
 module: scheduler
 short_description: Drain a scheduler's nodes for a burn, and settle them afterwards
-description:
-  - An action plugin for this collection's roles. Its options are internal.
-author: The fleetburn maintainers
-version_added: 0.1.0
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: Reads the nodes, and changes none.
-    support: full
 options:
   step:
     description:

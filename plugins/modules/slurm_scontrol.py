@@ -6,35 +6,15 @@ module: slurm_scontrol
 short_description: Update Slurm's nodes, and read their states
 description:
   - It runs scontrol once for all the updates and once to read, however many nodes there are.
-  - A step of this collection's roles. Its options are internal.
-author: The fleetburn maintainers
-version_added: 0.1.0
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: It only reads.
-    support: full
-options:
-  scontrol:
-    description: The command that runs scontrol.
-    type: list
-    elements: str
-    required: true
-  updates:
-    description: Lines for scontrol's standard input.
-    type: list
-    elements: str
-    default: []
-  nodes:
-    description: The nodes to read afterwards.
-    type: list
-    elements: str
-    required: true
 """
-
 
 RETURN = r"""
 nodes:
-  description: The C(state) and C(reason) of each of those nodes that Slurm knows.
+  description: The C(state) and C(reason) of each wanted node that Slurm knows.
   returned: success
   type: dict
 refusal:
@@ -90,9 +70,9 @@ def _last_line(text: str) -> str:
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "scontrol": {"type": "list", "elements": "str", "required": True},
-            "updates": {"type": "list", "elements": "str", "default": []},
-            "nodes": {"type": "list", "elements": "str", "required": True},
+            "scontrol": {"type": "list", "elements": "str", "required": True},  # its command
+            "updates": {"type": "list", "elements": "str", "default": []},  # its input lines
+            "nodes": {"type": "list", "elements": "str", "required": True},  # to read afterwards
         },
         supports_check_mode=True,
     )

@@ -1,14 +1,10 @@
 DOCUMENTATION = r"""
 module: upgrade
 short_description: Keep the state of a driver upgrade, and decide how it continues
-description:
-  - An action plugin for this collection's roles. Its options are internal.
-author: The fleetburn maintainers
-version_added: 0.1.0
+extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
     description: Works on a temporary copy of the state, and says what would happen.
-    support: full
 options:
   step:
     description:

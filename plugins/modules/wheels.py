@@ -1,6 +1,3 @@
-#!/usr/bin/python
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: wheels
 short_description: Gather the wheels for hosts and a controller that have no internet
