@@ -2,7 +2,7 @@
 - name: Judge the burn, and write the report
   fleetburn.gpu.upgrade:
     step: judge_{{ __driver_upgrade_phase }}
-  register: __burnin_report  # noqa: var-naming[no-role-prefix]
+  register: __driver_upgrade_judged
   run_once: true  # noqa: run-once[task]
   any_errors_fatal: true
 
@@ -16,7 +16,7 @@
 - name: Pack each failed host's evidence  # noqa: ignore-errors
   fleetburn.gpu.report:
     step: bundle
-  when: inventory_hostname in __burnin_report.failed_hosts
+  when: inventory_hostname in __driver_upgrade_judged.failed_hosts
   ignore_errors: true
 
 - name: Mark the job as reported

@@ -2,7 +2,7 @@
 # ansible.builtin.apt cannot install and remove in one transaction, fails when any repository is
 # broken, and would add python3-apt to the host. So these tasks run commands.
 
-# apt installs nothing until this is done. The next tasks replace or retry a package that fails.
+# apt installs nothing until this is done. The installation replaces or retries a package that fails.
 - name: Finish an interrupted run of dpkg
   ansible.builtin.command: dpkg --force-confold --configure --pending
   environment:
@@ -11,7 +11,7 @@
   changed_when: true
   when: __nvidia_driver.plan.install.resume_dpkg
 
-# A broken repository matters only if the driver comes from it, and then the next task fails.
+# A broken repository matters only if the driver comes from it, and then the installation fails.
 - name: Update apt's package lists  # noqa: command-instead-of-module
   ansible.builtin.command: apt-get -q update
   environment:
@@ -21,13 +21,4 @@
   retries: 60
   delay: 10
   failed_when: false
-  changed_when: true
-
-- name: Install the packages and build the module, which takes minutes
-  ansible.builtin.command:
-    argv: "{{ __nvidia_driver.plan.install.command | list + ['-y'] }}"
-  environment:
-    DEBIAN_FRONTEND: noninteractive
-    NEEDRESTART_SUSPEND: "1"
-    LC_ALL: C
   changed_when: true

@@ -6,8 +6,19 @@
     - name: Write the configuration
       ansible.builtin.import_tasks: configure.yml
 
-    - name: Install with the host's package manager
+    - name: Prepare the host's package manager
       ansible.builtin.include_tasks: "{{ 'apt' if __nvidia_driver.plan.uses_apt else 'dnf' }}.yml"
+      when: __nvidia_driver.plan.install is not none
+
+    # This is the very command that the dry run checked. A module could resolve it differently.
+    - name: Install the packages and build the module, which takes minutes
+      ansible.builtin.command:
+        argv: "{{ __nvidia_driver.plan.install.command | list + ['-y'] }}"
+      environment:
+        DEBIAN_FRONTEND: noninteractive
+        NEEDRESTART_SUSPEND: "1"
+        LC_ALL: C
+      changed_when: true
       when: __nvidia_driver.plan.install is not none
   rescue:
     - name: Record the failure

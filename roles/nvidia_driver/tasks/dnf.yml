@@ -28,11 +28,3 @@
     argv: "{{ ['rpm', '--erase', '--nodeps'] + __nvidia_driver.plan.selection.unwanted | list }}"
   changed_when: true
   when: __nvidia_driver.plan.selection.unwanted | length > 0
-
-# This is the very command that the dry run checked. The module could resolve it differently.
-- name: Install the packages and build the module, which takes minutes
-  ansible.builtin.command:
-    argv: "{{ __nvidia_driver.plan.install.command | list + ['-y'] }}"
-  environment:
-    LC_ALL: C
-  changed_when: true

@@ -35,7 +35,7 @@ class PackageManager(Protocol):
 
 @dataclass(frozen=True)
 class PackageChange:
-    """Tells tasks/apt.yml or tasks/dnf.yml how to install the selected packages."""
+    """Holds the command that installs the packages, and what apt.yml or dnf.yml must do first."""
 
     command: Command
     resume_dpkg: bool = False
