@@ -1,8 +1,5 @@
 """Connects the tasks of the role `nvidia_driver` to `fleetburn.fleet.driver`."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from ...python.fleetburn.errors import FleetburnError
 from ...python.fleetburn.fleet.driver.settings import read_driver_settings
 from ...python.fleetburn.fleet.driver.steps import SIMULATED, DriverSteps, failed
@@ -15,12 +12,12 @@ _PLANNED = "__nvidia_driver"  # where the role registers the result of the step 
 
 
 class ActionModule(HostAction):
-    def act(self, args: Mapping[str, Any]) -> Result:
-        self._steps = DriverSteps(self.call, lambda line: say(f"{self.host}: {line}"))
-        try:
-            return super().act(args)
-        except FleetburnError as error:
-            return failed(error)
+    @property
+    def _steps(self) -> DriverSteps:
+        return DriverSteps(self, lambda line: say(f"{self.host}: {line}"))
+
+    def failure_of(self, error: FleetburnError | OSError) -> Result:
+        return failed(error) if isinstance(error, FleetburnError) else super().failure_of(error)
 
     @step()
     def check(self) -> Result:
@@ -32,10 +29,8 @@ class ActionModule(HostAction):
         settings = read_driver_settings(self.variables, self._templar.template)
         if not values.is_unset(self._templar.template(self.variables.get("burnin_simulate"))):
             return SIMULATED
-        local, check_mode = self._connection.transport == "local", self._task.check_mode
-        result = self._steps.plan(
-            settings, local=local, check_mode=check_mode, ignore_jobs=ignore_jobs
-        )
+        is_local = self._connection.transport == "local"
+        result = self._steps.plan(settings, is_local, self.check_mode, ignore_jobs)
         self.warn(*(printable(f"{self.host}: {text}") for text in result["plan"]["warnings"]))
         return result
 

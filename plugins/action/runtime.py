@@ -1,21 +1,17 @@
 """Connects the role `burnin_runtime` to `fleetburn.fleet.runtime`, and uploads its files."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...python.fleetburn.fleet.runtime.installer import DEADLINE_S, RuntimeInstaller
 from ...python.fleetburn.fleet.task_results import Result
-from ..plugin_utils.base import HostAction, NoAnswer, deadline
+from ..plugin_utils.base import SCRATCH, HostAction, NoAnswer, deadline
 
 
 class ActionModule(HostAction):
-    def act(self, args: Mapping[str, Any]) -> Result:
-        settings, scratch = self.read_settings(), Path(constants.DEFAULT_LOCAL_TMP)
-        return RuntimeInstaller(self, settings, scratch, self._task.check_mode).run()
+    def act(self) -> Result:
+        return RuntimeInstaller(self, self.read_settings(), SCRATCH, self.check_mode).run()
 
     def upload(self, files: list[Path]) -> Result:
         try:

@@ -1,8 +1,6 @@
 """Gathers the wheels for an offline site, on the machine that runs Ansible."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from ...python.fleetburn.fleet.runtime.wheelhouse import fill, read_wheel_settings
 from ...python.fleetburn.fleet.task_results import Result
@@ -10,9 +8,9 @@ from ..plugin_utils.base import Action, say
 
 
 class ActionModule(Action):
-    def act(self, args: Mapping[str, Any]) -> Result:
+    def act(self) -> Result:
         settings = read_wheel_settings(self.variables, self._templar.template)
-        if self._task.check_mode:
+        if self.check_mode:
             return {"skipped": True, "msg": "check mode: nothing was downloaded"}
         folder = Path(settings.dir).expanduser().resolve()
         return {"changed": fill(folder, settings, say), "folder": str(folder)}

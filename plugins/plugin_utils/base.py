@@ -8,13 +8,13 @@ marked with `@step`, and a task chooses among them with its argument `step`:
         @step(failure="dict")
         def give_up(self, failure: Result) -> Result: ...
 
-One that does a single thing overrides `act`, and takes no arguments.
+One that does a single thing defines the method `act` instead, and takes no arguments.
 """
 
 import contextlib
 import shlex
 import signal
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,10 +25,8 @@ from ansible.utils.display import Display
 
 from ...python.fleetburn.errors import FleetburnError
 from ...python.fleetburn.fleet.paths import hashed
-from ...python.fleetburn.fleet.runtime import payload
 from ...python.fleetburn.fleet.settings import Settings, read_settings
 from ...python.fleetburn.fleet.task_results import Result as Result
-from ...python.fleetburn.fleet.task_results import problem_of as problem_of
 from ...python.fleetburn.model.stage_types import stage_types
 from ...python.fleetburn.report.wording import printable
 from ...python.fleetburn.store import codec
@@ -39,7 +37,6 @@ _Method = TypeVar("_Method", bound=Callable[..., Result])
 UPGRADE_SETTINGS = "__burnin_upgrade_settings"
 # All forks of a playbook share this folder, and Ansible deletes it when the playbook ends.
 SCRATCH = Path(constants.DEFAULT_LOCAL_TMP)
-payload.use_scratch_folder(SCRATCH)
 stage_types()  # import the definitions once, before Ansible forks a worker for each task
 
 
@@ -58,33 +55,34 @@ class Action(ActionBase):  # type: ignore[misc]
 
     _requires_connection = False
 
-    def act(self, args: Mapping[str, Any]) -> Result:
-        """Do the task, given its validated arguments. By default, run the step that they name."""
-        others = {str(name): value for name, value in args.items() if name != "step"}
-        result: Result = getattr(self, args["step"])(**others)
-        return result
-
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         result: Result = super().run(tmp, task_vars)
         args = self._validated_arguments()
         self.variables = task_vars or {}
         self._extra_result: Result = {}
         try:
-            result.update(self.act(args))
+            result.update(getattr(self, args.pop("step", "act"))(**args))
         except (FleetburnError, OSError) as error:
-            result.update(failed=True, msg=str(error))
+            result.update(self.failure_of(error))
         return result | self._extra_result
 
-    def _validated_arguments(self) -> Mapping[str, Any]:
+    def failure_of(self, error: FleetburnError | OSError) -> Result:
+        return {"failed": True, "msg": str(error)}
+
+    def _validated_arguments(self) -> dict[str, Any]:
         members = vars(type(self)).items()
         steps = {name: each.arguments for name, each in members if hasattr(each, "arguments")}
         spec = {"step": {"required": True, "choices": list(steps)}} if steps else {}
         spec |= steps.get(str(self._task.args.get("step")), {})
-        return dict(self.validate_argument_spec(spec)[1])
+        return {str(name): value for name, value in self.validate_argument_spec(spec)[1].items()}
 
     @property
     def host(self) -> str:
         return str(self.variables["inventory_hostname"])
+
+    @property
+    def check_mode(self) -> bool:
+        return bool(self._task.check_mode)
 
     @property
     def mode(self) -> str:

@@ -24,10 +24,6 @@ UPGRADE_SCRATCH = SCRATCH / "upgrade"
 
 class BurnAction(Action):
     @property
-    def check_mode(self) -> bool:
-        return bool(self._task.check_mode)
-
-    @property
     def batch(self) -> list[str]:
         """Return the hosts of the current batch that are still in the play."""
         return list(map(str, self.variables["ansible_play_batch"]))

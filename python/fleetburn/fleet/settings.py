@@ -1,7 +1,6 @@
 """Reads and checks the `burnin_*` variables. The roles' argument_specs.yml document them."""
 
 import functools
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from . import paths
 from .runtime.settings import PROGRAM_PARSERS, RUNTIME_PARSERS, RuntimeSettings
 from .schedulers.interface import SchedulerSettings
 from .schedulers.slurm import SLURM_PARSERS, SlurmSettings
-from .variables import parsed, refuse_unknown
+from .variables import Parsers, Template, Variables, parsed, refuse_unknown
 
 NO_RUN = "false"  # the value of `report_fleet` or `report_baseline` that turns it off
 
@@ -67,7 +66,7 @@ def _earlier_run(value: Any) -> str:
     return NO_RUN if values.word(value) in ("false", "no", "off") else paths.path(value)
 
 
-_PARSERS: Mapping[str, values.Parser[Any]] = {
+_PARSERS: Parsers = {
     "state_dir": paths.host_path,
     "restart": values.boolean,
     "install_driver": values.boolean,
@@ -95,7 +94,7 @@ _OTHERS = ("burnin_hosts", "burnin_result", "burnin_fleet")  # the playbook's ho
 
 
 def read_settings(
-    variables: Mapping[str, Any], template: Callable[[Any], Any], default_profile: str | None = None
+    variables: Variables, template: Template, default_profile: str | None = None
 ) -> Settings:
     refuse_unknown(variables, _PREFIX, (*VARIABLES, "burnin_hosts"), "fleetburn", _OTHERS)
 

@@ -6,13 +6,13 @@ from typing import Any
 from ..errors import UsageError
 from ..parsing import values
 
+Variables = Mapping[str, Any]
+Parsers = Mapping[str, values.Parser[Any]]  # by the variable's name, without its prefix
+Template = Callable[[Any], Any]  # expands the Jinja expressions in a variable's value
+
 
 def refuse_unknown(
-    variables: Mapping[str, Any],
-    prefix: str,
-    known: Sequence[str],
-    owner: str,
-    also: Sequence[str] = (),
+    variables: Variables, prefix: str, known: Sequence[str], owner: str, also: Sequence[str] = ()
 ) -> None:
     """Refuse a misspelled variable. The names in `also` are allowed, but never suggested."""
     for name in map(str, variables):
@@ -22,10 +22,7 @@ def refuse_unknown(
 
 
 def parsed(
-    variables: Mapping[str, Any],
-    template: Callable[[Any], Any],
-    prefix: str,
-    parsers: Mapping[str, values.Parser[Any]],
+    variables: Variables, template: Template, prefix: str, parsers: Parsers
 ) -> dict[str, Any]:
     """Return the parsed value of each variable that is set, by its name without the prefix."""
     return {

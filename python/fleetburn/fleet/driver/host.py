@@ -182,9 +182,8 @@ class DriverHost:
     def installed(self) -> KernelModule | None:
         if not (package := self.module_package):
             return None
-        return KernelModule(
-            package.driver or "", "open" if "open" in package.name else "proprietary"
-        )
+        kind: ModuleKind = "open" if "open" in package.name else "proprietary"
+        return KernelModule(package.driver or "", kind)
 
     @property
     def next_kernel(self) -> Kernel:

@@ -1,13 +1,12 @@
 """Parses and checks the `nvidia_driver_*` variables."""
 
 import re
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from ...errors import UsageError
 from ...parsing import values
-from ..variables import parsed, refuse_unknown
+from ..variables import Parsers, Template, Variables, parsed, refuse_unknown
 
 ModuleKind = Literal["open", "proprietary"]
 Source = Literal["distribution", "nvidia"]
@@ -89,7 +88,7 @@ def _or_auto(parse: values.Parser[Any]) -> values.Parser[Any]:
     return lambda value: None if values.word(value) == "auto" else parse(value)
 
 
-_PARSERS: Mapping[str, values.Parser[Any]] = {
+_PARSERS: Parsers = {
     "version": _or_auto(_version),
     "source": _or_auto(values.choice(("auto", "distribution", "nvidia"))),
     "mirror": _url,
@@ -105,8 +104,6 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
 VARIABLES = tuple(_PREFIX + name for name in _PARSERS)
 
 
-def read_driver_settings(
-    variables: Mapping[str, Any], template: Callable[[Any], Any]
-) -> DriverSettings:
+def read_driver_settings(variables: Variables, template: Template) -> DriverSettings:
     refuse_unknown(variables, _PREFIX, VARIABLES, "the role nvidia_driver", (RESULT,))
     return DriverSettings(**parsed(variables, template, _PREFIX, _PARSERS))

@@ -1,6 +1,6 @@
 """Runs the steps of the role `nvidia_driver`: asks the host's `driver` module, and decides."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,11 +9,12 @@ from ...errors import FleetburnError, FormatError, UsageError
 from ...report.wording import counted, printable
 from ...store import codec
 from ...system.files import read_fact
-from ..task_results import Result, problem_of
+from ..task_results import HostConnection, Result, Say, problem_of
 from . import post_install
 from .files import PATHS, PackageSources
 from .host import DriverHost, DryRun, GpuTestResult, PackageListing
 from .plan import Command, DriverPlan, make_plan
+from .post_install import SERVICES
 from .settings import DriverSettings
 
 T = TypeVar("T")
@@ -30,18 +31,17 @@ class _HostUnreachable(FleetburnError):
 
 
 class DriverSteps:
-    def __init__(self, call: Callable[..., Result], say: Callable[[str], None]) -> None:
-        """`call` runs a module on the host, and `say` prints a line about the host."""
-        self._call, self._say = call, say
+    def __init__(self, connection: HostConnection, say: Say) -> None:
+        self._connection, self._say = connection, say
 
     def plan(
-        self, settings: DriverSettings, *, local: bool, check_mode: bool, ignore_jobs: bool
+        self, settings: DriverSettings, is_local: bool, check_mode: bool, ignore_jobs: bool
     ) -> Result:
         host = self._facts()
         if ignore_jobs:
             host = replace(host, users=())
         self._manager = "apt" if host.uses_apt else "dnf"
-        is_controller = local or host.boot_id == read_fact(_OWN_BOOT_ID)
+        is_controller = is_local or host.boot_id == read_fact(_OWN_BOOT_ID)
         try:
             plan = make_plan(settings, host, self, is_controller)
         except UsageError as error:
@@ -71,7 +71,7 @@ class DriverSteps:
         plan, host, passed = _plan_in(planned), self._facts(), 0
         problem = post_install.diagnose(plan, host, _error_in(failure), _error_in(modprobe))
         if not (problem or plan.choice.image):
-            test = self._ask(GpuTestResult, "gpu_test")
+            test = ask_host(self._connection, GpuTestResult, "gpu_test")
             problem, passed = post_install.diagnose_gpu_test(test, plan, host), len(test.passed)
         result = {"result": asdict(post_install.result_of(plan, host, planned["has_work"], passed))}
         if problem:
@@ -82,34 +82,37 @@ class DriverSteps:
         return result
 
     def available(self, sources: PackageSources, pattern: str) -> PackageListing:
-        return self._ask(
-            PackageListing, "available", **self._with(sources), files=sources.files, pattern=pattern
+        return self._ask_manager(
+            PackageListing, "available", sources, files=sources.files, pattern=pattern
         )
 
     def dry_run(
         self, sources: PackageSources, files: Mapping[str, str], command: Command
     ) -> DryRun:
-        return self._ask(DryRun, "dry_run", **self._with(sources), files=files, command=[*command])
+        return self._ask_manager(DryRun, "dry_run", sources, files=files, command=[*command])
 
-    def _with(self, sources: PackageSources) -> dict[str, str | None]:
-        return {"manager": self._manager, "key_url": sources.key_url, "key_path": sources.key_path}
+    def _ask_manager(self, kind: type[T], question: str, sources: PackageSources, **more: Any) -> T:
+        more |= {"manager": self._manager, "key_url": sources.key_url, "key_path": sources.key_path}
+        return ask_host(self._connection, kind, question, **more)
 
     def _facts(self) -> DriverHost:
-        return self._ask(DriverHost, "facts", paths=PATHS, services=post_install.SERVICES)
+        return ask_host(self._connection, DriverHost, "facts", paths=PATHS, services=SERVICES)
 
-    def _ask(self, kind: type[T], question: str, **arguments: Any) -> T:
-        result = self._call("driver", _DEADLINE_S, question=question, **arguments)
-        if result.get("failed"):
-            error_type = (
-                _HostUnreachable if result.get("problem") == "unreachable" else FleetburnError
-            )
-            raise error_type(problem_of(result).detail)
-        try:
-            if len(answer := str(result.get("answer"))) > _MAX_ANSWER_CHARACTERS:
-                raise FormatError("it is too long")
-            return codec.loads(kind, answer)
-        except FormatError as error:
-            raise FormatError(f"the host's answer about its driver is unusable: {error}") from None
+
+def ask_host(
+    host: HostConnection, kind: type[T], question: str, deadline_s: float = _DEADLINE_S, **more: Any
+) -> T:
+    """Put a question to the `driver` module, and parse its answer as a `kind`."""
+    result = host.call("driver", deadline_s, question=question, **more)
+    if result.get("failed"):
+        error_type = _HostUnreachable if result.get("problem") == "unreachable" else FleetburnError
+        raise error_type(problem_of(result).detail)
+    try:
+        if len(answer := str(result.get("answer"))) > _MAX_ANSWER_CHARACTERS:
+            raise FormatError("it is too long")
+        return codec.loads(kind, answer)
+    except FormatError as error:
+        raise FormatError(f"the host's answer about its driver is unusable: {error}") from None
 
 
 def failed(error: FleetburnError | str) -> Result:

@@ -95,11 +95,8 @@ class RunAssignment:
             raise UsageError(printable(message))
 
     def _find(self, host: str) -> ExistingJob | None:
-        settings, contact, cached = (
-            self._settings[host],
-            self.contacts[host],
-            self._cached.get(host),
-        )
+        settings, contact = self._settings[host], self.contacts[host]
+        cached = self._cached.get(host)
         if not (job := existing_job(host, settings, contact, cached)):
             return None
         conflict = job.conflict

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ...errors import FleetburnError, UsageError
+from ..paths import hashed
 from ..settings import Settings
-from ..task_results import Result
+from ..task_results import HostConnection, Result
 from . import payload
 from .answer import PackageRequest, programs_of, request_of, result_of
 from .applications import prerequisites, wanted_for
@@ -23,9 +24,7 @@ from .wheels import PYTHON_VERSIONS, VenvPackages, choose_wheels
 DEADLINE_S = 7200  # a whole fleet may be downloading over one link
 
 
-class RuntimeConnection(Protocol):
-    def call(self, module: str, deadline_s: float, **arguments: Any) -> Result: ...
-
+class RuntimeConnection(HostConnection, Protocol):
     def upload(self, files: list[Path]) -> Result:
         """Copy the files to a temporary folder on the host, and return it as `folder`."""
 
@@ -42,7 +41,8 @@ class RuntimeInstaller:
         """`scratch` is a folder on the controller that all forks of this playbook share."""
         self._host, self._scratch, self._check_mode = host, scratch, check_mode
         self._plan, self._runtime, self._changed = settings.plan, settings.runtime, False
-        self._common = {"state_dir": settings.state_dir, "run": payload.run_name()}
+        run = hashed(scratch.name)[:8]  # no other playbook has this name
+        self._common = {"state_dir": settings.state_dir, "run": run}
 
     def run(self) -> Result:
         try:
@@ -99,7 +99,7 @@ class RuntimeInstaller:
         raise _CallFailed(answer)
 
     def _venv(self, packages: VenvPackages, **more: Any) -> Result:
-        runtime, archive = self._runtime, payload.library_archive().read_bytes()
+        runtime, archive = self._runtime, payload.library_archive(self._scratch).read_bytes()
         options = {
             **self._common,
             "digest": hashlib.sha256(archive).hexdigest(),
@@ -141,7 +141,7 @@ class RuntimeInstaller:
     def _files_for(self, request: PackageRequest, packages: VenvPackages) -> list[Path]:
         """Return the controller's files to send: pip first, and then any wheels."""
         if not self._runtime.wheels:
-            if pip := payload.pip_archive():
+            if pip := payload.pip_archive(self._scratch):
                 return [pip]
             raise UsageError("the host's Python lacks ensurepip; install the package python3-venv")
         folder = Path(self._runtime.wheels)

@@ -8,35 +8,21 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...system.files import write_atomically
-from ..paths import hashed
 
 _COLLECTION = Path(__file__).parents[4]
 _CONTROLLER_ONLY = ("bundle", "cli", "fleet", "report", "selftest")
 
-_scratch: Path
+
+def library_archive(scratch: Path) -> Path:
+    return _packed(scratch / "fleetburn.zip", _library_files)
 
 
-def use_scratch_folder(folder: Path) -> None:
-    """Name the temporary folder that all forks of this playbook share. Call this first."""
-    global _scratch
-    _scratch = folder
-
-
-def run_name() -> str:
-    """Return a name that all forks of one ansible-playbook share, and no other playbook has."""
-    return hashed(_scratch.name)[:8]
-
-
-def library_archive() -> Path:
-    return _packed("fleetburn.zip", _library_files)
-
-
-def pip_archive() -> Path | None:
+def pip_archive(scratch: Path) -> Path | None:
     """Return an archive of the controller's own pip, if it has one."""
     spec = importlib.util.find_spec("pip")
     if not (spec and spec.origin):
         return None
-    return _packed("pip.zip", functools.partial(_files, Path(spec.origin).parent))
+    return _packed(scratch / "pip.zip", functools.partial(_files, Path(spec.origin).parent))
 
 
 def requirements(*names: str) -> list[str]:
@@ -68,9 +54,8 @@ def _library_files() -> dict[str, bytes]:
     return {"__main__.py": (_COLLECTION / "python/__main__.py").read_bytes(), **needed}
 
 
-def _packed(name: str, files: Callable[[], dict[str, bytes]]) -> Path:
-    """Pack an archive once for the whole fleet."""
-    path = _scratch / name
+def _packed(path: Path, files: Callable[[], dict[str, bytes]]) -> Path:
+    """Pack an archive once for the whole fleet. All forks of the playbook share `path`."""
     if not path.exists():
         write_atomically(path, _archive(files()))
     return path

@@ -1,7 +1,6 @@
 """Parses the `burnin_runtime_*` variables."""
 
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from ...errors import UsageError
 from ...parsing import values
 from .. import paths
+from ..variables import Parsers
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def _arguments(value: Any) -> tuple[str, ...]:
         raise UsageError(str(error)) from None
 
 
-RUNTIME_PARSERS: Mapping[str, values.Parser[Any]] = {
+RUNTIME_PARSERS: Parsers = {
     "python": paths.program,
     "cuda": values.integer(12, 13),
     "pip_args": _arguments,
@@ -54,7 +54,7 @@ RUNTIME_PARSERS: Mapping[str, values.Parser[Any]] = {
     "lammps_source": paths.url_or_host_path,
 }
 # These name a site's own builds, and become options of the plan.
-PROGRAM_PARSERS: Mapping[str, values.Parser[Any]] = {
+PROGRAM_PARSERS: Parsers = {
     "gromacs": paths.plain_program,
     "lammps": paths.plain_program,
     "lammps_inputs": paths.plain_host_path,

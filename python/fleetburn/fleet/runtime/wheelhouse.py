@@ -10,7 +10,7 @@ import platform
 import subprocess
 import sys
 import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from packaging.specifiers import SpecifierSet
 from ...errors import UsageError
 from ...parsing import values
 from .. import paths
-from ..variables import parsed, refuse_unknown
+from ..variables import Parsers, Template, Variables, parsed, refuse_unknown
 from . import payload
 from .wheels import ARCHITECTURES, PYTHON_VERSIONS, WheelTarget
 
@@ -67,7 +67,7 @@ def _arch(value: Any) -> str:
     return str(values.choice(ARCHITECTURES)(known))
 
 
-_PARSERS: Mapping[str, values.Parser[Any]] = {
+_PARSERS: Parsers = {
     "dir": paths.path,
     "python": values.several(_python),
     "arch": values.several(_arch),
@@ -78,9 +78,7 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
 }
 
 
-def read_wheel_settings(
-    variables: Mapping[str, Any], template: Callable[[Any], Any]
-) -> WheelSettings:
+def read_wheel_settings(variables: Variables, template: Template) -> WheelSettings:
     known = [_PREFIX + name for name in _PARSERS]
     refuse_unknown(variables, _PREFIX, known, "fleetburn.gpu.wheels")
     return WheelSettings(**parsed(variables, template, _PREFIX, _PARSERS))

@@ -2,13 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...parsing import values
 from ...store import codec
 from ..task_results import HostConnection
+from ..variables import Parsers
 from .interface import Node, NodeChanges, NodeListing, SchedulerError, SchedulerSettings, by_reason
 from .reasons import DrainReason, plain
 
@@ -104,7 +105,7 @@ def _command(value: Any) -> tuple[str, ...]:
     return tuple(map(str, words))
 
 
-SLURM_PARSERS: Mapping[str, values.Parser[Any]] = {
+SLURM_PARSERS: Parsers = {
     "drain": values.boolean,
     "node": _name,
     "host": _name,

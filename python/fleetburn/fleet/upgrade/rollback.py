@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...errors import FleetburnError
 from ...report.failed_hosts import host_pattern
-from ...store import codec
 from ...system.files import write_atomically
 from ..driver import files as driver_files
 from ..driver.choice import choose
 from ..driver.host import DriverHost
 from ..driver.settings import DriverSettings
+from ..driver.steps import ask_host
 from ..paths import hashed
-from ..task_results import HostConnection, problem_of
+from ..task_results import HostConnection
 from .state import Hosts, UpgradeFolder
 
 # The options of ansible-playbook that say how to reach a host, by their names once parsed.
@@ -98,10 +97,8 @@ def read_invocation(
 
 def inspect_driver(connection: HostConnection, new: DriverSettings) -> dict[str, str]:
     """Ask a host about its present driver, and return its `rollback_variables`."""
-    result = connection.call("driver", _INSPECT_S, question="facts", paths=driver_files.PATHS)
-    if result.get("failed"):
-        raise FleetburnError(problem_of(result).detail)
-    return rollback_variables(codec.loads(DriverHost, str(result.get("answer"))), new)
+    machine = ask_host(connection, DriverHost, "facts", _INSPECT_S, paths=driver_files.PATHS)
+    return rollback_variables(machine, new)
 
 
 def rollback_variables(machine: DriverHost, new: DriverSettings) -> dict[str, str]:

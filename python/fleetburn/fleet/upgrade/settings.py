@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from ...errors import UsageError
 from ...parsing import values
 from ..driver.settings import DriverSettings, read_driver_settings
 from ..name_lists import differing
-from ..variables import parsed, refuse_unknown
+from ..variables import Parsers, Template, Variables, parsed, refuse_unknown
 
 _PREFIX = "driver_upgrade_"
 _MOST_HOSTS = 10**5
@@ -64,7 +64,7 @@ def _canaries(value: Any) -> Canaries:
     return Canaries(names=tuple(dict.fromkeys(str(name).strip() for name in value)))
 
 
-_PARSERS: Mapping[str, values.Parser[Any]] = {
+_PARSERS: Parsers = {
     "canaries": _canaries,
     "batch": _host_count(1),
     "max_failures": _host_count(0),
@@ -72,7 +72,7 @@ _PARSERS: Mapping[str, values.Parser[Any]] = {
 VARIABLES = tuple(_PREFIX + name for name in _PARSERS)
 
 
-def read_rollout(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> Rollout:
+def read_rollout(variables: Variables, template: Template) -> Rollout:
     refuse_unknown(variables, _PREFIX, VARIABLES, "fleetburn.gpu.driver_upgrade")
     given = parsed(variables, template, _PREFIX, _PARSERS)
     driver = read_driver_settings(variables, template)
