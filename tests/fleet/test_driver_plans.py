@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
-from fleetburn.errors import UsageError
+from fleetburn.errors import FleetburnError, UsageError
 from fleetburn.fleet.driver import files as driver_files
 from fleetburn.fleet.driver import post_install
 from fleetburn.fleet.driver.host import (
@@ -31,6 +32,9 @@ from fleetburn.fleet.driver.settings import (
     DriverSettings,
     read_driver_settings,
 )
+from fleetburn.fleet.driver.steps import DriverSteps, failed
+from fleetburn.fleet.upgrade.rollback import inspect_driver
+from fleetburn.store import codec
 from support.commands import ROOT
 
 K80, V100, T4, H100, GH200, B200, B300 = 0x102D, 0x1DB5, 0x1EB8, 0x2330, 0x2342, 0x2901, 0x3182
@@ -464,3 +468,50 @@ def test_the_argument_spec_lists_the_variables_and_their_defaults():
     defaults = {k: v.get("default") for k, v in spec["argument_specs"]["main"]["options"].items()}
     assert set(defaults) == set(VARIABLES)
     assert read_driver_settings(defaults, lambda value: value) == DriverSettings()
+
+
+class FakeDriverModule:
+    """Answers the controller's questions as the module `driver` would, and remembers them."""
+
+    def __init__(self, machine, **failure):
+        self.machine, self.failure, self.asked = machine, failure, {}
+
+    def call(self, module, deadline_s, question, **arguments):
+        self.asked[question] = arguments
+        answer = self.machine if question == "facts" else DryRun()
+        if question == "available":
+            manager = FakePackageManager(self.machine.distribution, DryRun())
+            answer = manager.available(SimpleNamespace(url="nvidia"), arguments["pattern"])
+        return self.failure or {"answer": codec.dumps(answer)}
+
+
+def plan_through(module):
+    steps = DriverSteps(module, print)
+    return steps.plan(settings(), is_local=False, check_mode=False, ignore_jobs=False)
+
+
+def test_the_plan_asks_the_hosts_own_package_manager():
+    module = FakeDriverModule(host(boot_id="another machine's"))
+    planned = plan_through(module)
+    assert list(module.asked) == ["facts", "available", "dry_run"]
+    assert module.asked["available"]["manager"] == module.asked["dry_run"]["manager"] == "apt"
+    assert module.asked["dry_run"]["command"] == list(planned["plan"]["install"]["command"])
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [plan_through, lambda module: inspect_driver(module, settings())],
+    ids=["role", "upgrade"],
+)
+@pytest.mark.parametrize(
+    ("failure", "problem", "words"),
+    [
+        ({"failed": True, "problem": "unreachable", "msg": "no route"}, "unreachable", "no route"),
+        ({"failed": True, "msg": "needs root"}, "driver", "needs root"),
+        ({"answer": "{}"}, "driver", "is unusable"),
+    ],
+)
+def test_a_host_that_gives_no_usable_facts_fails_with_the_cause(ask, failure, problem, words):
+    with pytest.raises(FleetburnError, match=words) as error:
+        ask(FakeDriverModule(host(), **failure))
+    assert failed(error.value)["problem"] == problem
