@@ -3,7 +3,7 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
-description:
+notes:
   - This collection's roles use it. Its options are internal, and may change in any release.
 author: The fleetburn maintainers
 version_added: 0.1.0

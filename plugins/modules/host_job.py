@@ -1,6 +1,7 @@
 DOCUMENTATION = r"""
 module: host_job
 short_description: Find, start or poll a host's burn
+description: Each step concerns one host's job.
 extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:

@@ -1,6 +1,7 @@
 DOCUMENTATION = r"""
 module: report
 short_description: Judge the fleet, or pack a failed host's bundle
+description: It takes the steps of the role C(fleetburn.gpu.burnin_report).
 extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:

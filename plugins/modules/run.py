@@ -1,6 +1,7 @@
 DOCUMENTATION = r"""
 module: run
 short_description: Plan a burn on the controller, and show its progress
+description: Its steps need no connection to a host.
 extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:

@@ -1,6 +1,7 @@
 DOCUMENTATION = r"""
 module: scheduler
 short_description: Drain a scheduler's nodes for a burn, and settle them afterwards
+description: One task drains or settles the nodes of all hosts.
 extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:

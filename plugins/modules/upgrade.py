@@ -1,6 +1,7 @@
 DOCUMENTATION = r"""
 module: upgrade
 short_description: Keep the state of a driver upgrade, and decide how it continues
+description: It takes the steps of the playbook C(fleetburn.gpu.driver_upgrade).
 extends_documentation_fragment: fleetburn.gpu.internal
 attributes:
   check_mode:
