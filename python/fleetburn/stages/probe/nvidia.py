@@ -74,6 +74,7 @@ class CudaDriverCalls(DriverEngine):
         self.kernels = 0
         self._cores, self._data = cores, memoryview(b"\x5a" * _CPU_WORK_BESIDE_BYTES)
         self._stream, self._side_stream = new_stream(), new_stream()
+        # Timed waits spin: a sleep's length depends more on the CPU's idle states than the driver.
         self._events = spinning, sleeping = new_event(block=False), new_event()
         stream, counters = self._stream.ptr, self.counters.address
         launch = bare_calls.launch(load_kernel("count"), 1, COUNTERS, stream, counters)
