@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetburn.agent.telemetry.sensor_log import TelemetryLog
-from fleetburn.agent.telemetry.series import MAX_POINTS, RunningStats, Series, highest
+from fleetburn.agent.telemetry.series import MAX_POINTS, RunningStats, Series
 from fleetburn.agent.telemetry.stage_meter import StageMeter
 from fleetburn.backends.hardware import Sample
 from fleetburn.model.record import ClockEvent, Workload
@@ -68,7 +68,7 @@ def test_running_stats_equal_those_of_the_whole_list(values):
 
 
 def test_a_day_long_trace_stays_small_and_keeps_its_peak():
-    series, stats = Series(highest), RunningStats()
+    series, stats = Series("high"), RunningStats()
     stats.add(0)
     for second in range(86400):
         series.add(second, 99 if second == 1234 else 60)

@@ -160,7 +160,7 @@ def test_a_small_run_starts_no_process(tmp_path, monkeypatch):
 
 def test_a_reader_that_dies_gives_an_error_and_no_report_of_fewer_hosts(fleet, monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 2)
-    monkeypatch.setattr(reading, "_CHILD_CODE", "raise SystemExit(9)")
+    monkeypatch.setattr(reading, "python_command", lambda python, _: [python, "-c", "exit(9)"])
     with pytest.raises(OSError, match="a process that read the records ended with status 9"):
         write_reports(fleet, {})
     assert not (fleet.path / "report.json").exists()

@@ -246,16 +246,13 @@ class GpuRun:
             self.stop()
         unguarded = self._plan.stop_temperature_c and reading.sample.core_c is None
         if unguarded and self.state is State.CHECKING:
-            self.close(
-                Problem("not_run", "a stop temperature is set, but it reports no temperature")
-            )
+            detail = "a stop temperature is set, but it reports no temperature"
+            self.close(Problem("not_run", detail))
 
     def _take_health(self, reading: HealthReading) -> None:
-        log = self.log.health
-        meter = None if reading.stage is None else self._meters[reading.stage]
-        loading = reading.stage is not None and self._is_loading_gpu(
-            self._plan.stages[reading.stage]
-        )
+        log, stage = self.log.health, reading.stage
+        loading = stage is not None and self._is_loading_gpu(self._plan.stages[stage])
+        meter = None if stage is None else self._meters[stage]
         # A link may slow down in the pauses of a stage with no rate.
         log.add(reading.health, reading.at_s, bool(loading and meter and meter.workload.unit))
         if reading.occasion != "routine":

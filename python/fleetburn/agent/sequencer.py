@@ -72,12 +72,8 @@ class StageSequencer:
         for run, worker in workers:
             wait_s = _SICK_EXIT_WAIT_S if run.log.problems else _EXIT_WAIT_S
             if not worker.wait(began + wait_s - time.monotonic()) and not run.log.problems:
-                run.add_problem(
-                    Problem(
-                        "lingering",
-                        f"its worker was still running {wait_s:g} s after it was killed",
-                    )
-                )
+                detail = f"its worker was still running {wait_s:g} s after it was killed"
+                run.add_problem(Problem("lingering", detail))
             run.worker = None  # one that cannot be killed is waited for only once
 
     def _start_workers(self, group: tuple[int, ...], live: list[GpuRun]) -> None:

@@ -61,10 +61,8 @@ class Tally:
         """Return False if there is no room. An event of the same severity is then already kept."""
         real_xid = event.kind == "xid" and (event.code or 0) < _XID_CODES
         category = (event.kind, event.fatal, event.code if real_xid else None)
-        if (
-            len(self._merged) >= _MAX_EVENTS
-            and self._per_category[category] >= _RESERVED_PER_CATEGORY
-        ):
+        is_full = len(self._merged) >= _MAX_EVENTS
+        if is_full and self._per_category[category] >= _RESERVED_PER_CATEGORY:
             return False
         self._per_category[category] += 1
         return True

@@ -36,6 +36,7 @@ ProblemKind = Literal[
     "disk",  # the record could not be saved
     "bad_record",
 ]
+ENDS_THE_RUN: tuple[ProblemKind, ...] = ("rebooted", "host_lost", "disk")  # on the whole host
 Unread = Literal["unsupported", "old_driver", "no_permission", "failed"]
 # These are read only under load, because a link slows down or sleeps while its GPU is idle.
 LINK_STATES = ("pcie_width", "pcie_generation", "nvlinks_up")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..model.record import LINK_STATES, GpuRecord, KernelEvent, Record
+from ..model.record import ENDS_THE_RUN, LINK_STATES, GpuRecord, KernelEvent, Record
 from ..verdict.rules.event_catalog import name_of
 from ..verdict.rules.events import as_event, gpus_behind
 from ..verdict.rules.thermal import slowdown_name
@@ -37,10 +37,9 @@ def elapsed_seconds(record: Record) -> float:
 
 def events(record: Record) -> list[TimelineEvent]:
     """Return the host's events in order of time. The starts of stages are not included."""
-    found = [
-        *_problem_events(record),
-        *(event for gpu in record.gpus for event in _gpu_events(gpu)),
-    ]
+    found = list(_problem_events(record))
+    for gpu in record.gpus:
+        found += _gpu_events(gpu)
     for logged in record.kernel_log.events if record.kernel_log else ():
         gpus = gpus_behind(logged, record)
         index = gpus[0].identity.index if len(gpus) == 1 else None
@@ -56,14 +55,9 @@ def _problem_events(record: Record) -> Iterator[TimelineEvent]:
     for problem in record.problems:
         at_s = problem.at_s
         if at_s is None:
-            at_s = (
-                elapsed_seconds(record)
-                if problem.kind in ("rebooted", "host_lost", "disk")
-                else 0.0
-            )
-        yield TimelineEvent(
-            at_s, problem.gpu, f"{problem.kind.replace('_', ' ')}: {problem.detail}"
-        )
+            at_s = elapsed_seconds(record) if problem.kind in ENDS_THE_RUN else 0.0
+        what = f"{problem.kind.replace('_', ' ')}: {problem.detail}"
+        yield TimelineEvent(at_s, problem.gpu, what)
 
 
 def _gpu_events(gpu: GpuRecord) -> Iterator[TimelineEvent]:
@@ -78,16 +72,14 @@ def _gpu_events(gpu: GpuRecord) -> Iterator[TimelineEvent]:
         first_s, last_s = slowdown.first_at_s, slowdown.last_at_s
         if (name := slowdown_name(slowdown)) and first_s is not None and last_s is not None:
             yield TimelineEvent(first_s, index, f"{name} begins", until_s=last_s)
-            yield TimelineEvent(
-                last_s, index, f"{name} is last seen, after {slowdown.seconds:g} s in all"
-            )
+            what = f"{name} is last seen, after {slowdown.seconds:g} s in all"
+            yield TimelineEvent(last_s, index, what)
     for name, history in gpu.history.items():
         # A link's first entry is its state under load, which matters only if it then changed.
         if len(history.changes) > 1 or name not in LINK_STATES:
             for change in history.changes:
-                yield TimelineEvent(
-                    change.at_s, index, f"{name} is {format_reading(name, change.value)}"
-                )
+                what = f"{name} is {format_reading(name, change.value)}"
+                yield TimelineEvent(change.at_s, index, what)
 
 
 def _first_and_last(event: KernelEvent, gpu: int | None, source: str) -> Iterator[TimelineEvent]:

@@ -80,9 +80,7 @@ def _gpu_cells(gpu: GpuReport, host: HostReport) -> dict[str, _Cell]:
     return {
         "gpu": gpu.index,
         "verdict": gpu.verdict,
-        "findings": _findings_cell(
-            finding for finding in host.findings if finding.gpu == gpu.index
-        ),
+        "findings": _findings_cell(f for f in host.findings if f.gpu == gpu.index),
         **{field: getattr(gpu, field) for field in _GPU_FIELDS},
     }
 

@@ -10,13 +10,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from ..model.limits import Limits
 from ..model.record import Boot, Record
 from ..store import codec
 from ..store.sources import RecordSource, bad_record, load_record
+from ..system.python_command import python_command
 from ..verdict.baseline.host import compare
 from ..verdict.baseline.pairs import Earlier
 from ..verdict.examined import Examined
@@ -27,10 +27,6 @@ _MIN_RECORDS_PER_PROCESS = 20  # fewer take less time to read than a process tak
 _MAX_PROCESSES = 4  # with more, the parent process is the bottleneck
 # The child imports the library as `fleetburn`. Inside the collection, its name is longer.
 _PACKAGE = __name__.rpartition(".report.")[0]
-_MODULE = __name__.replace(_PACKAGE, "fleetburn", 1)
-_IMPORT_PATH = str(Path(__file__).parents[_MODULE.count(".")])
-# multiprocessing cannot be used in an Ansible worker, and would import the caller's script.
-_CHILD_CODE = f"import sys; sys.path[0] = sys.argv[1]; from {_MODULE} import serve; serve()"
 
 
 @dataclass(frozen=True)
@@ -94,7 +90,8 @@ def _examine_record(
 
 
 def _examine_in_subprocess(request: ReadRequest) -> list[ExaminedHost]:
-    command = [sys.executable, "-c", _CHILD_CODE, _IMPORT_PATH]
+    # multiprocessing cannot be used in an Ansible worker, and would import the caller's script.
+    command = python_command(sys.executable, "report.reading")
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdin
         assert process.stdout
@@ -117,7 +114,7 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def serve() -> None:
+def main() -> None:
     """Run in the child process: read a request from stdin, and pickle each result to stdout."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback at Ctrl-C
     gc.disable()  # records have no cycles

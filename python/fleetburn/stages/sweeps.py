@@ -77,9 +77,8 @@ class Sweeper:
     def _do_now(self, step: Step) -> Work:
         """Run one step and wait for it, since the GPU must be idle while a fault is injected."""
         if isinstance(step, InjectionPoint):
-            getattr(self._injector, step.role)(
-                FaultTarget(step.buffer, 0, step.buffer.size, WORD_BYTES)
-            )
+            inject = getattr(self._injector, step.role)
+            inject(FaultTarget(step.buffer, 0, step.buffer.size, WORD_BYTES))
             return Work()
         self.engine.submit([step])
         return self._verify([step])

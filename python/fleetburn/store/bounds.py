@@ -4,8 +4,6 @@ from ..errors import FormatError
 from ..model.record import GpuRecord, KernelLog, Record
 from ..parsing.values import MAX_GPUS
 
-MAX_RECORD_BYTES = 32 * 2**20
-
 _MOST_RESULTS = 100_000  # of stages, on all GPUs
 _MOST_BALLOTS = 1_600_000
 _MOST_MEASURES = 200_000

@@ -15,10 +15,10 @@ from ..errors import FormatError
 from ..model.record import FORMAT, Record
 from ..system.files import read_start
 from . import codec
-from .bounds import MAX_RECORD_BYTES, check_bounds
+from .bounds import check_bounds
 from .packing import pack, unpack
 
-__all__ = ["MAX_RECORD_BYTES", "parse_record", "read_record", "record_text"]
+MAX_RECORD_BYTES = 32 * 2**20
 
 # The checksum leaves out the host's name, so that a host can be renamed to judge two runs as one.
 # run.json lists the expected names instead.

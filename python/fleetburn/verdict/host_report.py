@@ -1,5 +1,6 @@
 """Builds a host's part of the report from its record and its findings."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
@@ -79,57 +80,36 @@ def _probes(record: Record) -> Iterator[Probed]:
                 )
 
 
-class _RepeatedStage:
-    """Reports a repeated stage as one rate: its slowest run, with the extremes of all runs."""
-
-    def __init__(self, stage: StageResult, stats: Stats) -> None:
-        self._stage, self._stats, self._best = stage, stats, stage.best_rate or 0
-        self._minimum, self._maximum = stats.minimum, stats.maximum
-        self._worst = stage.worst_sustained_rate
-
-    def add(self, stage: StageResult, stats: Stats) -> None:
-        if (best := stage.best_rate or 0) < self._best:
-            self._stage, self._stats, self._best = stage, stats, best
-        if stats.minimum < self._minimum:
-            self._minimum = stats.minimum
-        if stats.maximum > self._maximum:
-            self._maximum = stats.maximum
-        worst = stage.worst_sustained_rate
-        if worst is not None and (self._worst is None or worst < self._worst):
-            self._worst = worst
-
-    def rate(self, gpu: int) -> Rate:
-        workload, second = self._stage.workload, self._stage.second_rate
-        used = self._stage.utilisation_percent
-        return Rate(
-            gpu=gpu,
-            stage=workload.name,
-            unit=workload.unit,
-            mean=self._stats.mean,
-            minimum=self._minimum,
-            maximum=self._maximum,
-            deviation=self._stats.deviation,
-            worst_sustained=self._worst,
-            covered_bytes=workload.covered_bytes,
-            free_bytes=workload.free_bytes,
-            second_mean=second.mean if second else None,
-            peer=workload.peer,
-            utilisation_percent=round(used.mean, 1) if used else None,
-            cpu_wait_percent=self._stage.cpu_wait_percent,
-        )
-
-
 def _rates(gpu: GpuRecord) -> list[Rate]:
-    repeats: dict[Hashable, _RepeatedStage] = {}
+    repeats: dict[Hashable, list[tuple[StageResult, Stats]]] = defaultdict(list)
     for stage in gpu.stages:
         if stage.rate:
-            workload = stage.workload
-            key = workload.name, workload.settings, workload.peer
-            if key in repeats:
-                repeats[key].add(stage, stage.rate.stats)
-            else:
-                repeats[key] = _RepeatedStage(stage, stage.rate.stats)
-    return [each.rate(gpu.identity.index) for each in repeats.values()]
+            work = stage.workload
+            repeats[work.name, work.settings, work.peer].append((stage, stage.rate.stats))
+    return [_rate(gpu.identity.index, runs) for runs in repeats.values()]
+
+
+def _rate(gpu: int, runs: list[tuple[StageResult, Stats]]) -> Rate:
+    """Report a repeated stage as one rate: its slowest run, with the extremes of all runs."""
+    slowest, stats = min(runs, key=lambda run: run[0].best_rate or 0)
+    sustained = [rate for run, _ in runs if (rate := run.worst_sustained_rate) is not None]
+    workload, second, used = slowest.workload, slowest.second_rate, slowest.utilisation_percent
+    return Rate(
+        gpu=gpu,
+        stage=workload.name,
+        unit=workload.unit,
+        mean=stats.mean,
+        minimum=min([each.minimum for _, each in runs]),
+        maximum=max([each.maximum for _, each in runs]),
+        deviation=stats.deviation,
+        worst_sustained=min(sustained) if sustained else None,
+        covered_bytes=workload.covered_bytes,
+        free_bytes=workload.free_bytes,
+        second_mean=second.mean if second else None,
+        peer=workload.peer,
+        utilisation_percent=round(used.mean, 1) if used else None,
+        cpu_wait_percent=slowest.cpu_wait_percent,
+    )
 
 
 def _gpu_report(gpu: GpuRecord, record: Record) -> GpuReport:

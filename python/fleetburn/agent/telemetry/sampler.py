@@ -63,13 +63,11 @@ class Sampler:
             while not finishing:
                 finishing, samples = self._pause(), samples + 1
                 self._read()
+                is_new_stage = self.steady_stage not in (None, stage)
                 if self.warm and not link_read:
                     link_read = True
                     self._check("under_load", self._sensors.counters)
-                elif samples % _SAMPLES_PER_HEALTH_READING == 0 or self.steady_stage not in (
-                    None,
-                    stage,
-                ):
+                elif is_new_stage or samples % _SAMPLES_PER_HEALTH_READING == 0:
                     stage = self.steady_stage  # even the shortest stage gets a reading
                     self._check("routine", self._sensors.counters)
             self._check("after", self._sensors.health)

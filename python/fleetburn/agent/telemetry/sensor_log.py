@@ -4,15 +4,15 @@ from collections import defaultdict, deque
 
 from ...backends.hardware import Sample
 from ...model.record import ClockEvent, RawSample, Telemetry, XidEvent
-from .series import RunningStats, Series, highest, lowest, mean
+from .series import Kept, RunningStats, Series
 
 # What a step of each trace keeps: the value that would worry an operator.
-_TRACES = {
-    "core_c": highest,
-    "memory_c": highest,
-    "power_w": mean,
-    "sm_clock_mhz": lowest,
-    "memory_clock_mhz": lowest,
+_TRACES: dict[str, Kept] = {
+    "core_c": "high",
+    "memory_c": "high",
+    "power_w": "mean",
+    "sm_clock_mhz": "low",
+    "memory_clock_mhz": "low",
 }
 _LAST_SAMPLES = 20  # kept as they were, since a trace's last step may be minutes long
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
-from ...backends.hardware import HardwareError, Machine
+from ...backends.hardware import HardwareError
 from ...errors import UsageError
 from ...model.plan import Plan
 from ...model.record import HostFacts, Identity, Problem
@@ -61,21 +61,18 @@ class _Server:
         self._threads: dict[int | None, ThreadPoolExecutor] = {}  # one each: a call may block
 
     def open(self, opening: OpenRequest) -> None:
-        self._reply(
-            None,
-            lambda: self._inventory(find_machine(opening.plan, opening.host, opening.state_file)),
-        )
+        self._reply(None, lambda: self._inventory(opening))
 
     def take(self, request: SensorRequest) -> None:
         method = getattr(self._subjects[request.gpu], request.method)
         self._threads[request.gpu].submit(self._reply, request.gpu, method)
 
-    def _inventory(self, machine: Machine) -> Inventory:
+    def _inventory(self, opening: OpenRequest) -> Inventory:
+        machine = find_machine(opening.plan, opening.host, opening.state_file)
         self._subjects = {None: machine, **{gpu.identity.index: gpu for gpu in machine.gpus}}
         self._threads = {key: ThreadPoolExecutor(1) for key in self._subjects}
-        return Inventory(
-            machine.facts, tuple(gpu.identity for gpu in machine.gpus), machine.problems
-        )
+        identities = tuple(gpu.identity for gpu in machine.gpus)
+        return Inventory(machine.facts, identities, machine.problems)
 
     def _reply(self, gpu: int | None, work: Callable[[], object]) -> None:
         try:

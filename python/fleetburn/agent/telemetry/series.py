@@ -1,12 +1,13 @@
 """Summarises a stream of numbers, in memory that does not grow with its length."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from ...model.record import Stats, Trace
 
 MAX_POINTS = 300
+Kept = Literal["low", "mean", "high"]  # the value of each `Step` that a trace keeps
 
 
 class RunningStats:
@@ -38,23 +39,15 @@ class Step:
     low: float
     high: float
 
-
-def mean(step: Step) -> float:
-    return step.total / step.count
-
-
-def highest(step: Step) -> float:
-    return step.high
-
-
-def lowest(step: Step) -> float:
-    return step.low
+    @property
+    def mean(self) -> float:
+        return self.total / self.count
 
 
 class Series:
     """Keeps values by time, in steps whose width doubles whenever there would be too many."""
 
-    def __init__(self, keep: Callable[[Step], float]) -> None:
+    def __init__(self, keep: Kept) -> None:
         self._keep = keep
         self._step_s = 1.0
         self._steps: dict[int, Step] = {}
@@ -72,7 +65,7 @@ class Series:
             return None
         first = min(self._steps)
         steps = (self._steps.get(position) for position in range(first, max(self._steps) + 1))
-        values = (None if step is None else round(self._keep(step), 2) for step in steps)
+        values = (None if step is None else round(getattr(step, self._keep), 2) for step in steps)
         return Trace(stats, self._step_s, tuple(values), first)
 
     def _merge(self, position: int, new: Step) -> None:

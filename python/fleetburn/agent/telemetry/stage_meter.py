@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...backends.hardware import Sample
 from ...model.record import StageResult, Stats, Workload
 from ...stages.base import Work
-from .series import RunningStats, Series, mean
+from .series import RunningStats, Series
 
 _WARM_UP_S = 5.0
 _WARM_UP_SHARE = 0.2  # of a shorter stage
@@ -82,7 +82,7 @@ class StageMeter:
         self._application, self._utilisation = application, RunningStats()
         self._measurements: list[_Measurement] = []
         self._power, self._clock, self._instant_power = (RunningStats() for _ in range(3))
-        self._series = Series(mean)
+        self._series = Series("mean")
         self._began_at_s: float | None = None
         self._first_wrong_at_s: float | None = None
 

@@ -31,9 +31,7 @@ class DeviceStages:
         self._factories = _factories(assignment, device)
         gpu = assignment.gpu
         self._flip_at = flip_position(self._plan, gpu.index, gpu.capability, assignment.gpu_count)
-        self._coming = [
-            position for position in assignment.positions if position in self._factories
-        ]
+        self._coming = [each for each in assignment.positions if each in self._factories]
         self._background = ThreadPoolExecutor(1)
         self._precomputed: dict[int, Future[None]] = {}
         self._precompute(1)

@@ -20,7 +20,7 @@ from ...model.stage import StageSpec
 from ...plan.options import make_plan
 from ...report.wording import reasons
 from ...verdict.judge import judge
-from .. import exit_status as commands
+from ..exit_status import exit_status, flag, judge_problem
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class BurnResult:
 class CudaHost:
     def __init__(self, simulate: Any, nvml_lib_path: str | None = None) -> None:
         options = {"simulate": simulate, "nvml_lib_path": nvml_lib_path}
-        self._plan = plan = make_plan(options, commands.flag)
+        self._plan = plan = make_plan(options, flag)
         self.simulated = plan.simulation is not None
         with open_machine(plan, socket.gethostname()) as machine:
             order = {uuid: place for place, uuid in enumerate(machine.cuda_order())}
@@ -104,10 +104,10 @@ def explanations(host: HostReport) -> list[str]:
     return reasons((f for f in host.findings if f.severity != "info"), identify=True)
 
 
-def exit_status(command: Callable[[], int], format_error: Callable[[str], str]) -> int:
+def run_command(command: Callable[[], int], format_error: Callable[[str], str]) -> int:
     try:
-        return commands.exit_status(command, format_error)
+        return exit_status(command, format_error)
     except HardwareError as error:  # raised before the burn, so no record holds it
-        finding, status = commands.judge_problem(error.problem)
+        finding, status = judge_problem(error.problem)
         print(format_error(reasons([finding])[0]), file=sys.stderr)
         return status

@@ -47,7 +47,7 @@ def intel00000(arguments: Sequence[str] | None = None) -> int:
 
 def _main(flavour: _Flavour, arguments: Sequence[str] | None) -> int:
     options = _parser(flavour).parse_args(arguments)
-    return engine.exit_status(
+    return engine.run_command(
         lambda: _run(flavour, options), lambda message: f"{flavour.command}: {message}"
     )
 

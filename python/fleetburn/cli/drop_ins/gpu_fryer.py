@@ -22,7 +22,7 @@ _MIN_TOLERANCE = 1e-6  # with a tolerance of 0, GPUs with equal rates would fail
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     output = FryerOutput(options.json)
-    return engine.exit_status(lambda: _run(options, output), output.error)
+    return engine.run_command(lambda: _run(options, output), output.error)
 
 
 def _run(options: argparse.Namespace, output: FryerOutput) -> int:

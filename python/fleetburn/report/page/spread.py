@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ...model.limits import Limits
 from ...verdict.rates.fleet_rates import FleetRates
+from ...verdict.rates.host_rates import LocalPeers
 from .gpu_rates import ChartedRates, ReferenceRate, RowKey
 
 
@@ -83,32 +84,18 @@ def _shares_of_peers(host: ChartedRates, fleets: Sequence[FleetRates]) -> list[f
             doubt = speeds.doubts.get(entry)
             medians = [*rest.medians(entry, doubt.medians[measure] if doubt else 0)]
             if not medians:  # there is no fleet, and the rule did not compute the host's median
-                peers = peers or _HostPeers(host, rates)
-                medians = [*rest.medians(entry, peers.median(entry))]
+                peers = peers or _local_peers(host)
+                local = peers[host.peer_group_of[entry]].medians(speeds.ends(entry))
+                medians = [*rest.medians(entry, local[measure])]
             for _, median in medians:
                 shares[place] = min(shares[place], rate / median)
     return shares
 
 
-class _HostPeers:
-    def __init__(self, host: ChartedRates, rates: Sequence[float]) -> None:
-        self._host, self._rates = host, rates
-        self._entries: dict[int, list[int]] = defaultdict(list)
-        for entry, peer_group in enumerate(host.peer_group_of):
-            if host.speeds.sound[entry] and rates[entry] > 0:
-                self._entries[peer_group].append(entry)
-
-    def median(self, entry: int) -> float:
-        """Return the median of the host's other GPUs, or 0 if there are none.
-
-        For a copy, it leaves out each end in turn and returns the higher median.
-        """
-        peers = self._entries[self._host.peer_group_of[entry]]
-        return max(
-            statistics.median([self._rates[p] for p in peers if end not in self._ends(p)] or [0])
-            for end in self._ends(entry)
-            if end is not None
-        )
-
-    def _ends(self, entry: int) -> tuple[int, int | None]:
-        return self._host.speeds.gpus[entry], self._host.speeds.workloads[entry].peer
+def _local_peers(host: ChartedRates) -> dict[int, LocalPeers]:
+    speeds, (means, worsts) = host.speeds, host.speeds.rates
+    groups: dict[int, LocalPeers] = defaultdict(LocalPeers)
+    for entry, group in enumerate(host.peer_group_of):
+        if speeds.sound[entry]:
+            groups[group].add(speeds.ends(entry), means[entry], worsts[entry])
+    return groups

@@ -86,10 +86,8 @@ class GromacsStage(ProgramStage):
         return self._generated or self.checked > 0
 
     def _simulate(self, seconds: float, folder: Path) -> ProgramRun:
-        stepping = False
-        with Process.on_gpu(
-            self.context, _NAME, self.command(seconds), folder, _IGNORE_SIGNALS
-        ) as process:
+        stepping, command = False, self.command(seconds)
+        with Process.on_gpu(self.context, _NAME, command, folder, _IGNORE_SIGNALS) as process:
             for event in process.follow():
                 if isinstance(event, Work):
                     yield event if stepping else Work()

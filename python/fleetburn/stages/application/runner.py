@@ -1,9 +1,7 @@
 """Chooses the code that runs an application."""
 
-from ...backends.hardware import HardwareError
 from ..base import Stage
 from ..external.context import ProgramContext
-from ..external.process import TimedOutError
 from .definition import ApplicationSpec
 from .gromacs import GromacsStage
 from .lammps import LammpsStage
@@ -15,7 +13,4 @@ _STAGES = {"gromacs": GromacsStage, "lammps": LammpsStage, "pytorch": TrainingSt
 
 
 def program_stage(spec: ApplicationSpec, context: ProgramContext) -> Stage:
-    try:
-        return _STAGES[spec.requirement](spec, context)
-    except TimedOutError as error:
-        raise HardwareError("hang", str(error)) from None
+    return _STAGES[spec.requirement](spec, context)

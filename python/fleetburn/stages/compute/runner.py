@@ -24,10 +24,6 @@ _TURN = 33  # each launch shifts the work by this many threads, so every value v
 
 
 class ComputeFactory(StageFactory[ComputeSpec]):
-    def __init__(self, spec: ComputeSpec, context: StageContext) -> None:
-        super().__init__(spec, context)
-        self.arithmetic = ARITHMETIC[spec.work]
-
     def memory_bytes(self) -> int:
         return _MEMORY_BYTES
 
@@ -37,6 +33,7 @@ class ComputeFactory(StageFactory[ComputeSpec]):
         self.shape: ComputeShape = engines.shape_of(self.context.device, self.spec.work)
         random = default_rng(self.context.seed)
         self.seeds = random.integers(0, 2**32, self.shape.threads, np.uint32)
+        self.arithmetic = ARITHMETIC[self.spec.work]
         self.values = self.arithmetic.values(self.seeds, self.shape.steps)
 
     def stage(self, context: StageContext) -> "ComputeStage":

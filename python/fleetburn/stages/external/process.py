@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ...backends.device import CannotRunError
+from ...backends.hardware import HardwareError
 from ...system.cpus import on_cpus
 from ...system.python_command import python_command
 from ..base import Work
@@ -35,8 +36,11 @@ _GPU_FAULT = re.compile(
 )
 
 
-class TimedOutError(Exception):
-    pass
+class TimedOutError(HardwareError):
+    """A program that times out counts as a hang, unless a caller knows that it used no GPU."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("hang", detail)
 
 
 class Process:

@@ -6,11 +6,9 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from ...backends.device import CannotRunError
-from ...backends.hardware import HardwareError
 from ...model.record import Mismatch, Workload
 from ..base import MAX_EXAMINED, Go, Stopped, Work
 from .context import ProgramContext
-from .process import TimedOutError
 
 ProgramRun = Generator[Work, None, None]
 _MIN_RATE, _MAX_RATE = 1e-4, 1e20  # the range that a record can hold
@@ -31,23 +29,20 @@ class ProgramStage:
 
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
         left_s = go.duration_s
-        try:
-            while True:
-                with (
-                    self.context.new_folder() as folder,
-                    contextlib.closing(self.run_once(left_s, Path(folder))) as works,
-                ):
-                    for work in works:
-                        left_s -= work.seconds
-                        yield work
-                        if stopped() and not self.checked:
-                            raise CannotRunError("it was stopped before its first result")
-                        if stopped():
-                            return
-                if left_s <= 0:
-                    return
-        except TimedOutError as error:
-            raise HardwareError("hang", str(error)) from None
+        while True:
+            with (
+                self.context.new_folder() as folder,
+                contextlib.closing(self.run_once(left_s, Path(folder))) as works,
+            ):
+                for work in works:
+                    left_s -= work.seconds
+                    yield work
+                    if stopped() and not self.checked:
+                        raise CannotRunError("it was stopped before its first result")
+                    if stopped():
+                        return
+            if left_s <= 0:
+                return
 
     def result(self, fault: str | None, rate: float | None = None) -> Work:
         """Count one check. `fault` says what was wrong, or is None if the result was right."""

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ...model.record import Mismatch
-from ..base import Go, Stopped, Work
+from ..base import Go, Stage, Stopped, Work
 from ..budget import memory_budget
 from ..context import InjectedFault, StageContext, StageFactory
 from ..pacing import Pacer
@@ -51,15 +51,14 @@ class GemmFactory(StageFactory[GemmSpec]):
         shape = computed_shape(Shape(0, self._inner), self.context.device)
         seed = (self.context.seed, number)
         with ThreadPoolExecutor() as threads:
-            return list(
-                threads.map(lambda k: make_operands(k, self.precision, shape, seed), self.kinds)
-            )
+            pairs = threads.map(lambda k: make_operands(k, self.precision, shape, seed), self.kinds)
+            return list(pairs)
 
     def loaded_ring(self, context: StageContext) -> tuple[ProductRing, Work]:
         ring = ProductRing(self.precision, self.ring_plan(), len(self.kinds), context)
         return ring, sum(ring.load(self._first), Work())
 
-    def stage(self, context: StageContext) -> "GemmStage":
+    def stage(self, context: StageContext) -> Stage:
         return GemmStage(self, context)
 
     def matches_operand_fault(self, stage: Any, fault: InjectedFault, mismatch: Mismatch) -> bool:

@@ -37,9 +37,8 @@ class CopiesFactory(StageFactory[ProbeSpec]):
                 copied = sweeper.do(Copy((route,), rated=True, piece=size))
                 quantity = Quantity(f"{way}-{name}", "copy", "GB/s", size, "bytes")
                 values[quantity] = copied.amount / copied.rated_s
-            return ProbeResult(
-                sweeper.do(InjectionPoint("result", last), Sweep("check", last, pattern)), values
-            )
+            checks = sweeper.do(InjectionPoint("result", last), Sweep("check", last, pattern))
+            return ProbeResult(checks, values)
 
         def one_round() -> Round:
             for (node, kind), memory in memories.items():

@@ -21,8 +21,7 @@ class LaunchFactory(StageFactory[ProbeSpec]):
         def calls(suffix: str) -> Round:
             for call in get_args(Call):
                 each_us = 1e6 * engine.call_seconds(call)
-                # Use the mean, since the median would hide a driver that stalls on every tenth
-                # call.
+                # Use the mean: the median would hide a driver that stalls on every tenth call.
                 values = {
                     Quantity(f"{call}{suffix}", "latency", "us"): each_us.mean(),
                     Quantity(f"{call}{suffix}-p99", "tail", "us"): np.percentile(each_us, 99),

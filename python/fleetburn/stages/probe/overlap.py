@@ -44,9 +44,8 @@ class OverlapFactory(StageFactory[ProbeSpec]):
         def one_round() -> Round:
             kernel_s, cpu_s = engine.seconds_together("kernel"), engine.seconds_together("cpu")
             both_s = engine.seconds_together("kernel", "cpu")
-            yield ProbeResult(
-                counters.check(), _hidden("kernel-beside-cpu", kernel_s, cpu_s, both_s)
-            )
+            values = _hidden("kernel-beside-cpu", kernel_s, cpu_s, both_s)
+            yield ProbeResult(counters.check(), values)
             checks, out_s, back_s = round_trip((), ())
             yield ProbeResult(checks)
             for name, other_s, (checks, with_out_s, with_back_s) in (

@@ -67,9 +67,8 @@ class PairsFactory(StageFactory[ProbeSpec]):
                 checks = checker.check(engine.sums, bits, launches)
                 if ballots and not checks.wrong:
                     checks += Work(ballots=(ballots.pop(),))
-                yield ProbeResult(
-                    checks, {Quantity("pairs", "kernel", "Gpairs/s", atoms, "atoms"): rate}
-                )
+                quantity = Quantity("pairs", "kernel", "Gpairs/s", atoms, "atoms")
+                yield ProbeResult(checks, {quantity: rate})
 
         workload = context.workload(self.spec, f"{NEIGHBOURS} neighbours")
         return ProbeStage(workload, one_round, device, on_one_core=False)

@@ -9,9 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ...backends.device import Clock
-from ...model.record import Mismatch
-from ..base import Go, Stage, Stopped, Work
-from ..context import InjectedFault, StageContext, StageFactory
+from ..base import Go, Stopped, Work
+from ..context import StageContext
 from ..gemm.definition import GemmSpec
 from ..gemm.runner import GemmFactory
 from ..pacing import Pacer
@@ -44,34 +43,23 @@ def next_burst(now: float, go: Go, frequencies_hz: Sequence[float], phase: float
             return Burst(at, 0.5 / hertz)
 
 
-class PulseFactory(StageFactory[PulseSpec]):
+class PulseFactory(GemmFactory):
     def __init__(self, spec: PulseSpec, context: StageContext) -> None:
-        super().__init__(spec, context)
-        self.products = GemmFactory(GemmSpec(spec.duration_s, memory=spec.memory), context, _INNER)
-
-    def memory_bytes(self) -> int:
-        return self.products.memory_bytes()
-
-    def precompute(self) -> None:
-        self.products.precompute()
+        super().__init__(GemmSpec(spec.duration_s, memory=spec.memory), context, _INNER)
+        self._pulse_spec = spec
 
     def stage(self, context: StageContext) -> "PulseStage":
-        return PulseStage(self, context)
-
-    def matches_operand_fault(self, stage: Stage, fault: InjectedFault, mismatch: Mismatch) -> bool:
-        return self.products.matches_operand_fault(stage, fault, mismatch)
+        return PulseStage(self._pulse_spec, self, context)
 
 
 class PulseStage:
-    def __init__(self, factory: PulseFactory, context: StageContext) -> None:
-        self._context, self._frequencies_hz = context, factory.spec.frequencies
-        self.ring, self._warm_up = factory.products.loaded_ring(context)
+    def __init__(self, spec: PulseSpec, products: GemmFactory, context: StageContext) -> None:
+        self._context, self._frequencies_hz = context, spec.frequencies
+        self.ring, self._warm_up = products.loaded_ring(context)
         self._pacer = Pacer()
         hertz = ", ".join(f"{each:g}" for each in self._frequencies_hz)
-        settings = f"{factory.products.precision.name} {factory.products.ring_plan().shape}"
-        self.workload = context.workload(
-            factory.spec, f"{settings} at {hertz} Hz", self.ring.engine.library
-        )
+        settings = f"{products.precision.name} {products.ring_plan().shape} at {hertz} Hz"
+        self.workload = context.workload(spec, settings, self.ring.engine.library)
 
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
         yield self._warm_up

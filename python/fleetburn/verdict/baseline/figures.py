@@ -75,8 +75,10 @@ def compare_figures(
     index, now = pair.now.identity.index, works_of(record, pair.now)
     if all(stage.why_unusable == NOT_RUN for stage in now.values()):
         return [], []  # the host's own findings say why it did no work
-    if reason := _why_incomparable(pair):
-        return [], [Finding("no_baseline", "incomplete", index, *reason)]
+    if not pair.then.stages or pair.then.visits > 1:
+        what = "another process used" if pair.then.stages else "no stage ran on"
+        message = f"not compared: {what} this GPU in the baseline"
+        return [], [Finding("no_baseline", "incomplete", index, message, ANOTHER_BASELINE)]
     gaps = _Gaps()
     then = works_of(pair.record, pair.then)
     measured = list(_compare_stages(then, now, pair, gaps, limits))
@@ -95,15 +97,6 @@ def compare_figures(
         findings += _slow_baseline(pair, limits)
         findings += _starved_baseline(index, [then[key] for key in now if key in then], limits)
     return _entries(index, measured), findings
-
-
-def _why_incomparable(pair: Pair) -> tuple[str, str] | None:
-    """If nothing of this GPU can be compared, return the message and the advice."""
-    if not pair.then.stages:
-        return "not compared: no stage ran on this GPU in the baseline", ANOTHER_BASELINE
-    if pair.then.visits > 1:
-        return "not compared: another process used this GPU in the baseline", ANOTHER_BASELINE
-    return None
 
 
 def _slow_baseline(pair: Pair, limits: Limits) -> Iterator[Finding]:

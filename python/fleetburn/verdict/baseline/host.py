@@ -50,9 +50,8 @@ def compare(record: Record, earlier: Earlier, limits: Limits) -> HostComparison:
         wrong += unequal
     findings += merge_per_gpu(wrong)
     if record.gpus and not pairs:
-        findings.append(
-            Finding("no_baseline", "incomplete", None, *_why_no_baseline(record, earlier.own))
-        )
+        message, advice = _why_no_baseline(record, earlier.own)
+        findings.append(Finding("no_baseline", "incomplete", None, message, advice))
     elif entries:
         findings += _cautions(record, pairs, changed)
         findings += _too_noisy(entries)

@@ -58,6 +58,10 @@ class HostSpeeds:
     # The card, stage name and settings of each application that has a rate.
     applications: list[tuple[Hashable, str, str]] = field(default_factory=list)
 
+    def ends(self, entry: int) -> _Ends:
+        gpu, peer = self.gpus[entry], self.workloads[entry].peer
+        return (gpu,) if peer is None else (gpu, peer)
+
     def largest_group(self) -> int:
         return max(Counter(self.places).values(), default=0)
 
@@ -73,7 +77,7 @@ def safe_fractions(limits: Limits) -> tuple[float, ...]:
 def host_speeds(record: Record, limits: Limits) -> HostSpeeds:
     speeds, ran = HostSpeeds(), []
     places: dict[PeerGroup, int] = {}
-    groups: dict[Hashable, _LocalPeers] = defaultdict(_LocalPeers)
+    groups: dict[Hashable, LocalPeers] = defaultdict(LocalPeers)
     means, worsts = speeds.rates
     for gpu in record.gpus:
         for stage, ends, on_host, in_fleet in grouped_stages(record, gpu):
@@ -132,7 +136,7 @@ def _all_starved(gpu: GpuRecord, stage: StageResult, wait: float) -> Finding:
     return Finding("busy", "warn", gpu.identity.index, message, cpu_wait.ADVICE)
 
 
-class _LocalPeers:
+class LocalPeers:
     """Holds the valid rates of one peer group within one host."""
 
     def __init__(self) -> None:
@@ -183,7 +187,7 @@ class _LocalChecker:
         stage: StageResult,
         ends: _Ends,
         tolerance_class: int,
-        peers: _LocalPeers,
+        peers: LocalPeers,
         mean: float,
         worst: float,
     ) -> LocalResult | None:

@@ -40,9 +40,8 @@ def discounted(record: Record) -> Record:
         stages = list(gpu.stages)
         for position in positions:
             if position < len(stages):
-                stages[position] = _drop_unproved(
-                    stages[position], record.stages[position], record.simulated
-                )
+                spec = record.stages[position]
+                stages[position] = _drop_unproved(stages[position], spec, record.simulated)
         return replace(gpu, stages=tuple(stages))
 
     return replace(record, gpus=tuple(map(with_checked_stages, record.gpus)))

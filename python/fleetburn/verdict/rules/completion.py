@@ -15,7 +15,7 @@ from ...model.finding import (
 )
 from ...model.limits import Limits
 from ...model.progress import GpuProgress
-from ...model.record import GpuRecord, Problem, ProblemKind, RawSample, Record
+from ...model.record import ENDS_THE_RUN, GpuRecord, Problem, ProblemKind, RawSample, Record
 from ...parsing.values import MAX_GPUS
 from .applications import is_unrun_application
 
@@ -94,7 +94,7 @@ def _problem_in_copy(problem: Problem, peer_is_lost: bool) -> Finding:
 
 def unfinished(record: Record, _: Limits) -> Iterator[Finding]:
     plan, facts = record.plan, record.facts
-    if any(problem.kind in ("rebooted", "host_lost", "disk") for problem in record.problems):
+    if any(problem.kind in ENDS_THE_RUN for problem in record.problems):
         return  # that problem's finding says why the burn ended
     if plan and record.state != "finished":
         done_s = min(plan.duration_s, max((gpu.loaded_s for gpu in record.gpus), default=0))

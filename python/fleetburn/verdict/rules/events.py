@@ -117,9 +117,8 @@ def _on_gpu(event: KernelEvent, gpu: GpuRecord, record: Record) -> Finding:
         meaning = replace(meaning, severity="info", advice="")  # another program caused it
     message = f"{name_of(event)}{_when(event)}: {meaning.text}"
     index = gpu.identity.index
-    if recovery_action(event) not in (None, "None") and not any(
-        readings_of(gpu, "recovery_action")
-    ):
+    needs_recovery = recovery_action(event) not in (None, "None")
+    if needs_recovery and not any(readings_of(gpu, "recovery_action")):
         return Finding("reset_required", "fail", index, message, RESET_AND_RETEST)
     return Finding(_CODES[event.kind], meaning.severity, index, message, meaning.advice)
 

@@ -81,7 +81,7 @@ def search_input(request: GraphRequest, scratch: Path | None) -> SearchInput:
         with tempfile.TemporaryDirectory(prefix="fleetburn-") as own:
             return search_input(request, Path(own))
     folder = make_once(scratch, request, lambda folder: _make_in_a_process(request, folder))
-    summary = codec.loads(GraphSummary, (folder / "facts").read_bytes())
+    summary = codec.loads(GraphSummary, (folder / "summary").read_bytes())
     words, *depths = (
         np.memmap(folder / str(name), np.uint32, "r")
         for name in ("graph", *range(len(summary.sources)))
@@ -165,7 +165,7 @@ def _make(request: GraphRequest, folder: Path) -> None:
         sources=tuple(search.source for search in found),
         digests=tuple(digest_of(search.depths) for search in found),
     )
-    (folder / "facts").write_text(codec.dumps(summary), "utf-8")
+    (folder / "summary").write_text(codec.dumps(summary), "utf-8")
 
 
 def _require_memory(size: GraphSize) -> None:
