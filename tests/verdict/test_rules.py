@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fleetburn.model.limits import Limits
 from fleetburn.model.record import Problem, Stats, XidEvent
 from fleetburn.verdict.judge import judge
-from fleetburn.verdict.peers import Pool
+from fleetburn.verdict.rates.fleet_rates import Pool
 from support.records import findings, gpu, health, host, real_record
 
 UNKNOWN = {"pci_id": "ffff", "name": "A new card"}

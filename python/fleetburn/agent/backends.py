@@ -65,17 +65,14 @@ def open_kernel_lines(plan: Plan, state_file: str | None) -> AbstractContextMana
 
 @contextlib.contextmanager
 def open_device(assignment: Assignment) -> Iterator["Device"]:
-    plan, gpu = assignment.plan, assignment.gpu
-    if plan.simulation and assignment.state_file:
+    if gpu := simulated_gpu(assignment):
         from ..backends.simulated.device import SimulatedDevice
 
-        yield SimulatedDevice(
-            plan, assignment.host, gpu.index, assignment.gpu_count, assignment.state_file
-        )
+        yield SimulatedDevice(gpu)
     else:
         from ..backends.nvidia.device import CudaDevice
 
-        device = CudaDevice(gpu, assignment.peers, plan.nvml_lib_path)
+        device = CudaDevice(assignment.gpu, assignment.peers, assignment.plan.nvml_lib_path)
         with device.explained_errors():
             yield device
 

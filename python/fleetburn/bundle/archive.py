@@ -33,11 +33,10 @@ def write_bundle(
         LIMITS_NAME: [codec.dumps(limits, indent=1)],  # JSON is valid YAML
         RECORD_NAME: [record_text(record)],
     }
-    extras = {
-        PROBES_NAME: probes_in_full(host_report),
-        BASELINE_NAME: against_baseline(host_report),
-    }
-    texts |= {name: lines for name, lines in extras.items() if lines}
+    if host_report.probes:
+        texts[PROBES_NAME] = probes_in_full(host_report)
+    if host_report.baseline:
+        texts[BASELINE_NAME] = against_baseline(host_report.baseline)
     files = {
         name: "\n".join([*lines, ""]).encode(errors="replace") for name, lines in texts.items()
     }

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ..model.record import GpuRecord, Health, Record
-from ..model.report import HostReport, Rate
+from ..model.report import AgainstBaseline, HostReport, Rate
 from ..report.events import format_reading
 from ..report.wording import number_text, table
 from ..verdict.baseline.phrases import amount, figure_name
@@ -61,9 +61,7 @@ def neighbours(host_report: HostReport) -> list[str]:
     return table(rows)
 
 
-def against_baseline(host_report: HostReport) -> list[str]:
-    if not (against := host_report.baseline):
-        return []
+def against_baseline(against: AgainstBaseline) -> list[str]:
     changes = [
         (each.what, number_text(each.gpu), each.before or "-", each.after or "-")
         for each in against.differences

@@ -123,7 +123,12 @@ class StageSpec(_HasKind):
     @classmethod
     def has_name(cls, name: str) -> bool:
         """Return True if a stage of this type could have that name."""
-        return name.partition("-")[0] == cls.kind
+        return cls.profile_kind_of(name) == cls.kind
+
+    @staticmethod
+    def profile_kind_of(name: str) -> str:
+        """Return the first part of a stage's name, which all of its variants and inputs share."""
+        return name.partition("-")[0]
 
     @classmethod
     def selectors(cls) -> tuple[str, ...]:
@@ -156,7 +161,7 @@ class StageSpec(_HasKind):
     def selected_by(self, capability: int = MODERN_CAPABILITY) -> set[str]:
         """Return each word, in lower case, with which a user may select this stage."""
         name = self.stage_name(capability).lower()
-        return {self.selectors()[0], name, name.partition("-")[0]}
+        return {self.selectors()[0], name, self.profile_kind_of(name)}
 
     def when_named(self) -> "StageSpec":
         """Return what the stage becomes if `--stages` gives its whole name."""

@@ -17,7 +17,7 @@ from ..system.boot import this_boot
 from ..system.files import read_start, write_atomically
 from . import codec
 from .records import MAX_RECORD_BYTES, record_text
-from .sources import RecordSource, check_usable_baseline, load_record
+from .sources import RecordSource, load_record
 
 JSON_NAME, JUNIT_NAME, BUNDLES_NAME = "report.json", "junit.xml", "bundles"
 HTML_NAME, CSV_NAME, FAILED_NAME = "report.html", "gpus.csv", "failed-hosts.txt"
@@ -53,10 +53,22 @@ class Baseline:
 
     @classmethod
     def for_a_burn(cls, path: Path, simulated: Collection[bool]) -> "Baseline":
-        """Open the baseline, and refuse a useless one before hours are spent on the burn."""
-        baseline = cls.at(path)
-        check_usable_baseline(path, baseline.sources().values(), simulated)
-        return baseline
+        """Open the baseline, and refuse a useless one before hours are spent on the burn.
+
+        `simulated` has a flag for each host of the new run.
+        """
+        baseline, why = cls.at(path), "it holds no finished stage"
+        for source in baseline.sources().values():
+            record = load_record(source, None)
+            if not any(s.finished and not s.skipped for gpu in record.gpus for s in gpu.stages):
+                why = f"{record.host}: {record.problems[0].detail}" if record.problems else why
+            elif record.simulated not in simulated:
+                why = "a simulated GPU and a real one are never compared"
+            elif record.state != "finished":
+                why = f"{record.host}: its burn was cut short, or is still running"
+            else:
+                return baseline
+        raise UsageError(f"{path} has no burn that can be this run's baseline ({why[:300]})")
 
     def sources(self) -> dict[str, RecordSource]:
         return {name: _source_of(path) for name, path in self.files.items()}

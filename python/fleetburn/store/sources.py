@@ -1,10 +1,9 @@
 """Reads a run's record files, any of which may be missing or damaged."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import FormatError, UsageError
+from ..errors import FormatError
 from ..model.record import Boot, Problem, Record, record_of_problem
 from ..system.boot import made_here
 from .records import read_record
@@ -31,21 +30,3 @@ def load_record(source: RecordSource, boot: Boot | None) -> Record:
 def bad_record(source: RecordSource, reason: object) -> Record:
     where = "/".join(Path(source.path).parts[-2:])
     return record_of_problem(source.host, Problem("bad_record", f"{where}: {reason}"))
-
-
-def check_usable_baseline(
-    path: Path, baseline: Collection[RecordSource], simulated: Collection[bool]
-) -> None:
-    """Raise UsageError unless a burn can be compared. `simulated` has a flag for each new host."""
-    why = "it holds no finished stage"
-    for source in baseline:
-        record = load_record(source, None)
-        if not any(s.finished and not s.skipped for gpu in record.gpus for s in gpu.stages):
-            why = f"{record.host}: {record.problems[0].detail}" if record.problems else why
-        elif record.simulated not in simulated:
-            why = "a simulated GPU and a real one are never compared"
-        elif record.state != "finished":
-            why = f"{record.host}: its burn was cut short, or is still running"
-        else:
-            return
-    raise UsageError(f"{path} has no burn that can be this run's baseline ({why[:300]})")

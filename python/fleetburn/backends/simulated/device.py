@@ -2,12 +2,10 @@
 
 import contextlib
 
-from ...model.plan import Plan
 from ...model.stage import StageSpec
 from ..device import Buffer, Busy, Clock, FarEnd, Node, PatternEngine
 from .gpu import SimulatedGpu
 from .memory import ArrayBuffer, SimulatedPatterns
-from .models import MODELS
 
 _BUFFER_BYTES = 8192
 _CONTEXT_BYTES = _RESERVE_BYTES = 256 * 2**20
@@ -17,13 +15,11 @@ class SimulatedDevice:
     library = "NumPy (simulated)"
     is_simulated = True
 
-    def __init__(self, plan: Plan, host: str, index: int, gpu_count: int, state_file: str) -> None:
-        assert plan.simulation
-        self.gpu = SimulatedGpu(plan, host, index, gpu_count, state_file)
-        self.cores, model = SimulatedCores(), self.gpu.model
+    def __init__(self, gpu: SimulatedGpu) -> None:
+        self.gpu, self.cores, model = gpu, SimulatedCores(), gpu.model
         self.capability, self.multiprocessors = model.capability, model.multiprocessors
         self.has_fast_fp64 = model.hbm
-        self._over_nvlink = [model.hbm and MODELS[name].hbm for name in plan.simulation.models]
+        self._over_nvlink = [model.hbm and other.hbm for other in gpu.host_models]
         self.free_bytes = model.memory_gib * 2**30 - _CONTEXT_BYTES
         self.usable_bytes = self.free_bytes - _RESERVE_BYTES
 

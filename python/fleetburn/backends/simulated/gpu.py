@@ -27,7 +27,8 @@ _CRASH_STATUS = 70
 class SimulatedGpu:
     def __init__(self, plan: Plan, host: str, index: int, gpu_count: int, state_file: str) -> None:
         assert plan.simulation
-        self.model = MODELS[plan.simulation.models[index]]
+        self.host_models = [MODELS[name] for name in plan.simulation.models]
+        self.model = self.host_models[index]
         self.state = gpu_state(state_file, index)
         self.state.worker = os.getpid()
         self._faults = plan.simulation.faults_of(index)

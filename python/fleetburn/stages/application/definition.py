@@ -126,7 +126,7 @@ class ApplicationSpec(ExternalSpec):
 
     @classmethod
     def left_out(cls, planned: Collection[str]) -> str | None:
-        codes = {name.partition("-")[0].upper() for name in planned}
+        codes = {cls.profile_kind_of(name).upper() for name in planned}
         missing = [code for code in cls.catalog() if code not in codes]
         if len(missing) == len(APPLICATIONS):
             return "applications: GROMACS, LAMMPS, searches of graphs and PyTorch's trainings"

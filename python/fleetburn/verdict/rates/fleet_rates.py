@@ -1,16 +1,43 @@
 """Pools the fleet's rates by peer group, to compare each host with all the others."""
 
 import itertools
+import math
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, MutableSequence, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableSequence, Sequence
 
 from ...model.limits import Limits
-from ..peers import Pool
 from .host_rates import HostSpeeds, PeerGroup, safe_fractions
 
 _LARGE_FLEET = 64  # GPUs; the median of so many is far steadier than one host's
 _CHANCE_LEAD = 1.04  # a host's median may exceed the fleet's by this factor by chance
+
+
+class Pool:
+    """Gives the median of the other hosts, at a cost that does not grow with the fleet."""
+
+    def __init__(self, values: Iterable[float]) -> None:
+        self._sorted = array("d", sorted(values))
+
+    def __len__(self) -> int:
+        return len(self._sorted)
+
+    def median_without(self, own: Sequence[float]) -> float | None:
+        """Return the median of the pool without `own`, whose values must all be in the pool."""
+        left = len(self._sorted) - len(own)
+        if left <= 0:
+            return None
+        return (self._nth((left - 1) // 2, own) + self._nth(left // 2, own)) / 2
+
+    def highest_median(self, most_removed: int) -> float:
+        """Return an upper bound on the median after removing up to `most_removed` values."""
+        size = len(self._sorted)
+        return self._sorted[min((size + most_removed) // 2, size - 1)] if size else -math.inf
+
+    def _nth(self, position: int, own: Sequence[float]) -> float:
+        for value in sorted(own):
+            position += value <= self._sorted[position]
+        return self._sorted[position]
 
 
 class FleetRates:

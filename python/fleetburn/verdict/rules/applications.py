@@ -98,9 +98,9 @@ def unused_expected_rates(record: Record, limits: Limits) -> Iterator[Finding]:
     undeclared: dict[str, list[str]] = defaultdict(list)
     for name in ran:
         if name.lower() not in limits.expected_rates:
-            undeclared[name.lower().partition("-")[0]].append(name)
+            undeclared[StageSpec.profile_kind_of(name.lower())].append(name)
     for name in filter(is_application_name, unused):
-        if meant := undeclared.pop(name.partition("-")[0], None):
+        if meant := undeclared.pop(StageSpec.profile_kind_of(name), None):
             message = (
                 f"expected_rates has a rate for {name}, which did not run, "
                 f"but none for {', '.join(meant)}"

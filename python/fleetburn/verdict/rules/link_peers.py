@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from statistics import multimode
 from typing import NamedTuple
 
 from ...model.record import GpuRecord, Record
-from ..peers import most_common
 
 DECLARE_IF_BY_DESIGN = "If the server is built that way, declare the expected link."
 
@@ -16,7 +16,7 @@ class Link(NamedTuple):
     record: Record
     gpu: GpuRecord
     value: int
-    usual: int  # the most common value among identical cards
+    usual: int  # the most common value among identical cards; the highest in a tie
     designed: bool  # several hosts have this value in this slot, and none has a better one
 
 
@@ -31,12 +31,13 @@ def compared_links(
         for gpu in record.gpus
         if (value := read(gpu)) is not None
     ]
-    by_model: dict[Hashable, Counter[int]] = defaultdict(Counter)
+    by_model: dict[Hashable, list[int]] = defaultdict(list)
     by_slot: dict[Hashable, Counter[int]] = defaultdict(Counter)
     for _, gpu, value, model in links:
-        by_model[model][value] += 1
+        by_model[model].append(value)
         by_slot[model, gpu.identity.pci_address][value] += 1
+    usual = {model: max(multimode(values)) for model, values in by_model.items()}
     for record, gpu, value, model in links:
         slot = by_slot[model, gpu.identity.pci_address]
         designed = slot[value] >= _HOSTS_FOR_A_DESIGN and value == max(slot)
-        yield Link(record, gpu, value, most_common(by_model[model]), designed)
+        yield Link(record, gpu, value, usual[model], designed)

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from statistics import multimode
 
 from ...model.finding import RESEAT, Finding, HostFinding, Severity
 from ...model.limits import Limits
 from ...model.record import Record
-from ..peers import most_common
 
 _DECLARE = " If this host is meant to differ, declare its number of GPUs."
 
@@ -50,7 +50,7 @@ def fleet_count(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
             groups[record.server, models].append((record, count))
     for hosts in groups.values():
         counts = Counter(count for _, count in hosts)
-        expected = most_common(counts)
+        expected = max(multimode(counts.elements()))
         severity: Severity = "fail" if 2 * counts[expected] > len(hosts) else "warn"
         for record, count in hosts:
             if count < expected and record.plan and record.plan.expect_gpus is None:
