@@ -6,12 +6,12 @@ from uuid import UUID
 import numpy as np
 
 from fleetburn.model.record import (
-    Change,
     ClockEvent,
     History,
     KernelEvent,
     KernelLog,
     Problem,
+    ReadingChange,
     Stats,
     record_of_problem,
 )
@@ -69,7 +69,7 @@ def with_xid(record, index=1, line=_XID):
     gpu = record.gpus[index]
     at_s, address = _second(gpu, 0.55), gpu.identity.pci_address[:-2]
     event = KernelEvent("xid", 48, address, None, 1, at_s, at_s, (line.format(address),))
-    history = {**gpu.history, "ecc_uncorrected": History((Change(at_s + 1, 1),))}
+    history = {**gpu.history, "ecc_uncorrected": History((ReadingChange(at_s + 1, 1),))}
     gpu = replace(gpu, history=history, after=replace(gpu.after, ecc_uncorrected=1))
     return replace(_with_gpu(record, gpu), kernel_log=KernelLog(events=(event,)))
 

@@ -6,7 +6,7 @@ import pytest
 
 from fleetburn.model.limits import Limits
 from fleetburn.model.plan import Expected
-from fleetburn.model.record import Change, History, KernelEvent, KernelLog, Problem, XidEvent
+from fleetburn.model.record import History, KernelEvent, KernelLog, Problem, ReadingChange, XidEvent
 from fleetburn.verdict.judge import judge
 from support.records import findings, gpu, health, host
 
@@ -29,7 +29,7 @@ def steady(**readings):
 
 
 def history_of(*values, worst_minute=0):
-    return History(tuple(Change(n, value) for n, value in enumerate(values)), worst_minute)
+    return History(tuple(ReadingChange(n, value) for n, value in enumerate(values)), worst_minute)
 
 
 def logged(*events, gpus=None, **log):
