@@ -190,7 +190,7 @@ def test_models_are_drawn_apart(tab, show):
         lambda _, host_report: replace(host_report, probes=launches),
     )
     assert rows(tab) == [["launch", "5.000", "us", "±0.1", "4.000", "9.000"]]
-    tab.get_by_label("Whose figures").select_option("1 GPU: NVIDIA L4 at 700 W")
+    tab.get_by_label("Whose measurements").select_option("1 GPU: NVIDIA L4 at 700 W")
     assert rows(tab) == [["launch", "40.00", "us", "±0.1"]]
 
 
@@ -236,7 +236,7 @@ def test_what_was_not_compared_is_named_and_the_rest_is_ordered_by_its_limits(ta
     launch, share, tail, added = rows(tab)
     assert launch[:7] == ["launch", "4.000", "4.800", "us", "20.0% worse", "15%", "25.0%"]
     assert (launch[-2], tail[-2]) == ("? unclear on 1 GPU", "~ too noisy to tell on 1 GPU")
-    assert "Too noisy to tell: 1 figure." in text(tab, "#baseline")
+    assert "Too noisy to tell: 1 measurement." in text(tab, "#baseline")
     assert (share[4], tail[4], added[0]) == ("14.0 points worse", "90.0% worse", "added")
 
 
@@ -246,8 +246,8 @@ def test_the_summary_needs_no_javascript_and_has_a_tick_only_for_a_run_that_pass
         return re.search('<section id="baseline">.*?</h2>', html, re.DOTALL)[0]
 
     same = compared(LAUNCH, 0, "same")
-    assert "? no figure was compared" in heading(nodes(1, 1))
-    assert "✓ no figure got worse on 1 GPU" in heading(nodes(1, 1), same)
+    assert "? no measurement was compared" in heading(nodes(1, 1))
+    assert "✓ no measurement got worse on 1 GPU" in heading(nodes(1, 1), same)
     assert "✓" in heading(nodes(1, 1), compared(LAUNCH, 0, "unclear", noise=40))
     assert "✓" not in heading([host("node", [gpu(0.5)])], same)
 
@@ -274,7 +274,7 @@ def test_a_large_fleet_counts_every_host_and_keeps_the_worst_in_detail(tab, show
     assert f"all {count} hosts" in text(tab, "#left-out")
     assert texts(tab, "#whose option")[1:] == [f"node{n}" for n in range(6, count + 1)]
     assert "report.json has the other 5" in text(tab, "#differences")
-    tab.get_by_label("Whose figures").select_option(index=0)
+    tab.get_by_label("Whose measurements").select_option(index=0)
     assert rows(tab)[0][-2] == f"✕ worse on {count} GPUs"
     tab.evaluate("location.hash = '#figures-1-0'")  # which was left out
     tab.wait_for_selector("#details h3:text('node2')")

@@ -181,7 +181,7 @@ def test_probes_are_shown_briefly_without_a_baseline(tmp_path, probed):
 
 def test_one_gpus_probes_have_one_column():
     lines = summary(api.report(DATA / "upgrade-runs/short-1")).splitlines()
-    assert ["PROBE", "FIGURE", "MEDIAN", "UNIT"] in map(str.split, lines)
+    assert ["PROBE", "MEASUREMENT", "MEDIAN", "UNIT"] in map(str.split, lines)
 
 
 @pytest.mark.parametrize(
@@ -461,7 +461,7 @@ def test_a_lost_gpu_is_one_finding_however_many_rules_miss_it(compared, plan):
     report = compared(before, [with_uuids("a", "a0", plan=plan), *before[1:]])
     (missing,) = (f for f in report.hosts["a"].findings if f.code == "gpu_missing")
     assert (missing.severity, missing.measured, missing.limit) == ("fail", 1, 2)
-    assert "1 GPUs found" in missing.message
+    assert "1 GPU found" in missing.message
     assert "lost: GPU 1, a1" in missing.message
 
 

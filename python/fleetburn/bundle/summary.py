@@ -111,9 +111,9 @@ def _how_to_repeat(record: Record) -> list[str]:
 def _file_notes(host_report: HostReport, bug_report: BugReport) -> dict[str, object]:
     files: dict[str, object] = dict(_CONTENTS)
     if host_report.probes:
-        files[PROBES_NAME] = "each figure of the driver probes, on each GPU"
+        files[PROBES_NAME] = "each measurement of the driver probes, on each GPU"
     if host_report.baseline:
-        files[BASELINE_NAME] = "what changed since the baseline, and each figure before and after"
+        files[BASELINE_NAME] = "what changed since the baseline, and each value before and after"
     return files | {"nvidia-bug-report.log.gz": _bug_report_note(bug_report)}
 
 

@@ -71,7 +71,7 @@ def parser() -> argparse.ArgumentParser:
     listing = command("list", "list this machine's GPUs")
     listing.add_argument("--stages", action="store_true", help="list stages and profiles instead")
 
-    selftest = command("selftest", "plant faults in a GPU's memory, to prove that each is caught")
+    selftest = command("selftest", "inject faults into a GPU's memory, to see each one caught")
     selftest.add_argument("--gpu", metavar="N", help="its nvidia-smi index (default: the first)")
 
     for testing in (burn, check):
@@ -93,7 +93,7 @@ def _add_judging_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--fleet", metavar="DIR", type=Path, help="also use this earlier run's hosts as peers")
     add("--baseline", metavar="DIR", type=_folder, help="compare each GPU with itself in this run")
-    add("--tolerance", metavar="PERCENT", help="fail a GPU this far under its peers (default: 10)")
+    add("--tolerance", metavar="PERCENT", help="fail a GPU this far below its peers (default: 10)")
     tolerate = "warn of a software thermal slowdown instead of failing"
     add("--tolerate-software-throttling", action="store_true", help=tolerate)
 

@@ -43,9 +43,9 @@ def run_selftest(plan: Plan, index: int | None, as_json: bool) -> int:
     if as_json:
         result = {"verdict": verdict, "simulated": bool(mark), "gpu": gpu.identity.index}
         print(codec.dumps({**result, "trials": done}, indent=1))
-    outcomes, planted = Counter(t.outcome for t in done), sum(bool(t.fault) for t in done)
+    outcomes, injected = Counter(t.outcome for t in done), sum(bool(t.fault) for t in done)
     print(
-        f"\n{verdict.upper()}: {outcomes['located']} of {planted} planted faults caught and "
+        f"\n{verdict.upper()}: {outcomes['located']} of {injected} injected faults caught and "
         f"located, {outcomes['false alarm']} false alarms{mark}",
         file=screen,
     )

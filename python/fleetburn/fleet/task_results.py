@@ -23,5 +23,6 @@ def problem_of(failure: Mapping[str, Any]) -> Problem:
     """Turn the result of a failed task into a problem for the host's record."""
     kind: Any = failure.get("problem")
     stderr = str(failure.get("module_stderr") or "").strip().splitlines()[-1:]
-    detail = ": ".join([" ".join(str(failure.get("msg", "a task failed")).split()), *stderr])
+    message = " ".join(str(failure.get("msg", "a task failed")).split())
+    detail = f"{message.rstrip('.')}: {stderr[0]}" if stderr else message
     return Problem(kind if kind in get_args(ProblemKind) else "not_run", detail[:1000])

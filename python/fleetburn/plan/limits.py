@@ -13,7 +13,7 @@ from ..parsing.documents import MAX_ITEMS, fields, file_or_mapping
 def _rates(value: Any) -> dict[str, float]:
     given = [values.word(name) for name in value] if isinstance(value, Mapping) else []
     if len(given) > MAX_ITEMS:
-        raise UsageError(f"it has {len(given)} figures; the limit is {MAX_ITEMS}")
+        raise UsageError(f"it has {len(given)} rates; the limit is {MAX_ITEMS}")
     names = [name for each in stage_types() for name in each.rate_names(given)]
     return fields(value, dict.fromkeys(names, values.number(1e-6, 1e15)))
 

@@ -49,7 +49,7 @@ def baseline_blocks(report: Report) -> Iterator[list[str]]:
 
 def _heading(report: Report, hosts: Mapping[str, AgainstBaseline], gpus: int) -> list[str]:
     taken = min((each.taken_at for each in hosts.values() if each.taken_at), default=None)
-    figures = counted(sum(len(each.figures) for each in hosts.values()), "figure")
+    figures = counted(sum(len(each.figures) for each in hosts.values()), "measurement")
     checksums = counted(sum(each.digests for each in hosts.values()), "checksum")
     lines = [
         f"Against the baseline{f' of {utc(taken)}' if taken else ''}: compared {figures} and "
@@ -62,7 +62,7 @@ def _heading(report: Report, hosts: Mapping[str, AgainstBaseline], gpus: int) ->
 
 
 def _stage_table(stages: Mapping[str, _StageTotals], name_hosts: bool) -> list[str]:
-    rows = [["STAGE", "FIGURES", "REGRESSED", "UNCLEAR", "BETTER", "MEDIAN", "WORST", "WHERE"]]
+    rows = [["STAGE", "COMPARED", "REGRESSED", "UNCLEAR", "BETTER", "MEDIAN", "WORST", "WHERE"]]
     for name, stage in stages.items():
         assert stage.worst
         _, host, worst = stage.worst

@@ -23,7 +23,7 @@ def probes_in_brief(hosts: Iterable[HostReport]) -> list[str]:
                 sizes[each.size].append(each.median)
                 gpus.add((number, each.gpu))
     shown = slice(None) if len(gpus) > 1 else slice(1, 2)
-    rows = [["PROBE", "FIGURE", *("LOWEST GPU", "MEDIAN", "HIGHEST")[shown], "UNIT"]]
+    rows = [["PROBE", "MEASUREMENT", *("LOWEST GPU", "MEDIAN", "HIGHEST")[shown], "UNIT"]]
     for (stage, name, size_unit, unit), sizes in series.items():
         order = sorted(sizes, key=lambda size: size or 0)
         for size in dict.fromkeys((order[0], order[-1])):

@@ -108,7 +108,7 @@ def _with_address(problem: Problem, unknown: list[BusGpu]) -> Problem:
     if not unknown or problem.kind == "hidden":
         return problem
     addresses = " or ".join(gpu.address for gpu in unknown)
-    return replace(problem, detail=f"{problem.detail}; it is the GPU at {addresses}")
+    return replace(problem, detail=f"{problem.detail} (PCI address {addresses})")
 
 
 def _system() -> str:

@@ -38,7 +38,7 @@ def simulated_machine(simulation: Simulation, host: str, state_file: str) -> Mac
         if index not in gone
     )
     problems = tuple(
-        Problem("lost", f"it cannot be opened; it is the GPU at {gpu_address(index)}", index)
+        Problem("lost", f"it cannot be opened (PCI address {gpu_address(index)})", index)
         for index in gone
     )
     facts = HostFacts(count, server_model="simulated", driver=simulation.driver)

@@ -76,7 +76,7 @@ class UpgradeSteps:
         upgrader = Upgrader(self.scratch)
         upgrader.open_batch(names)
         batch, later = _describe(upgrader, names), sum(map(len, upgrader.agenda.batches[1:]))
-        self.say(f"Upgrading {batch}, {counted_names(names)}; {later} more to come")
+        self.say(f"Upgrading {batch}, {counted_names(names)}; hosts in later batches: {later}")
 
     def mark_touched(self, run: CurrentRun, names: Sequence[str]) -> list[str]:
         """Record and return the hosts whose driver is about to change."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import get_args
 
-from ...report.wording import SIMULATED, counted, printable
+from ...report.wording import SIMULATED, printable
 from ...store.run_folder import HTML_NAME
 from ..name_lists import some_of
 from .batches import UpgradeAgenda
@@ -40,7 +40,7 @@ def summary(upgrade: Upgrade, folder: UpgradeFolder, agenda: UpgradeAgenda) -> s
     blocks = [list(_standings(upgrade.hosts))]
     for hosts, which in ((bad, "that did not pass"), (good, "that passed")):
         if hosts:
-            count = counted(len(hosts), "host")
+            count = "host" if len(hosts) == 1 else f"{len(hosts)} hosts"
             title = f"To roll back the {count} {which}, and then to compare with the baseline:"
             commands = rollback_commands(invocation, folder, hosts)
             blocks.append([title, *(f"  {command}" for command in commands)])

@@ -124,7 +124,7 @@ class Upgrader:
         report = write_reports(self.folder.run, {})
         unproved = {n: why for n in names if (why := self._mismatch(n, report.hosts[n]))}
         for name, why in unproved.items():
-            problem = Problem("not_run", f"{why}, so the driver is not proved")
+            problem = Problem("not_run", f"{why}, so the new driver has not been verified")
             self.folder.run.save(burn.record_of(name).with_problem(problem))
         return self._take_report(write_reports(self.folder.run, {}) if unproved else report)
 

@@ -141,7 +141,7 @@ def _pcie_error(event: KernelEvent, gpus: list[GpuRecord], limits: Limits) -> It
     message = f"{name_of(event)}{_where(event)}{_when(event)}: {meaning.text}"
     if not gpus:
         severity: Severity = "warn" if event.fatal else "info"
-        yield Finding("pcie_link", severity, None, f"{message} that is not known to lead to a GPU")
+        yield Finding("pcie_link", severity, None, f"{message}; no GPU is known to be behind it")
         return
     index = gpus[0].identity.index if len(gpus) == 1 else None
     if index is None:

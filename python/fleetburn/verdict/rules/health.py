@@ -37,7 +37,7 @@ _RECOVERY_ACTIONS = {
     1: ("a reset", RESET_AND_RETEST),
     2: ("a reboot", REBOOT_AND_RETEST),
     3: ("peer-to-peer traffic to be drained", RESET_AND_RETEST),
-    4: ("a drain and a reset", RESET_AND_RETEST),
+    4: ("the GPU's work to end, and then a reset", RESET_AND_RETEST),
     6: ("a PCIe bus reset", REBOOT_AND_RETEST),
     7: ("a reboot", REBOOT_AND_RETEST),
 }

@@ -43,7 +43,7 @@ def _shortfall(link: Link) -> Finding | None:
         return None
     if link.value >= needed:
         return None
-    message = f"{link.value} of the NVLinks were up, but {against.format(needed)}"
+    message = f"the number of active NVLinks was {link.value}, but {against.format(needed)}"
     advice = DECLARE_IF_BY_DESIGN if severity == "warn" else _ADVICE
     return Finding("nvlink", severity, gpu.identity.index, message, advice, link.value, needed)
 

@@ -18,18 +18,22 @@ def declared_count(record: Record, _: Limits) -> Iterator[Finding]:
     count, expected = record.facts.gpu_count, record.plan.expect_gpus
     hidden = record.facts.hidden_gpus
     if count + hidden < (expected or 1):
-        message = f"{count} GPUs found, {expected} expected" if expected else "no GPU was found"
+        message = f"{_found(count)}, {expected} expected" if expected else "no GPU was found"
         yield Finding("gpu_missing", "fail", None, message, RESEAT, count, expected or 1)
     elif count < (expected or 1):
-        message = f"{hidden} GPUs are hidden by a container or vfio, so only {count} are visible"
+        message = f"a container or vfio hides {hidden} of the {count + hidden} GPUs"
         advice = "Run the burn where it can see every expected GPU."
         yield Finding("not_run", "incomplete", None, message, advice, count, expected or 1)
     elif expected and count > expected:
         message = f"{count} GPUs found, only {expected} expected"
         yield Finding("gpu_extra", "warn", None, message, "Check the inventory.", count, expected)
     elif hidden:
-        message = f"{hidden} more GPUs are hidden by a container or vfio, and were not tested"
+        message = f"not tested: a container or vfio hides {hidden} of the {count + hidden} GPUs"
         yield Finding("hidden", "info", None, message)
+
+
+def _found(count: int) -> str:
+    return "1 GPU found" if count == 1 else f"{count} GPUs found"
 
 
 def merge_missing_gpus(findings: Sequence[Finding]) -> list[Finding]:
@@ -55,7 +59,7 @@ def fleet_count(records: Sequence[Record], _: Limits) -> Iterator[HostFinding]:
         for record, count in hosts:
             if count < expected and record.plan and record.plan.expect_gpus is None:
                 message = (
-                    f"{count} GPUs found; {counts[expected]} of the {len(hosts)} hosts with this "
+                    f"{_found(count)}; {counts[expected]} of the {len(hosts)} hosts with this "
                     f"server and GPU model have {expected}"
                 )
                 advice = RESEAT + _DECLARE

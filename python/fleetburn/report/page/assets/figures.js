@@ -70,7 +70,7 @@ function changeMeasures(hosts, { mapValues }) {
     },
   });
   const each = [...topics].sort().map((topic) => measure(topic, [topic]));
-  return each.length ? [measure("Worst figure", [...topics]), ...each] : [];
+  return each.length ? [measure("Worst measurement", [...topics]), ...each] : [];
 }
 
 /** Returns a text such as "✕ worse on 3 GPUs". */

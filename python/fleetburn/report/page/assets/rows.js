@@ -29,7 +29,7 @@ function rowTables(style, columns, figures) {
   const table = (some) => scrollingTable(`.rows${style}`, head(), some.map(row));
   const rest = figures.slice(ROWS_SHOWN);
   const past = style && `, ${rest.filter(isPastLimit).length || "none"} past the limit`;
-  const summary = make("summary", `${counted(rest.length, "more figure")}${past}`);
+  const summary = make("summary", `${counted(rest.length, "more measurement")}${past}`);
   return [
     figures.length > 0 && table(figures.slice(0, ROWS_SHOWN)),
     rest.length > 0 && make("details", summary, table(rest)),
@@ -38,7 +38,7 @@ function rowTables(style, columns, figures) {
 
 function plainColumns(isFleet, range) {
   return [
-    ["Figure", "", figureName],
+    ["Measurement", "", figureName],
     [isFleet ? "Median GPU" : "Median", ".number", ({ after }) => amount(after[1])],
     ["", ".unit", ({ unit }) => make("small", unit)],
     ["Spread of repeats", ".number", ({ spread }) => `±${threeDigits(spread)}`],
@@ -57,7 +57,7 @@ function comparedColumns(hosts, isFleet) {
   const marks = make("div", onGauge("span", 1, "limit"), onGauge("span", 0, "0"));
   const inUnit = (figure, text) => [text, make("small", figure.unit === "%" ? "\u00a0pts" : "%")];
   return [
-    ["Figure", "", figureName],
+    ["Measurement", "", figureName],
     ["Before", ".number", ({ before }) => amount(before[1])],
     ["After", ".number", ({ after }) => amount(after[1])],
     ["", ".unit", ({ unit }) => make("small", unit)],
