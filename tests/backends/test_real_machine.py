@@ -218,7 +218,7 @@ def test_a_gpu_that_will_not_open_is_located_and_spares_its_neighbour(
     machine = real_machine(tmp_path, timeout_s=3)
     ((problem,), (gpu,)) = machine.problems, machine.gpus
     assert (problem.kind, problem.gpu, gpu.identity.index) == (kind, 1, 0)
-    assert "the GPU at 0000:00:07.0" in problem.detail
+    assert "(PCI address 0000:00:07.0)" in problem.detail
 
 
 def test_the_ports_above_a_gpu_and_the_switches_are_found(nvml, tmp_path):
