@@ -26,6 +26,7 @@ def pytest_collection_modifyitems(items):
         key=lambda item: (
             bool(item.get_closest_marker("alone")),
             not item.get_closest_marker("download"),
+            not item.get_closest_marker("slow"),
             item.path.parent.name != "playbook",
         )
     )

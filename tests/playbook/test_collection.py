@@ -24,7 +24,7 @@ def ansible(site, program, *arguments):
     return done.out
 
 
-@pytest.mark.parametrize("source", ["tarball", "git"])
+@pytest.mark.parametrize("source", ["tarball", pytest.param("git", marks=pytest.mark.slow)])
 def test_it_runs_when_installed(tmp_path, source):
     site, clone = Site(tmp_path), tmp_path / "clone"
     ignored = shutil.ignore_patterns(".*", "__pycache__", "fleetburn-runs")
@@ -126,6 +126,7 @@ def test_the_collection_and_the_library_have_one_version():
     assert yaml.safe_load((ROOT / "galaxy.yml").read_text())["version"] == library[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("inventory", "options", "passed"),
     [("simulated_hosts.yml", {}, 3), ("faulty_hosts.yml", {"burnin_stages": "gemm-bf16"}, 1)],

@@ -140,6 +140,7 @@ def test_the_report_is_written_when_every_host_is_unreachable_or_limited_away(si
     assert site.verdicts() == {"good": "pass"}
 
 
+@pytest.mark.slow
 def test_the_report_is_written_when_every_host_fails(site):
     site.hosts({"a": {}, "b": {}}, burnin_expect_gpus="3", burnin_start_lead="0.001s")
     done = site.play()
@@ -148,6 +149,7 @@ def test_the_report_is_written_when_every_host_fails(site):
     assert site.verdicts() == {"a": "fail", "b": "fail"}
 
 
+@pytest.mark.slow
 def test_the_files_of_a_burn_in_progress_may_change(site):
     files = {
         "burnin_profile": {"stages": [{"kind": "gemm", "duration": 60}]},

@@ -5,12 +5,15 @@ import resource
 import signal
 from dataclasses import replace
 
+import pytest
+
 from fleetburn.store.records import read_record, record_text
 from support.burns import bug_report_script, message_of, unpacked
 from support.commands import finish, serious, wait_for
 from support.site import Site, simulated
 
 
+@pytest.mark.slow
 def test_a_restart_and_a_full_disk_are_named(tmp_path):
     site = Site(tmp_path)
     site.hosts(
