@@ -25,6 +25,7 @@ def pytest_collection_modifyitems(items):
     items.sort(
         key=lambda item: (
             bool(item.get_closest_marker("alone")),
+            not item.get_closest_marker("xdist_group"),  # these share a long setup
             not item.get_closest_marker("download"),
             not item.get_closest_marker("slow"),
             item.path.parent.name != "playbook",

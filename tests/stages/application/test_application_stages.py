@@ -228,8 +228,9 @@ def test_wrong_energies_at_the_end_of_a_run_are_found(run_through, code, edit, w
     ],
 )
 def test_a_program_that_hangs_or_dies_at_work_blames_the_gpu(run_through, code, script, kind):
+    # On a busy machine, a program can take over a second to die, which would count as a hang.
     with pytest.raises(HardwareError) as raised:
-        run_through(code, script, hang_timeout_s=1)
+        run_through(code, script, hang_timeout_s=1 if kind == "hang" else 30)
     assert raised.value.problem.kind == kind
 
 
