@@ -11,13 +11,20 @@ from fleetburn.model.plan import Programs
 from fleetburn.model.record import Identity
 from fleetburn.stages.external.context import ProgramContext
 from fleetburn.system.cpus import CpuShare
-from support.commands import has_gpu, write_yaml
+from support.commands import ROOT, has_gpu, write_yaml
 from support.saved_nvml import SavedNvml
 from support.slurm import Slurm, what_is_missing
 from support.sshd import SSHD, Sshd
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+ANSIBLE_FOLDERS = {"compatibility", "driver", "fleet", "playbook", "plugins"}
+
+
+def pytest_itemcollected(item):
+    if item.path.relative_to(ROOT / "tests").parts[0] in ANSIBLE_FOLDERS:
+        item.add_marker("ansible")
 
 
 def pytest_collection_modifyitems(items):
