@@ -101,8 +101,9 @@ def test_it_survives_a_logout_that_ends_a_plain_process(host, login, become, lin
     assert job.path("log").read_text() == f"{job.folder} yes\n"
     job.end()
     assert (job.release(), lingering(host)) == ("", set())
-    cgroups = ("find", "/sys/fs/cgroup", "-ignore_readdir_race", "-name", "fleetburn-*")
-    wait_for(lambda: not host.console(*cgroups))
+    # find fails if a cgroup goes away while it reads, and then has to look again.
+    leftovers = "find /sys/fs/cgroup -name 'fleetburn-*' || echo again"
+    wait_for(lambda: not host.console("sh", "-c", leftovers))
 
 
 def test_roots_scope_has_no_limit_on_threads(host):
