@@ -76,7 +76,7 @@ def against_baseline(against: AgainstBaseline) -> list[str]:
         )
         for c in against.figures
     ]
-    titles = ("GPU", "MEASURED", "BEFORE", "AFTER", "UNIT", "WORSE %", "LIMIT", "NOISE", "RESULT")
+    titles = ("GPU", "NAME", "BEFORE", "AFTER", "UNIT", "WORSE %", "LIMIT", "NOISE", "RESULT")
     return [*table([("CHANGED", "GPU", "FROM", "TO"), *changes]), "", *table([titles, *figures])]
 
 

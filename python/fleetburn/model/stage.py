@@ -261,7 +261,7 @@ class StageSpec(_HasKind):
 
     @property
     def has_operands(self) -> bool:
-        """Return True if the selftest can inject a fault into an input, as well as in a result."""
+        """Return True if the selftest can inject a fault into an input, as well as a result."""
         return True
 
     def simulated_rate(self, card: "SimulatedCard") -> float:

@@ -59,7 +59,8 @@ class _CounterLog:
     def __init__(self, start: float | None) -> None:
         self._latest = start
         self._first: list[ReadingChange] = []
-        self._notable: tuple[ReadingChange, ...] = ()  # the lowest, highest and last later ones
+        # Of the changes after the first few, this keeps the lowest, the highest and the last.
+        self._notable: tuple[ReadingChange, ...] = ()
         self._minute: deque[ReadingChange] = deque()
         self._worst_minute = 0.0
 

@@ -25,15 +25,16 @@ def open_machine(plan: Plan, host: str) -> Iterator[Machine]:
     with open_state_file(plan) as state_file, contextlib.closing(_Connection()) as server:
         timeout_s = plan.hang_timeout_s
         opening_s = max(_OPENING_S, timeout_s + _OPENING_LEAD_S)
-        opening, ordering = OpenRequest(plan, host, state_file), SensorRequest(None, "cuda_order")
-        inventory: Inventory = server.exchange(None, opening, Inventory, opening_s)
+        open_request = OpenRequest(plan, host, state_file)
+        order_request = SensorRequest(None, "cuda_order")
+        inventory: Inventory = server.exchange(None, open_request, Inventory, opening_s)
         yield Machine(
             inventory.facts,
             tuple(_RemoteSensors(identity, server, timeout_s) for identity in inventory.gpus),
             inventory.problems,
             clock_speed=plan.simulation.speed if plan.simulation else 1,
             state_file=state_file,
-            cuda_order=lambda: server.exchange(None, ordering, tuple[str, ...], opening_s),
+            cuda_order=lambda: server.exchange(None, order_request, tuple[str, ...], opening_s),
         )
 
 

@@ -26,7 +26,7 @@ _FIRST_BRANCH_FOR_CUDA = {12: 525, 13: 580}
 
 @dataclass(frozen=True)
 class GpuGeneration:
-    """A GPU generation works with the branches `first` to `last`, and maybe `only` one kind."""
+    """A generation runs on branches `first` to `last`. `only` is the module kind it needs."""
 
     name: str
     first: int = OLDEST_BRANCH

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ...errors import FormatError
 from .settings import ModuleKind, numbers
 
-# The container toolkit's packages match too. Their versions tell them from the driver's.
+# The container toolkit's packages match too, but their versions do not look like a driver's.
 DRIVER_PACKAGE_NAMES = (
     r"(kmod-|firmware-|xserver-xorg-video-|lib[a-z0-9]*-|lib)?nvidia.*|libcuda(1|debugger1)"
     r"|cuda-drivers.*|libnv(sdm|cuvid|optix).*"

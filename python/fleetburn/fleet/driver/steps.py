@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ...errors import FleetburnError, FormatError, UsageError
 from ...report.wording import counted, printable
 from ...store import codec
-from ...system.files import read_fact
+from ...system.boot import read_boot_id
 from ..task_results import HostConnection, Result, Say, problem_of
 from . import post_install
 from .files import PATHS, PackageSources
@@ -23,7 +22,6 @@ SIMULATED = {"real": False, "result": asdict(post_install.DriverResult(simulated
 _DEADLINE_S = 1800  # a whole fleet may be reading one mirror
 _MAX_ANSWER_CHARACTERS = 16 * 2**20
 _MAX_MESSAGE = 1000
-_OWN_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 class _HostUnreachable(FleetburnError):
@@ -41,7 +39,7 @@ class DriverSteps:
         if ignore_jobs:
             host = replace(host, users=())
         self._manager = "apt" if host.uses_apt else "dnf"
-        is_controller = is_local or host.boot_id == read_fact(_OWN_BOOT_ID)
+        is_controller = is_local or host.boot_id == read_boot_id()
         try:
             plan = make_plan(settings, host, self, is_controller)
         except UsageError as error:

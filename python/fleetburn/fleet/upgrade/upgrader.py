@@ -122,11 +122,11 @@ class Upgrader:
             self.change(name, standing="upgraded", settled=False, held_by=None)
         self.agenda = replace(self.agenda, batches=self.agenda.batches[1:])
         report = write_reports(self.folder.run, {})
-        unproved = {n: why for n in names if (why := self._mismatch(n, report.hosts[n]))}
-        for name, why in unproved.items():
+        unverified = {n: why for n in names if (why := self._mismatch(n, report.hosts[n]))}
+        for name, why in unverified.items():
             problem = Problem("not_run", f"{why}, so the new driver has not been verified")
             self.folder.run.save(burn.record_of(name).with_problem(problem))
-        return self._take_report(write_reports(self.folder.run, {}) if unproved else report)
+        return self._take_report(write_reports(self.folder.run, {}) if unverified else report)
 
     def _mismatch(self, name: str, judged: HostReport) -> str:
         """Find differences from the baseline. Other runs may intend them, and only warn."""
