@@ -31,6 +31,11 @@ def _tolerant(stream: TextIO | None, descriptor: int) -> Iterator[TextIO]:
     if stream is None:  # it was closed, and the next file to be opened would take its descriptor
         _discard(descriptor)
         stream = open(descriptor, "w", closefd=False)  # noqa: SIM115
+    elif isinstance(getattr(stream, "buffer", None), io.FileIO):
+        # PYTHONUNBUFFERED gives a stream that drops the rest of a write that Ctrl-Z cuts short.
+        stream = open(  # noqa: SIM115
+            stream.fileno(), "w", buffering=1, encoding=stream.encoding, closefd=False
+        )
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace")
     tolerant = _TolerantStream(stream, descriptor)
