@@ -2,12 +2,18 @@
 
 import argparse
 import atexit
+import contextlib
 import gc
 from collections.abc import Sequence
 
 from .arguments import parser
 from .exit_status import exit_status
 from .streams import tolerant_output
+
+_FIRST_CHILDREN = {
+    "check": ("telemetry.sensor_server",),
+    "burn": ("telemetry.sensor_server", "worker.main"),
+}
 
 
 @tolerant_output()
@@ -17,15 +23,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    """Import the command late: a check then starts sooner, and a broken import is no verdict."""
-    if options.command == "check":
-        from ..agent.child_process import started_early
+    """Import the command late: its children start sooner, and a broken import is no verdict."""
+    atexit.register(gc.freeze)  # Python's last collections would add a tenth to a check's time
+    with contextlib.ExitStack() as children:
+        for module in _FIRST_CHILDREN.get(options.command, ()):
+            from ..agent.child_process import started_early
 
-        atexit.register(gc.freeze)  # Python's last collections would add a tenth to its time
-        with started_early("telemetry.sensor_server"):
+            children.enter_context(started_early(module))
+        if options.command == "check":
             from .check import check_command
 
             return check_command(options)
-    from .commands import COMMANDS
+        from .commands import COMMANDS
 
-    return COMMANDS[options.command](options)
+        return COMMANDS[options.command](options)
