@@ -26,6 +26,8 @@ def check_bounds(record: Record) -> None:
     stages = [stage for gpu in gpus for stage in gpu.stages]
     workloads = {id(stage.workload): stage.workload for stage in stages}.values()
     measures = [measure for stage in stages for measure in stage.measures]
+    repeats = [each for stage in stages for each in stage.remeasurements]
+    measures += [measure for each in repeats for measure in each.measures]
     indexes = [gpu.identity.index for gpu in gpus]
     if len(set(indexes)) < len(indexes):
         raise FormatError("it has two GPUs with one index")
@@ -49,12 +51,14 @@ def check_bounds(record: Record) -> None:
     parts = len(stages) + sum(len(gpu.identity.bridges) for gpu in gpus)
     # A report repeats these, in some cases for every other host.
     identities = (gpu.identity for gpu in gpus)
-    named = (record.facts, record.expected, *identities, *workloads, *measures)
+    named = (record.facts, record.expected, *identities, *workloads)
     names = _texts_of(named) + [spec.stage_name() for spec in record.stages]
+    names += [text for each in measures for text in (each.name, each.unit, each.size_unit)]
     _check_counts(
         (len(stages), _MOST_RESULTS, "results of stages"),
         (sum(len(stage.ballots) for stage in stages), _MOST_BALLOTS, "ballots"),
         (sum(1 + len(each.retests) for each in incidents), _MOST_RESULTS, "tests of ranks"),
+        (len(repeats), _MOST_RESULTS, "repeats of probes"),
         (len(measures), _MOST_MEASURES, "figures of probes"),
         (events, _MOST_EVENTS, "events and problems"),
         (events * parts, _MOST_PAIRS, "pairs of an event and a stage"),

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import marshal
 import math
 import reprlib
 import types
@@ -50,7 +51,7 @@ def loads(kind: type[T], text: str | bytes) -> T:
 def decoder(kind: Any) -> Decoder:
     """Return a function that checks parsed JSON against an annotation and builds the value."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if "subtypes" in getattr(kind, "__dict__", ()):
+    if _has_subtypes(kind):
         return _union_decoder(kind.subtypes())
     if dataclasses.is_dataclass(kind):
         return _dataclass_decoder(kind)
@@ -60,7 +61,12 @@ def decoder(kind: Any) -> Decoder:
         return lambda data: tuple(checked(arguments[0], expect(data, list)))
     if origin in (tuple, Sequence):
         item = decoder(arguments[0])
-        return lambda data: tuple(map(item, expect(data, list)))
+
+        def items(data: Any) -> Any:
+            return tuple(map(item, expect(data, list)))
+
+        # Only a plan's stages have subtypes, and all hosts of a run have the same few plans.
+        return remembering(items) if _has_subtypes(arguments[0]) else items
     if origin is list:
         return lambda data: list(map(decoder(arguments[0]), expect(data, list)))
     if origin in (dict, Mapping):
@@ -71,6 +77,25 @@ def decoder(kind: Any) -> Decoder:
     if kind in (int, float):
         return functools.partial(_number, (int, kind))
     return lambda data: expect(data, kind)
+
+
+def _has_subtypes(kind: Any) -> bool:
+    return "subtypes" in getattr(kind, "__dict__", ())
+
+
+def remembering(decode: Decoder) -> Decoder:
+    """Return a decoder that gives the same object again for data that it has lately decoded."""
+    decode_packed = functools.lru_cache(maxsize=8)(lambda packed: decode(marshal.loads(packed)))
+
+    def remembered(data: Any) -> Any:
+        try:
+            # Unlike ==, these bytes tell 1 from true. Later versions also encode reference counts.
+            packed = marshal.dumps(data, 2)
+        except ValueError:  # it is nested too deeply, or has a subclass such as Ansible's text
+            return decode(data)
+        return decode_packed(packed)
+
+    return remembered
 
 
 def is_plain(kind: Any) -> bool:

@@ -7,6 +7,7 @@ the codec's. A row may end early, before fields that have defaults, so that fiel
 import dataclasses
 import functools
 import itertools
+import sys
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +27,7 @@ def as_row(value: Any) -> Any:
 
 def table_reader(kind: Any, table: Any) -> Reader:
     """Return a reader for a column of indexes into a table of that kind."""
-    entries = _reader(kind)(codec.expect(table, list))
+    entries = _table_decoder(kind)(codec.expect(table, list))
 
     def read(indexes: Sequence[Any]) -> Sequence[Any]:
         for index in set(codec.checked(int, indexes)):
@@ -35,6 +36,12 @@ def table_reader(kind: Any, table: Any) -> Reader:
         return [entries[index] for index in indexes]
 
     return read
+
+
+@functools.cache
+def _table_decoder(kind: Any) -> codec.Decoder:
+    """Healthy hosts of one model have equal tables."""
+    return codec.remembering(_reader(kind))
 
 
 def column_reader(kind: Any, special: Mapping[str, Reader]) -> Reader:
@@ -62,6 +69,8 @@ def column_reader(kind: Any, special: Mapping[str, Reader]) -> Reader:
 def _reader(kind: Any) -> Reader:
     """Mirror `as_row`, which makes rows of dataclasses and tuples and leaves the rest to JSON."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is str:  # a fleet's millions of figures have a few hundred names
+        return lambda column: list(map(sys.intern, codec.checked(str, column)))
     if codec.is_plain(kind):
         return functools.partial(codec.checked, kind)
     if dataclasses.is_dataclass(kind):

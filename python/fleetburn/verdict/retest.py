@@ -32,15 +32,16 @@ def without_saved_peer(
 ) -> Iterator[HostFinding]:
     """Warn about stages with no saved peer: a host that was slow could now pass unnoticed."""
     known = {
-        peer.speeds.groups[place]
+        peer.speeds.layout.groups[place]
         for peer in peers
-        for place in set(itertools.compress(peer.speeds.places, peer.speeds.sound))
+        for place in set(itertools.compress(peer.speeds.layout.places, peer.speeds.sound))
     }
     for each in retested:
         compared: dict[str, bool] = {}
-        for workload, place in zip(each.speeds.workloads, each.speeds.places, strict=True):
+        layout = each.speeds.layout
+        for workload, place in zip(layout.workloads, layout.places, strict=True):
             if workload.unit and not (workload.is_copy or workload.is_host_wide):
-                found = each.speeds.groups[place] in known
+                found = layout.groups[place] in known
                 compared[workload.name] = found or compared.get(workload.name, False)
         if unmatched := [name for name, found in compared.items() if not found]:
             message = f"the earlier run has no usable peer for {', '.join(unmatched)}"

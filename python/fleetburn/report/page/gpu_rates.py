@@ -3,16 +3,18 @@
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...model.limits import Limits
-from ...model.record import Record, StageResult, Workload
+from ...model.record import GpuRecord, Record, StageResult, Workload
 from ...model.stage import Ceiling
 from ...verdict.baseline.phrases import amount
 from ...verdict.rates.host_rates import HostSpeeds
-from ...verdict.rates.standards import GpuStandards
+from ...verdict.rates.standards import GpuStandards, Standards
+
+_OfWorkloads = dict[tuple[Workload, bool], Standards]  # also by whether power may have limited it
 
 
 class RowKey(NamedTuple):
@@ -66,7 +68,8 @@ def charted_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> Charted
     means, worsts = speeds.rates
     stages = [stage for gpu in record.gpus for stage in gpu.stages if not stage.skipped]
     gpus = {gpu.identity.index: gpu for gpu in record.gpus}
-    standards = {index: GpuStandards(gpu, limits) for index, gpu in gpus.items()}
+    like_gpus: dict[Hashable, _OfWorkloads] = {}
+    references = {index: _References(gpu, limits, like_gpus) for index, gpu in gpus.items()}
     models = {gpu.identity.name for gpu in record.gpus}
     by_tolerance_class = {model: limits.for_model(model).by_tolerance_class() for model in models}
     cards = {
@@ -78,7 +81,7 @@ def charted_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> Charted
     shared: dict[Any, Any] = {}  # equal keys and references share one object, to save memory
     for (index, name, which), entries in _runs(speeds).items():
         slowest = min(entries, key=means.__getitem__)
-        gpu, work = gpus[index], speeds.workloads[slowest]
+        gpu, work = gpus[index], speeds.layout.workloads[slowest]
         kind = work.unit, work.is_copy, work.peer is not None, work.tolerance_class
         key = RowKey(cards[index], gpu.identity.pci_id, name, which, *kind)
         lowest = means[slowest]
@@ -89,7 +92,7 @@ def charted_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> Charted
         # A link's ceiling is the same in every run, but a clock's is not.
         runs = [stages[slowest]] if key.is_copy else [stages[entry] for entry in entries]
         own_limits = by_tolerance_class[gpu.identity.name][key.tolerance_class]
-        reference, share = _reference(standards[index], runs, lowest, own_limits)
+        reference, share = references[index].choose(runs, lowest, own_limits)
         key, reference = shared.setdefault(key, key), shared.setdefault(reference, reference)
         used = stats.mean if (stats := stages[slowest].utilisation_percent) else None
         gpu_rates.append(GpuRate(key, index, means[slowest], slowest, reference, share, used))
@@ -99,13 +102,13 @@ def charted_rates(record: Record, speeds: HostSpeeds, limits: Limits) -> Charted
 def _runs(speeds: HostSpeeds) -> dict[tuple[int, str, str], list[int]]:
     """Group the entries that have a rate by GPU, name and variant."""
     alike: dict[tuple[int, str, str], list[int]] = defaultdict(list)
-    columns = zip(speeds.gpus, speeds.workloads, speeds.rates[0], strict=True)
+    columns = zip(speeds.layout.gpus, speeds.layout.workloads, speeds.rates[0], strict=True)
     for entry, (index, work, mean) in enumerate(columns):
         if not math.isnan(mean):
             alike[index, work.name, work.settings].append(entry)
     runs: dict[tuple[int, str, str], list[int]] = defaultdict(list)
     for (index, _, _), entries in alike.items():
-        runs[(index, *variant(speeds.workloads[entries[0]]))] += entries
+        runs[(index, *variant(speeds.layout.workloads[entries[0]]))] += entries
     return runs
 
 
@@ -115,18 +118,32 @@ def card_name(model: str, power_limit_w: float | None, simulated: bool) -> str:
     return f"{model}{limit}{', simulated' if simulated else ''}"
 
 
-def _reference(
-    standards: GpuStandards, runs: Sequence[StageResult], lowest: float, limits: Limits
-) -> tuple[ReferenceRate, float] | tuple[None, None]:
-    """Choose the reference to draw: the highest expected rate that can fail, or else a ceiling."""
-    first = standards.of(runs[0])
-    expected = [each for each in first.expected if not each.only_warns]
-    if highest := max(expected, key=lambda each: each.rate, default=None):
-        name = f"{highest.kind} rate: {amount(highest.rate)}"
-        return ReferenceRate(name, None, limits.fail_under_known), lowest / highest.rate
-    of_runs = zip(runs, [first, *map(standards.of, runs[1:])], strict=True)
-    drawn = [_share_of_ceiling(run, own.ceilings) for run, own in of_runs if own.ceilings]
-    return min(drawn, key=lambda pair: pair[1]) if drawn else (None, None)
+class _References:
+    def __init__(
+        self, gpu: GpuRecord, limits: Limits, shared: dict[Hashable, _OfWorkloads]
+    ) -> None:
+        self._standards = GpuStandards(gpu, limits)
+        self._of_workloads = shared.setdefault(self._standards.likeness, {})
+
+    def choose(
+        self, runs: Sequence[StageResult], lowest: float, limits: Limits
+    ) -> tuple[ReferenceRate, float] | tuple[None, None]:
+        """Choose what to draw: the highest expected rate that can fail, or else a ceiling."""
+        expected = [each for each in self._at_any_clock(runs[0]).expected if not each.only_warns]
+        if highest := max(expected, key=lambda each: each.rate, default=None):
+            name = f"{highest.kind} rate: {amount(highest.rate)}"
+            return ReferenceRate(name, None, limits.fail_under_known), lowest / highest.rate
+        follows_link = runs[0].workload.is_copy or runs[0].workload.is_host_wide
+        of = self._at_any_clock if follows_link else self._standards.of
+        drawn = [_share_of_ceiling(run, own) for run in runs if (own := of(run).ceilings)]
+        return min(drawn, key=lambda pair: pair[1]) if drawn else (None, None)
+
+    def _at_any_clock(self, run: StageResult) -> Standards:
+        """Return those of a like run. No clock changes an expected rate, or a link's ceiling."""
+        key = run.workload, self._standards.power.may_have_limited(run)
+        if not (standards := self._of_workloads.get(key)):
+            standards = self._of_workloads[key] = self._standards.of(run)
+        return standards
 
 
 def _share_of_ceiling(run: StageResult, ceilings: Sequence[Ceiling]) -> tuple[ReferenceRate, float]:

@@ -44,7 +44,7 @@ def spreads(
         for gpu_rate, share, share_of_best in zip(host.gpu_rates, *shares, strict=True):
             key, gpu, rate, entry, reference, share_of_reference, utilisation = gpu_rate
             if not (spread := found.get(key)):
-                own = fleets[0].limits.of(host.speeds.groups[host.speeds.places[entry]])
+                own = fleets[0].limits.of(host.speeds.layout.group_of(entry))
                 of_best = ReferenceRate(best_peer.NAME, *best_peer.percents_under(own))
                 spread = RateSpread(key, own.warn_under_peers, own.slow_percent, of_best)
                 found[key] = spread
@@ -80,7 +80,7 @@ def _shares_of_peers(host: ChartedRates, fleets: Sequence[FleetRates]) -> list[f
     the runs that the rule finds near a limit.
     """
     speeds, shares = host.speeds, [math.inf] * len(host.gpu_rates)
-    lowest_means = [gpu_rate.entry for gpu_rate in host.gpu_rates]
+    layout, lowest_means = speeds.layout, [gpu_rate.entry for gpu_rate in host.gpu_rates]
     for measure, (fleet, always) in enumerate(zip(fleets, (lowest_means, ()), strict=True)):
         if not (entries := {*always, *speeds.doubts, *fleet.suspects(speeds)}):
             continue
@@ -93,7 +93,7 @@ def _shares_of_peers(host: ChartedRates, fleets: Sequence[FleetRates]) -> list[f
             medians = [*rest.medians(entry, doubt.medians[measure] if doubt else 0)]
             if not medians:  # there is no fleet, and the rule did not compute the host's median
                 peers = peers or speeds.local_peers()
-                local = peers[speeds.places_on_host[entry]].medians(speeds.ends(entry))
+                local = peers[layout.places_on_host[entry]].medians(layout.ends[entry])
                 medians = [*rest.medians(entry, local[measure])]
             for _, median in medians:
                 shares[place] = min(shares[place], rate / median)

@@ -5,12 +5,13 @@ import itertools
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, MutableSequence, Sequence
+from collections.abc import Iterable, Iterator, MutableSequence, Sequence
 from typing import NamedTuple
 
 from ...model.limits import Limits
 from .best_peer import NONE, Best, best_of_sick_group
-from .host_rates import HostSpeeds, PeerGroup
+from .host_rates import HostSpeeds
+from .layout import Layout, PeerGroup
 from .local_check import safe_fraction
 from .other_settings import references_by_work
 from .peer_rates import Work
@@ -71,10 +72,12 @@ class _Merged(NamedTuple):
 
 
 class GroupStandards(NamedTuple):
-    """Holds what a peer group is held to besides the medians of its own members."""
+    """Holds what the fleet's rates hold a peer group to."""
 
+    pool: Pool
     own_best: Best
     wider: list[WiderPeers]
+    safe_rate: float  # a rate above this meets all of them
 
 
 class GroupLimits:
@@ -93,28 +96,25 @@ class FleetRates:
     def __init__(self, hosts: Sequence[HostSpeeds], measure: int, limits: Limits) -> None:
         self._measure = measure
         pooled: dict[PeerGroup, MutableSequence[float]] = defaultdict(lambda: array("d"))
+        layouts = dict.fromkeys(host.layout for host in hosts)
+        pools_of = {each: [pooled[group] for group in each.groups] for each in layouts}
         for host in hosts:
-            pools = [pooled[group] for group in host.groups]
-            for group_id, rate in _valid_rates(host, measure):
+            pools = pools_of[host.layout]
+            for place, rate in _valid_rates(host, measure):
                 if rate > 0:
-                    pools[group_id].append(rate)
+                    pools[place].append(rate)
         self._pools = {group: Pool(rates) for group, rates in pooled.items()}
-        most_own = max((host.largest_group() for host in hosts), default=0)
         self.limits = GroupLimits(limits)
-        self._standards = self._group_standards(hosts)
-        self._safe: dict[PeerGroup, float] = {}
-        for group, pool in self._pools.items():
-            own_best, wider = self._standards[group]
-            others = (max(each.median, each.best.rate) for each in wider)
-            highest = max(pool.highest_median(most_own), own_best.rate, *others)
-            self._safe[group] = highest * safe_fraction(self.limits.of(group))
+        standards = self._group_standards(list(layouts))
+        self._standards = {each: [standards[group] for group in each.groups] for each in layouts}
 
-    def _group_standards(self, hosts: Sequence[HostSpeeds]) -> dict[PeerGroup, GroupStandards]:
+    def _group_standards(self, layouts: Sequence[Layout]) -> dict[PeerGroup, GroupStandards]:
+        most_own = max((each.largest_group() for each in layouts), default=0)
         by_work: dict[tuple[Work, int], list[PeerGroup]] = defaultdict(list)
         for group in self._pools:
             by_work[group.work, group.tolerance_class].append(group)
         merged = functools.cache(lambda key: self._merged(by_work.get(key, ())))
-        other_settings, standards = references_by_work(hosts), {}
+        other_settings, standards = references_by_work(layouts), {}
         for (work, tolerance_class), groups in by_work.items():
             for group in groups:
                 wider = []
@@ -125,8 +125,12 @@ class FleetRates:
                     wider.append(merged((work, tolerance_class)).lowered(_ANY_LIMIT, group, link))
                 for other, share in other_settings.get(work, ()):
                     wider.append(merged((other, tolerance_class)).lowered(_ANY_SIZE, group, share))
-                own_best = self._best(self._pools[group].ascending, group.expected, group)
-                standards[group] = GroupStandards(own_best, wider)
+                pool = self._pools[group]
+                own_best = self._best(pool.ascending, group.expected, group)
+                others = (max(each.median, each.best.rate) for each in wider)
+                highest = max(pool.highest_median(most_own), own_best.rate, *others)
+                safe_rate = highest * safe_fraction(self.limits.of(group))
+                standards[group] = GroupStandards(pool, own_best, wider, safe_rate)
         return standards
 
     def _merged(self, groups: Sequence[PeerGroup]) -> _Merged:
@@ -146,57 +150,50 @@ class FleetRates:
 
     def suspects(self, host: HostSpeeds) -> list[int]:
         """Return the host's entries that may be too slow. All others are certainly fast enough."""
-        safe = [self._safe[group] for group in host.groups]
-        entries = enumerate(zip(host.places, host.rates[self._measure], strict=True))
-        return [entry for entry, (group_id, rate) in entries if rate < safe[group_id]]
+        safe = [each.safe_rate for each in self._standards[host.layout]]
+        entries = enumerate(zip(host.layout.places, host.rates[self._measure], strict=True))
+        return [entry for entry, (place, rate) in entries if rate < safe[place]]
 
     def best_peer(self, host: HostSpeeds, entry: int) -> float:
         """Return the best peer's rate if most of this entry's peers are far below it, or else 0."""
         return self.named_best_peer(host, entry).rate
 
     def named_best_peer(self, host: HostSpeeds, entry: int) -> Best:
-        doubt, group = host.doubts.get(entry), host.groups[host.places[entry]]
-        standards = self._standards[group]
+        doubt = host.doubts.get(entry)
+        standards = self._standards[host.layout][host.layout.places[entry]]
         wider = (each.best.times(_power_share(host, entry, each)) for each in standards.wider)
         on_host = doubt.best if doubt and not self._measure else NONE
         return max(standards.own_best, on_host, *wider)
 
     def seen_from(self, host: HostSpeeds) -> "RestOfFleet":
-        return RestOfFleet(host, self._measure, self._pools, self._standards)
+        return RestOfFleet(host, self._measure, self._standards[host.layout])
 
 
 class RestOfFleet:
     """Leaves one host out of the medians, so that its slow GPUs cannot lower their own bar."""
 
-    def __init__(
-        self,
-        host: HostSpeeds,
-        measure: int,
-        pools: Mapping[PeerGroup, Pool],
-        standards: Mapping[PeerGroup, GroupStandards],
-    ) -> None:
-        self._host, self._pools, self._standards = host, pools, standards
+    def __init__(self, host: HostSpeeds, measure: int, standards: Sequence[GroupStandards]) -> None:
+        self._host, self._standards = host, standards
         self._own: dict[int, list[float]] = defaultdict(list)
         self._medians: dict[int, float | None] = {}
-        for group_id, rate in _valid_rates(host, measure):
+        for place, rate in _valid_rates(host, measure):
             if rate > 0:
-                self._own[group_id].append(rate)
+                self._own[place].append(rate)
 
     def medians(self, entry: int, local: float) -> Iterator[tuple[str, float]]:
         """Yield the name and median of each set of peers. `local` is the median within the host."""
-        group_id = self._host.places[entry]
-        group = self._host.groups[group_id]
-        pool = self._pools[group]
-        if group_id not in self._medians:
-            self._medians[group_id] = pool.median_without(self._own[group_id])
-        fleet = self._medians[group_id]
+        place = self._host.layout.places[entry]
+        pool, _, wider, _ = self._standards[place]
+        if place not in self._medians:
+            self._medians[place] = pool.median_without(self._own[place])
+        fleet = self._medians[place]
         # In a thousand hosts, some have seven GPUs that all happen to be a little fast.
         by_chance = fleet and 1 < local / fleet < _CHANCE_LEAD and len(pool) >= _LARGE_FLEET
         if local and not by_chance:
             yield "the median of this host's other GPUs", local
         if fleet:
             yield "the median of the other hosts", fleet
-        for each in self._standards[group].wider:
+        for each in wider:
             if median := each.median * _power_share(self._host, entry, each):
                 yield each.name, median
 
@@ -206,4 +203,4 @@ def _power_share(host: HostSpeeds, entry: int, peers: WiderPeers) -> float:
 
 
 def _valid_rates(host: HostSpeeds, measure: int) -> Iterator[tuple[int, float]]:
-    return itertools.compress(zip(host.places, host.rates[measure], strict=True), host.sound)
+    return itertools.compress(zip(host.layout.places, host.rates[measure], strict=True), host.sound)

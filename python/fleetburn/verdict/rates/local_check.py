@@ -16,6 +16,7 @@ from ..by_stage import stage_label
 from ..digits import rate_text
 from . import advice, best_peer
 from .local_peers import Ends, LocalPeers
+from .slowdowns import real_events
 from .standards import ExpectedRate, GpuStandards
 
 _ROUNDING = 1e-6
@@ -71,7 +72,8 @@ def safe_fraction(limits: Limits) -> float:
 class LocalChecker:
     def __init__(self, gpu: GpuRecord, limits: Limits, shared: SharedBars) -> None:
         self.gpu, self._standards = gpu, GpuStandards(gpu, limits)
-        self.limits = self._standards.limits
+        self.limits, self.power = self._standards.limits, self._standards.power
+        self.slowdowns = real_events(gpu, self.limits)
         self._bars = shared.setdefault(self._standards.likeness, {})
 
     @functools.cached_property

@@ -41,7 +41,7 @@ class LocalPeers:
         return sorted(rate for rate, _ in self._rates[0])
 
     def has_peer(self, ends: Ends, mean: float, worst: float) -> bool:
-        for own, rates in zip((mean, worst), self._rates, strict=True):
+        for own, rates in (mean, self._rates[0]), (worst, self._rates[1]):
             for _, others in () if math.isnan(own) else rates:
                 if ends[0] not in others or ends[-1] not in others:
                     return True

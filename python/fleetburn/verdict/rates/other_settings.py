@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...model.record import Workload
 from ...model.stage_types import stage_type_of
-from .host_rates import HostSpeeds
+from .layout import Layout
 from .peer_rates import Work, without_settings
 
 _FULL_SIZE_SHARE = 0.95
@@ -20,12 +20,12 @@ class _Settings(NamedTuple):
     light_operands: str
 
 
-def references_by_work(hosts: Iterable[HostSpeeds]) -> dict[Work, list[tuple[Work, float]]]:
+def references_by_work(layouts: Iterable[Layout]) -> dict[Work, list[tuple[Work, float]]]:
     """Return the other settings of each work's stage, and the share of their rate it must reach."""
     stages: dict[Hashable, dict[Work, Workload]] = defaultdict(dict)
     examples: dict[Work, Workload] = {}
-    for host in hosts:
-        for group, workload in zip(host.groups, host.examples, strict=True):
+    for layout in dict.fromkeys(layouts):
+        for group, workload in zip(layout.groups, layout.examples, strict=True):
             # The smallest buffer is the one that explains the most.
             if workload.covered_bytes < examples.setdefault(group.work, workload).covered_bytes:
                 examples[group.work] = workload

@@ -59,12 +59,12 @@ def slow(hosts: Mapping[str, HostSpeeds], limits: Limits) -> Iterator[HostFindin
         rest = [fleet.seen_from(host) for fleet in fleets] if entries else []
         found = []
         for entry in entries:
-            group = host.groups[host.places[entry]]
+            group = host.layout.group_of(entry)
             own_limits = fleets[0].limits.of(group)
             best = [fleet.named_best_peer(host, entry) for fleet in fleets]
             comparisons = [*_comparisons(host, entry, rest, best, own_limits)]
             if finding := _judge(host, entry, comparisons, own_limits):
-                found.append(StageFinding(host.workloads[entry], finding))
+                found.append(StageFinding(host.layout.workloads[entry], finding))
         yield from ((name, finding) for finding in merged_for_host(shared_by_all(found, host)))
 
 
@@ -121,20 +121,20 @@ def _slowdown(host: HostSpeeds, entry: int, rate: float, limit: float) -> Advice
 
 def _advice(host: HostSpeeds, entry: int, comparisons: list[_Comparison], limits: Limits) -> Advice:
     """Suspect the card only if no setting explains its rate, and other cards do better."""
-    workload, share = host.workloads[entry], safe_fraction(limits)
-    if host.gpus[entry] in host.locked_clocks and not workload.is_copy:
+    workload, share = host.layout.workloads[entry], safe_fraction(limits)
+    if host.layout.gpus[entry] in host.locked_clocks and not workload.is_copy:
         return advice.UNLOCK_CLOCKS
     peers = [each for each in comparisons if each.is_peer]
     all_are_as_slow = peers and all(each.rate >= each.reference * share for each in peers)
     # A dip in the sustained rate is this GPU's own, so only means can show a slow host.
-    rates, rate = host.means_by_group[host.places[entry]], host.rates[0][entry]
+    rates, rate = host.means_by_group[host.layout.places[entry]], host.rates[0][entry]
     misses_by_its_mean = any(each.warns and not each.sustained for each in comparisons)
     host_is_slow = misses_by_its_mean and len(rates) > 1 and rate >= max(rates) * share
     return advice.SHARED_CAUSE if all_are_as_slow or host_is_slow else advice.for_slow(workload)
 
 
 def _slow_finding(host: HostSpeeds, entry: int, worst: _Comparison, what_to_do: Advice) -> Finding:
-    gpu, workload = host.gpus[entry], host.workloads[entry]
+    gpu, workload = host.layout.gpus[entry], host.layout.workloads[entry]
     allowed, limit = worst.allowed_percent, worst.limit
     severity: Severity = "fail" if worst.fails else "warn"
     note = " in the better of two measurements" if host.remeasured[entry] else ""

@@ -40,7 +40,7 @@ class GpuStandards:
         self._gpu, identity = RatedGpu.of(gpu), gpu.identity
         self.limits = limits.for_model(identity.name)
         self._general, self._own = limits.general_rates(), limits.rates_of_model(identity.name)
-        self._power = PowerBudget(gpu)
+        self.power = PowerBudget(gpu)
         rating, seen = sm_rating(identity), gpu.telemetry.sm_clock_mhz
         self._mean_mhz = seen.stats.mean if seen else 0
         self._rated_mhz = identity.max_sm_clock_mhz or max(
@@ -50,27 +50,25 @@ class GpuStandards:
     @property
     def likeness(self) -> Hashable:
         """Return a key that is equal for GPUs whose `strictest` references are."""
-        return self._gpu, self._rated_mhz, self._power.share_of_default
+        return self._gpu, self._rated_mhz, self.power.share_of_default
 
     def of(self, stage: StageResult) -> Standards:
         workload, clock, rated = stage.workload, stage.sm_clock_mhz, self._rated_mhz
         measured = min(clock.mean, rated) if clock else None
-        if not self._power.may_have_limited(stage):
+        if not self.power.may_have_limited(stage):
             return self._at(workload, 1, Clocks(rated, rated, measured))
         # The limit excuses only a clock that was really lower. A brief stage has few samples of it,
         # and one that has none gets the whole run's mean.
         held = min(clock.mean - clock.deviation if clock else self._mean_mhz, rated)
-        allowed = rated * self._power.share_of_rated_clock(workload.multiprocessors)
+        allowed = rated * self.power.share_of_rated_clock(workload.multiprocessors)
         clocks = Clocks(rated, max(allowed, held), measured)
-        return self._at(workload, self._power.share_of_default, clocks)
+        return self._at(workload, self.power.share_of_default, clocks)
 
     def strictest(self, workload: Workload) -> Standards:
         """Return references that are at least as high as those of any run of this workload."""
         clocks = Clocks(self._rated_mhz, self._rated_mhz, self._rated_mhz)
         expected = self._expected(workload, 1)
-        return Standards(
-            expected, self._at(workload, self._power.share_of_default, clocks).ceilings
-        )
+        return Standards(expected, self._at(workload, self.power.share_of_default, clocks).ceilings)
 
     def _at(self, workload: Workload, power_share: float, clocks: Clocks) -> Standards:
         expected = self._expected(workload, power_share)
@@ -109,7 +107,7 @@ class GpuStandards:
         changed = {"its power limit": power_share, "the stage's settings": settings_share}
         reasons = " and ".join(what for what, share in changed.items() if share < 1)
         name = f"this model's known rate{f', lowered for {reasons}' if reasons else ''}"
-        is_exact = settings_share == self._power.share_of_default == 1
+        is_exact = settings_share == self.power.share_of_default == 1
         return ExpectedRate("known", rate, name, is_exact=is_exact)
 
 

@@ -40,7 +40,7 @@ def shared_by_all(found: Sequence[StageFinding], host: HostSpeeds) -> list[Stage
     for each in sorted((each for each in found if each.workload.is_host_wide), key=_mildness):
         worst[each.workload.name, each.workload.settings].setdefault(each.finding.gpu, each)
     for stage, by_gpu in worst.items():
-        ran = zip(host.gpus, host.workloads, strict=True)
+        ran = zip(host.layout.gpus, host.layout.workloads, strict=True)
         if all(gpu in by_gpu for gpu, work in ran if (work.name, work.settings) == stage):
             kept.append(_excused(max(by_gpu.values(), key=_mildness), host))
     return kept
