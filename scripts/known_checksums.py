@@ -28,7 +28,7 @@ Table = dict[Work, dict[str, str]]
 TABLE = Path(__file__).parents[1] / "python/fleetburn/verdict/checksums/table.py"
 # CI watches the code of only these stages. Training is left out because cuDNN chooses its
 # algorithms on the host, and no record names them.
-_WATCHED = ("pulse", "combined", "compute-special", "probe-pairs")
+_WATCHED = ("pulse", "combined", "compute-special", "units-functions", "probe-pairs")
 _HEAD = '''"""Lists the checksums of healthy cards. Only scripts/known_checksums.py writes this."""
 
 from .work import Work

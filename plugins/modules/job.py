@@ -49,6 +49,7 @@ OPTIONS = {
     "id": {},  # the job's id; without it, the latest job is meant
     "stop": {"type": "bool", "default": False},  # end the job or, for a start, the previous job
     "spec": {"type": "json"},  # what to run
+    "baseline": {"type": "json", "no_log": True},  # its probes, which are too long for a log
     "secret": {"no_log": True},  # of a fabric test; it completes the invitation in `spec`
     "prometheus_dir": {"type": "path"},  # where the job keeps its metrics
     "start_in": {"type": "float", "default": 0},  # the seconds from this call to the load's start
@@ -87,6 +88,8 @@ def launch(module: AnsibleModule, job: Path) -> None:
     job.mkdir(mode=0o700)
     (job / "job.json").touch(mode=0o600)
     write_durably(job / "job.json", json.dumps(spec))
+    if params["baseline"]:  # apart from job.json, which every later playbook fetches
+        (job / "baseline.json").write_text(params["baseline"], encoding="utf-8")
     (job / "alive").write_text(poll.boot_id())
     # Write these before the launch, so that every burn that runs can be found later.
     (job.parent / "owner").write_text(f"{params['name']} {poll.boot_id()}", encoding="utf-8")

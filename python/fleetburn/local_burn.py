@@ -1,8 +1,9 @@
 """Burns this machine, from plan to report, for both the command line and the API."""
 
 import contextlib
+import functools
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from .agent.checkpointer import disk_problem
 from .agent.passed_burns import note_passed_burn
 from .agent.supervisor import Controls, run_plan, stop_on_signals
 from .errors import UsageError
+from .model.earlier_probe import EarlierProbe
 from .model.limits import Limits
 from .model.plan import Plan
 from .model.progress import Progress
@@ -20,11 +22,14 @@ from .plan.overrides import GivenOptions
 from .plan.retest import Inheritance, Label, hosts_to_retest
 from .plan.run_kinds import refuse_fabric_test
 from .report.judging import judge_run
+from .report.judging.baseline_lookup import sources_with
 from .report.judging.retests import keep_earlier_results
 from .report.write import write_reports
 from .store.folder_lock import refuse_if_hosts_burn
-from .store.run_folder import Baseline, RunFolder
+from .store.run_folder import Baseline, RunFolder, file_name
+from .store.sources import load_record
 from .system.boot import made_here, this_boot
+from .verdict.baseline.excerpt import earlier_probes
 from .verdict.judge import judge
 
 
@@ -85,7 +90,9 @@ def burn_here(
                 keep_earlier_results(folder, folder.after_move(burn.fleet))
             if burn.inheritance:
                 burn.inheritance.save(folder)
-            record = run_plan(plan, host, Controls(stop_wanted, show, folder.save))
+            probes = functools.partial(_baseline_probes, folder, host)
+            controls = Controls(stop_wanted, show, folder.save, limits=burn.limits, baseline=probes)
+            record = run_plan(plan, host, controls)
         except UsageError:
             folder.undo_begin()
             raise
@@ -99,6 +106,13 @@ def burn_here(
         if report.hosts[host].verdict in ("pass", "warn"):
             note_passed_burn(record)
     return report, folder.path
+
+
+def _baseline_probes(run: RunFolder, host: str, uuids: Collection[str]) -> tuple[EarlierProbe, ...]:
+    if not (baseline := run.baseline()):
+        return ()
+    sources = sources_with(uuids, f"{file_name(host)}.json", baseline.sources())
+    return earlier_probes(load_record(source, None) for source in sources)
 
 
 def _failed_as(host: str, run: RunFolder) -> str | None:

@@ -85,3 +85,26 @@ def test_no_worker_is_asked_to_repeat_a_stage_that_it_never_prepared(monkeypatch
     assert runs[0].state is State.ENDED
     assert set(runs[0].loaded) >= alone
     assert max(map(runs[0].loaded.count, alone)) == 2
+
+
+def test_a_probe_is_repeated_only_after_its_pause_and_by_one_gpu_at_a_time():
+    def schedule(spec, results, done, gpus):
+        repeats.wait_s = 0 if done else 1
+        return set() if done else {0, 2}
+
+    def take_steps():
+        for _ in range(20):
+            assert len(sequencer.runs_in(State.LOADED)) <= 1
+            for run in sequencer.runs_in(State.PREPARING, State.LOADED):
+                run.state = run.after
+            (sequencer.go if sequencer.all_ready else sequencer.advance)()
+        return [len(run.loaded) for run in runs]
+
+    plan = make_plan({"stages": "probe-launch", "profile": "upgrade"})
+    runs = [ScriptedRun(index) for index in range(3)]
+    repeats = SimpleNamespace(wait_s=0, schedule=schedule)
+    no_loads = SimpleNamespace(is_running=False, start=lambda spec, gpus: None)
+    sequencer = StageSequencer(plan, 3, runs, no_loads, repeats)
+    assert take_steps() == [1, 1, 1]
+    repeats.wait_s = 0
+    assert take_steps() == [2, 1, 2]

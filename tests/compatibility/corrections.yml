@@ -22,12 +22,18 @@ release-0.1.0:
       report of release-0.1.0/runs/own-limits:
         hosts/hot/finding_order: hardware_slowdown@1 overheat@2 thermal_throttle@0 runs_hot@2
   - why: >-
-      These profiles give their last tenth to the stage collective. On a lone GPU the other stages
-      last as long as they did.
+      These profiles keep their lengths, but give some of their time to the stages units and
+      collective. The profile applications ends with LLM.
     changes:
       profiles:
-        profiles/quick/length: 26
-        profiles/acceptance/length: 26
-        profiles/soak/length: 104
+        profiles/quick/length: 37
+        profiles/acceptance/length: 37
+        profiles/soak/length: 148
+        profiles/applications/length: 13
       command burn by default:
-        plan/stages/length: 26
+        plan/stages/length: 37
+      command burn with every option:
+        plan/stages/0/duration_s: 4214.634146341464
+        plan/stages/1/duration_s: 395.1219512195122
+        plan/stages/2/duration_s: 395.1219512195122
+        plan/stages/3/duration_s: 395.1219512195122

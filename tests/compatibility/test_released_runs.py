@@ -9,6 +9,7 @@ from compatibility.compare import assert_kept, comparable_report, without_later_
 from compatibility.make_runs import APPLICATION_STAGES, MODELLED_STAGES, fault
 from compatibility.versions import RELEASES, TODAY
 from fleetburn import api
+from fleetburn.store.records import read_record
 from support import forked
 from support.commands import DATA, read_json, serious, write_yaml
 
@@ -88,6 +89,18 @@ def test_an_unchanged_host_passes_against_the_released_baseline(release, burn_ag
     assert (host["verdict"], host["baseline"]["differences"]) == ("pass", [])
     by_release = release.stored_runs[f"{release.name}/runs/regressions"]["report"]["hosts"]["node1"]
     assert figures(host) >= figures(by_release) != set()
+
+
+def test_a_released_baseline_of_the_longest_profile_compares_in_every_round(released, tmp_path):
+    """Today's profile has more stages, which must leave the others their seeds."""
+    host = write_yaml(tmp_path / "host.yml", {"gpus": 1, "speed": 1000})
+    burn = ("fleetburn", "burn", "100", "--profile", "soak", "--simulate", host, "--output")
+    released.command(*burn, tmp_path / "then")
+    TODAY.command(*burn, tmp_path / "now", "--baseline", tmp_path / "then")
+    (now,) = read_json(tmp_path / "now/report.json")["hosts"].values()
+    (gpu,) = read_record(next(tmp_path.glob("then/records/*.json"))).gpus
+    assert now["verdict"] == "pass"
+    assert now["baseline"]["digests"] == sum(len(stage.ballots) for stage in gpu.stages)
 
 
 def test_a_slowed_host_is_a_regression_from_the_released_baseline(burn_against_baseline):

@@ -9,6 +9,7 @@ from fleetburn.delivery.signoff.text import signoff_text
 from fleetburn.model.finding import FailedStage, Finding
 from fleetburn.model.host_run import Card, CardFigures, CardWork, HostRun, Machine, RunFinding
 from fleetburn.model.limits import Limits
+from fleetburn.model.node.state import NodeRecord, NodeState, NotRead
 from fleetburn.plan.options import make_plan
 from fleetburn.verdict.standing.host import standing
 from fleetburn.verdict.standing.ledger import Ledger
@@ -48,13 +49,40 @@ def test_a_run_from_before_the_stage_keeps_its_name_and_says_what_it_lacks(deliv
     signoff = delivery.signoff(required=whole_plan())
     assert {(h.verdict, h.passed.profile) for h in signoff.hosts.values()} == {("pass", "quick")}
     assert [gap.hosts for gap in signoff.not_covered if "collective" in gap.what] == [["a"]]
+    assert [gap.hosts for gap in signoff.not_covered if "units" in gap.what] == [["a", "lone"]]
     assert "Not covered on a: collective, which joined" in signoff_text(signoff, None)
+    assert "Not covered on 2 hosts: units, which joined" in signoff_text(signoff, None)
 
 
 def test_a_run_that_left_the_stage_out_is_only_part_of_its_profile(delivery):
     delivery.run(replace(burn("a"), ports=()))
     assert delivery.signoff().hosts["a"].passed.profile == "part of quick"
     assert delivery.standing(required=whole_plan()) == ("incomplete", {"not_run"})
+
+
+def test_a_host_that_cannot_list_its_ports_is_not_taken_for_an_old_run(delivery):
+    node = NodeRecord(NodeState(unread=(NotRead("cpu", "the CPUs", "there is no /sys"),)))
+    delivery.run(replace(burn("a"), node=node))
+    assert delivery.signoff().hosts["a"].passed.profile == "part of quick"
+    assert delivery.standing(required=whole_plan()) == ("incomplete", {"not_run"})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"profile": {"stages": [{"kind": "units", "duration": 11}]}}, {"stages": "units"}],
+)
+def test_an_old_run_does_not_meet_a_plan_that_asks_for_a_newer_stage(delivery, options):
+    delivery.run(burn("a"))
+    assert delivery.standing(required=make_plan(options)) == ("incomplete", {"not_run"})
+
+
+@pytest.mark.parametrize("kind", ["units", "collective"])
+def test_a_retest_by_an_old_release_clears_nothing_that_a_newer_stage_may_have_shown(kind):
+    newer = tuple(spec.stage_name() for spec in QUICK.stages if spec.kind == kind)
+    before = replace(QUICK, stages=tuple(spec for spec in QUICK.stages if spec.kind != kind))
+    old, crash = replace(run(plan=before), predates=newer), failure("crash", 1, stage=None)
+    assert "did not run" in blocking(run(crash), old)
+    assert not blocking(replace(old, findings=(crash,)), old)
 
 
 def test_a_host_without_nccl_passes_the_profile_unless_the_stage_was_asked_for():

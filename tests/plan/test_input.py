@@ -12,6 +12,7 @@ from fleetburn.parsing import values
 from fleetburn.plan.limits import limit_changes
 from fleetburn.plan.options import OPTIONS, make_plan
 from fleetburn.stages.gemm.definition import GemmSpec
+from fleetburn.stages.units.definition import UnitsSpec
 from fleetburn.store import codec
 from support.commands import ROOT
 
@@ -92,6 +93,7 @@ def test_built_in_profiles(name, seconds):
     assert set(names(plan)) == {
         *rate_names(),
         "pulse",
+        *(f"units-{work}" for work in UnitsSpec.variants),
         "collective-sizes",
         "collective-beside-gemm",
     }

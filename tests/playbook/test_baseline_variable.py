@@ -13,10 +13,13 @@ from support.site import Site, simulated
 @pytest.mark.slow
 def test_a_fleet_that_is_slower_throughout_fails_against_its_baseline(tmp_path):
     site = Site(tmp_path)
-    site.variables |= {"burnin_profile": "upgrade", "burnin_stages": "gemm-bf16,probe-pairs"}
+    stages = "gemm-bf16,probe-pairs,probe-launch"
+    site.variables |= {"burnin_profile": "upgrade", "burnin_stages": stages}
     site.hosts({"a": None}, burnin_duration=12)
     assert site.play().status == 0
-    slower = simulated({"gpu": "all", "kind": "slow", "stage": "gemm-bf16", "factor": 0.94}, gpus=1)
+    slow = {"gpu": "all", "kind": "slow", "stage": "gemm-bf16", "factor": 0.94}
+    spell = {"gpu": "all", "kind": "spell", "stage": "probe-launch", "factor": 0.6, "duration": 6}
+    slower = simulated(slow, spell, gpus=1)
     site.hosts({"a": slower}, burnin_duration=12, burnin_report_bug_report_timeout=0)
     keep = {"ansible.builtin.copy": {"content": "{{ burnin_result | to_json }}", "dest": "facts"}}
     playbook = site.own_playbook(
@@ -28,6 +31,7 @@ def test_a_fleet_that_is_slower_throughout_fails_against_its_baseline(tmp_path):
     assert serious(site.report()["hosts"]["a"]) == {("regression", "fail", 0)}
     (figure,) = read_json(tmp_path / "facts")["baseline"]["figures"]
     assert (figure["stage"], figure["result"]) == ("gemm-bf16", "regression")
+    assert site.report()["hosts"]["a"]["baseline"]["remeasured"][0]["recovered"]
     in_the_bundle = unpacked(site.run_dir / "bundles/a.tar.gz")
     assert "pairs at 1,000 atoms" in in_the_bundle["probes.txt"]
     assert "pairs at 1,000 atoms" in in_the_bundle["baseline.txt"]

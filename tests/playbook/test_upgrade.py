@@ -33,8 +33,9 @@ def upgrade(site, *arguments):
 def test_it_halts_at_a_slow_canary_and_says_how_to_roll_back(slurm_with, tmp_path):
     slurm, site, updates = slurm_with("a", "b", "c"), Site(tmp_path), tmp_path / "updates"
     slow = {"gpu": "all", "kind": "slow", "stage": "probe-launch", "factor": 0.6, "driver": 580}
+    spell = slow | {"kind": "spell", "duration": 120}
     site.hosts(
-        {"a": {}, "b": on_570(slow), "c": {}},
+        {"a": on_570(spell), "b": on_570(slow), "c": {}},
         **on_570(),
         driver_upgrade_canaries=2,
         burnin_stages="probe-launch",
@@ -48,6 +49,7 @@ def test_it_halts_at_a_slow_canary_and_says_how_to_roll_back(slurm_with, tmp_pat
     assert "HALTED: a canary failed: b" in halted.out
     assert site.verdicts() == {"a": "pass", "b": "fail", "c": "incomplete"}
     assert serious(site.report()["hosts"]["b"]) == {("regression", "fail", 0)}
+    assert site.report()["hosts"]["a"]["baseline"]["remeasured"][0]["recovered"]
     assert (site.run_dir / "bundles/b.tar.gz").exists()
     # No node took jobs between its baseline and its verdict.
     told = " ".join(map(":".join, re.findall(r"Name=(\S+) State=(\w+)", updates.read_text())))

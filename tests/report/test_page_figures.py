@@ -271,6 +271,18 @@ def test_a_gpu_counts_once_in_a_figure_and_by_its_worst_run():
     assert (found.worse_gpus, found.unclear_gpus) == (1, 0)
 
 
+def test_a_figure_is_summed_up_over_gpus_that_have_different_sets_of_figures():
+    other = replace(LAUNCH, name="other")
+    own = [compared(LAUNCH, 5, "same")], [compared(other, 1, "same"), compared(LAUNCH, 30)]
+    plain = judge(nodes(1, 1), Limits()).hosts["node1"]
+    hosts = [with_baseline(plain, *each) for each in (*own, own[1][1:])]
+    (model,) = figures.by_model(hosts)
+    assert [(each["name"], each["results"], each["worst"]) for each in model["figures"]] == [
+        ("launch", {"same": 1, "regression": 2}, (1, 0, 30)),
+        ("other", {"same": 1}, (1, 0, 1)),
+    ]
+
+
 def test_a_large_fleet_counts_every_host_and_keeps_the_worst_in_detail(tab, show):
     count = figures.DETAILED_HOSTS + 5
 

@@ -214,7 +214,7 @@ def names(**options):
 
 
 def test_applications_are_listed_and_chosen_by_their_codes():
-    codes = ["GMS", "LMR", "LMC", "GRU", "GST", "DCG", "NST", "RFL", "SPT", "LGT"]
+    codes = ["GMS", "LMR", "LMC", "GRU", "GST", "DCG", "NST", "RFL", "SPT", "LGT", "LLM"]
     listed = [line.split()[0] for line in fleetburn("list", "--stages").out.splitlines() if line]
     assert {*codes, "program", "applications"} <= {*listed}
     assert {name.partition("-")[0] for name in names(profile="applications")} == {*codes}

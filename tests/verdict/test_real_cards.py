@@ -33,6 +33,13 @@ def test_it_has_no_finding_and_every_rate_has_a_reference(record):
     assert judged(record, of_unknown_model(record.gpus[0])).verdict == "pass"
 
 
+@pytest.mark.parametrize("path", sorted(DATA.glob("h100-runs/*.json")), ids=lambda path: path.stem)
+def test_no_run_of_a_healthy_card_is_blamed(path):
+    host = judge([read_record(path)], Limits()).hosts["h100"]
+    assert host.verdict == "pass"
+    assert {finding.code for finding in host.findings} <= {"not_compared"}
+
+
 def test_a_quarter_of_any_rate_fails_on_a_lone_card_of_an_unknown_model(record):
     gpu = of_unknown_model(record.gpus[0])
     own = [each for each in gpu.stages if each.rate and not each.workload.is_copy]

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
+from ..model.limits import Limits
 from ..model.plan import Plan
 from ..model.record import Problem
 from ..plan.fit import gpu_part
@@ -12,6 +13,7 @@ from ..stages.base import Go
 from .collective.session import Setbacks
 from .gpu_run import WORKING, GpuRun, State
 from .host_loads import HostLoads
+from .probe_repeats import ProbeRepeats, repeat_s
 from .remeasure import SHORTEST_REPEAT_S, RemeasurePolicy
 
 _EXIT_WAIT_S, _SICK_EXIT_WAIT_S = 10.0, 1.0
@@ -19,13 +21,19 @@ _EXIT_WAIT_S, _SICK_EXIT_WAIT_S = 10.0, 1.0
 
 class StageSequencer:
     def __init__(
-        self, plan: Plan, gpu_count: int, runs: Sequence[GpuRun], host_loads: HostLoads
+        self,
+        plan: Plan,
+        gpu_count: int,
+        runs: Sequence[GpuRun],
+        host_loads: HostLoads,
+        probe_repeats: ProbeRepeats | None = None,
     ) -> None:
         self._position = -1  # in `_stages`, which are those of the GPUs
         self._stages, self._gpu_count, self._runs = gpu_part(plan).stages, gpu_count, runs
         self._coming, self._host_loads = deque(plan.stages), host_loads
         self._is_hosts_turn = False
-        self._just_loaded = self._repeating = False
+        self._just_loaded, self._repeats = False, 0  # of the present stage
+        self._probe_repeats = probe_repeats or ProbeRepeats((), Limits(), time.monotonic)
         self._remeasure, self._setbacks = RemeasurePolicy(), Setbacks()
         # One worker runs each group of consecutive stages. They are keyed by their first position.
         by_worker = itertools.groupby(range(len(self._stages)), self._kind_of_worker)
@@ -45,11 +53,17 @@ class StageSequencer:
             self._is_hosts_turn = False
             self._host_loads.start(self._coming.popleft(), self._gpu_count)
             return
+        if self._probe_repeats.wait_s:
+            return
         spec = self._stages[self._position]
-        if not self._repeating:
+        if not self._repeats:
             self._host_loads.start(spec, self._gpu_count)
+            duration_s = spec.duration_s
+        elif spec.has_noisy_measures:
+            duration_s = repeat_s(spec)
+        else:
+            duration_s = max(spec.duration_s, SHORTEST_REPEAT_S)
         shares = spec.turns(self._gpu_count)
-        duration_s = max(spec.duration_s, SHORTEST_REPEAT_S if self._repeating else 0)
         go = Go(duration_s / shares, time.time())
         self._just_loaded = True
         for run in self.runs_in(State.READY)[: 1 if shares > 1 else None]:
@@ -69,17 +83,22 @@ class StageSequencer:
                 self._is_hosts_turn = True
                 return
             else:
-                self._repeating = False
+                self._repeats = 0
                 self._begin_next(idle)
 
     def _consider_repeat(self, live: list[GpuRun]) -> None:
         """Decide only right after a load: later, the workers that prepared it may be gone."""
         self._just_loaded = False
         results = [result for run in live if (result := run.latest_result())]
-        if self._remeasure.wants_repeat(results) and not self._repeating:
-            self._repeating = True
-            for run in live:  # all of them, so that they share power and cooling as before
-                run.repeat()
+        spec, again = self._stages[self._position], []
+        if spec.has_noisy_measures:
+            gpus = self._probe_repeats.schedule(spec, results, self._repeats, self._gpu_count)
+            again = [run for run in live if run.identity.index in gpus]
+        elif self._remeasure.wants_repeat(results) and not self._repeats:
+            again = live  # all of them, so that they share power and cooling as before
+        self._repeats += bool(again)
+        for run in again:
+            run.repeat()
 
     def end_workers(self) -> None:
         """Kill the workers and wait for their end, or the next ones would find the GPUs full."""

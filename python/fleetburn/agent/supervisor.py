@@ -7,13 +7,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..backends.hardware import HardwareError, Machine
 from ..backends.nvidia.host.core_shares import share_cores
 from ..errors import UsageError
+from ..model.earlier_probe import EarlierProbe
 from ..model.limits import Limits
 from ..model.plan import Plan
 from ..model.progress import GpuProgress, Progress
@@ -27,6 +28,7 @@ from .fabric.invitation import Invitation
 from .gpu_run import STOP_TIMEOUT_S, WAITING, WORKING, GpuRun, HostState, State
 from .hang_budget import HangBudget
 from .host_loads import HostLoads
+from .probe_repeats import ProbeRepeats
 from .sequencer import StageSequencer
 from .telemetry.kernel_watch import KernelWatch, watch_kernel
 from .telemetry.node_watch import NodeWatch
@@ -49,7 +51,8 @@ class Controls:
     stop_timeout_s: float = STOP_TIMEOUT_S  # for a stopped worker to check its last results
     needs_packages: bool = True  # a check can do without those of a burn
     invitation: Invitation | None = None  # to a test of the fabric
-    limits: Limits = field(default_factory=Limits)  # by which that test's rounds are planned
+    limits: Limits = field(default_factory=Limits)  # for that test's rounds, and probes' repeats
+    baseline: Callable[[Collection[str]], Sequence[EarlierProbe]] = lambda _: ()  # given the UUIDs
 
 
 def run_plan(plan: Plan, host: str, controls: Controls) -> Record:
@@ -138,7 +141,11 @@ class Supervisor:
         self._kernel, self._checkpointer = kernel, Checkpointer(controls.show, controls.save)
         self._host_state, self._boot = HostState(self._clock, machine.clock_speed), this_boot()
         self._loads = HostLoads(self._fitted, host, self._host_state, node)
-        self._sequencer = StageSequencer(self._fitted, len(self._gpus), self._runs, self._loads)
+        baseline = controls.baseline([gpu.identity.uuid for gpu in self._gpus])
+        self._repeats = ProbeRepeats(baseline, controls.limits, self._clock)
+        self._sequencer = StageSequencer(
+            self._fitted, len(self._gpus), self._runs, self._loads, self._repeats
+        )
         self._started_at, self._origin = time.time(), time.monotonic()
         self._load_started_at: float | None = None
         self._interrupted, self._node = False, node
@@ -224,7 +231,8 @@ class Supervisor:
         live = self._sequencer.runs_in(*LIVE)
         by_gpus_s = statistics.fmean([run.done_s for run in live or self._runs] or [0])
         done_s = min(total_s, by_gpus_s + self._loads.done_s)
-        left_s = self._until_start_s() + (total_s - done_s) / self._machine.clock_speed
+        to_come_s = total_s - done_s + self._repeats.wait_s
+        left_s = self._until_start_s() + to_come_s / self._machine.clock_speed
         return Progress(
             at=time.time(),
             phase=("burning" if self._load_started_at else "preparing") if live else "ended",

@@ -60,7 +60,7 @@ def parser() -> argparse.ArgumentParser:
     add("--output", metavar="DIR", type=Path, help="save here (default: fleetburn-runs/TIME)")
     add = burn.add_argument_group("where the applications are").add_argument
     add("--gromacs", metavar="FILE", help="GROMACS, built for CUDA (default: gmx on the PATH)")
-    add("--lammps", metavar="FILE", help="LAMMPS, with its GPU package (default: lmp on the PATH)")
+    add("--lammps", metavar="FILE", help="LAMMPS, built for GPUs (default: lmp on the PATH)")
     add("--lammps-inputs", metavar="DIR", help="LAMMPS's source, for its bench/ and examples/")
     add("--pytorch", metavar="FILE", help="a Python that has PyTorch (default: fleetburn's own)")
 

@@ -53,6 +53,7 @@ class Settings:
     idle_only: bool = False  # burn only a node that its scheduler shows as idle
     max_hosts: int | None = None  # the most hosts that burn at a time
     kubernetes: KubernetesSettings = field(default_factory=KubernetesSettings)
+    upgrade_baseline: str | None = None  # an upgrade's burns keep no baseline in their own folder
 
     @property
     def limit_changes(self) -> dict[str, Any]:

@@ -191,6 +191,11 @@ class Machine:
     switch: str | None = None
     node: SeenNode = field(default_factory=SeenNode)
 
+    @property
+    def is_of_first_release(self) -> bool:
+        """Return what `Record.is_of_first_release` does."""
+        return self.ports is None and not (self.node.read or self.node.unread)
+
 
 @dataclass(frozen=True)
 class HostRun:

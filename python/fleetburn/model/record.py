@@ -302,6 +302,14 @@ class Measure:
     repeats: int
 
 
+@dataclass(frozen=True)
+class Remeasurement:
+    """A probe ran again to its end, because a measure was worse than in the baseline."""
+
+    began_at_s: float
+    measures: tuple[Measure, ...]
+
+
 # After "error", of NCCL or other software, nothing is known of the hardware.
 GroupOutcome = Literal["right", "wrong", "hang", "crash", "error"]
 
@@ -369,6 +377,8 @@ class StageResult:
     # Every GPU of the group has this. Only those that it leaves under suspicion count as `wrong`.
     incident: Incident | None = None
     unsupported: bool = False  # it was skipped because this card or host cannot run it
+    # These follow `measures`. Their time and their checks count in the fields above.
+    remeasurements: tuple[Remeasurement, ...] = ()
 
     @property
     def best_rate(self) -> float | None:
@@ -443,6 +453,11 @@ class Record:
     loads: tuple[LoadResult, ...] = ()  # of the CPUs, memory and drive, in the order of their start
     look_back: LookBack | None = None  # only of a check with --since
     digest_method: int = 1  # not DIGEST_METHOD: a record without this field keeps the first one
+
+    @property
+    def is_of_first_release(self) -> bool:
+        """A later release may be unable to list the ports, but always tries to read the node."""
+        return self.ports is None and self.node is None
 
     def with_problem(self, problem: Problem) -> "Record":
         return replace(self, problems=(*self.problems, problem))

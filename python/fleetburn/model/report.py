@@ -99,6 +99,20 @@ class Compared:
 
 
 @dataclass(frozen=True)
+class Remeasured:
+    """Lists every measurement of a probe's figure that was past its limit at first."""
+
+    gpu: int
+    stage: str
+    name: str | None
+    size: int | None
+    size_unit: str
+    unit: str
+    values: tuple[float, ...]  # in the order in which they were taken
+    recovered: bool  # if so, its `Compared` has a later value; otherwise it has the first
+
+
+@dataclass(frozen=True)
 class Difference:
     """Names a setting or component that has changed since the baseline."""
 
@@ -114,6 +128,7 @@ class AgainstBaseline:
     differences: tuple[Difference, ...]
     digests: int  # how many result checksums were compared with the baseline's
     taken_at: float | None = None  # when the baseline's burn began, as Unix time
+    remeasured: tuple[Remeasured, ...] = ()
 
 
 @dataclass(frozen=True)

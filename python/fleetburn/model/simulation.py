@@ -104,6 +104,16 @@ class Slow(GpuFault):
 
 
 @dataclass(frozen=True)
+class Spell(GpuFault):
+    """Other guests of the server slow a stage for a while."""
+
+    factor: float
+    duration: float  # seconds of this GPU's load, from the start of the stage
+    stage: str | None = None
+    kind: Literal["spell"] = "spell"
+
+
+@dataclass(frozen=True)
 class Corrupt(GpuFault):
     how: Corruption = "bit"
     stage: str | None = None
@@ -179,7 +189,7 @@ class SimulatedLink:
     seed: int = 0
 
 
-Fault = Slow | Corrupt | Throttle | Hang | Crash | Lost | Xid | LogLine | ReadingFault
+Fault = Slow | Corrupt | Throttle | Hang | Crash | Lost | Xid | LogLine | ReadingFault | Spell
 
 
 @dataclass(frozen=True)

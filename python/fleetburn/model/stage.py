@@ -93,6 +93,8 @@ class StageSpec(_HasKind):
     # The fields of `Identity` that its physical floor needs. Without them, a finding says so.
     floor_needs: ClassVar[tuple[str, ...]] = ()
     samples_instant_power: ClassVar[bool] = False
+    # It shares the seed of the stage before it, so that adding it leaves the later ones their data.
+    shares_seed: ClassVar[bool] = False
     needs_idle_cpu: ClassVar[bool] = False  # no other stage may be prepared while it runs
 
     # Profiles and names
@@ -157,11 +159,6 @@ class StageSpec(_HasKind):
     def selectors(cls) -> tuple[str, ...]:
         """Return the words with which `--stages` selects several stages of this type."""
         return (cls.kind,)
-
-    @classmethod
-    def on_request(cls) -> tuple["StageSpec", ...]:
-        """Return stages that join `default_profile` only if `--stages` gives their names."""
-        return ()
 
     @classmethod
     def rate_names(cls, declared: Collection[str]) -> list[str]:
@@ -236,6 +233,11 @@ class StageSpec(_HasKind):
     def turns(self, gpus: int) -> int:
         """Return the number of GPUs that share its duration by running it one after another."""
         return 1
+
+    @property
+    def has_noisy_measures(self) -> bool:
+        """Return True if other work on the server can spoil them. A loss is then measured again."""
+        return False
 
     def for_gpus(self, gpus: int) -> tuple["StageSpec", ...]:
         """Return the stages that it becomes in a run of so many GPUs."""

@@ -46,6 +46,11 @@ def is_application_name(name: str) -> bool:
     return stage_type_of(name).is_application
 
 
+def is_newer_than_first_release(name: str) -> bool:
+    """Return True if the built-in profiles lacked this stage in the release that read no ports."""
+    return StageSpec.profile_kind_of(name) in ("collective", "units", "LLM")
+
+
 def stage_names() -> list[str]:
     """Return the names of all stages but the applications, whose names follow from their inputs."""
     return [spec.stage_name() for each in stage_types() for spec in each.each_variant()]

@@ -197,7 +197,7 @@ def default_profile(wanted: tuple[str, ...]) -> Profile:
         for name in wanted
         if name in each.selectors() or each.has_name(name)
     }
-    profiles = [_with_requested(name, wanted) for name in sorted(names or {"quick"})]
+    profiles = [load_profile(name) for name in sorted(names or {"quick"})]
     for profile in profiles:
         words = {word for stage in profile.stages for word in stage.selected_by()}
         if len(profiles) == 1 or words.issuperset(wanted):
@@ -206,19 +206,6 @@ def default_profile(wanted: tuple[str, ...]) -> Profile:
         f"no built-in profile has all of the stages {', '.join(wanted)}; "
         "run them one after another, or list them in a profile file"
     )
-
-
-def _with_requested(name: str, wanted: tuple[str, ...]) -> Profile:
-    """Put the stages that run only on request last, so that the others keep their seeds."""
-    profile = load_profile(name)
-    missing = {*wanted} - {word for stage in profile.stages for word in stage.selected_by()}
-    requested = tuple(
-        stage
-        for each in stage_types()
-        for stage in each.on_request()
-        if each.default_profile == name and stage.selected_by() & missing
-    )
-    return replace(profile, stages=profile.stages + requested)
 
 
 def _selected(wanted: tuple[str, ...], profile: Profile) -> tuple[StageSpec, ...]:

@@ -41,6 +41,11 @@ _WHEN: dict[str, Parser[Any]] = {"when": values.choice(get_args(sim.Moment))}
 # For each kind of fault: what builds it, its own keys, and which of them are required.
 _FAULTS: dict[str, tuple[Callable[..., sim.Fault], dict[str, Parser[Any]], list[str]]] = {
     "slow": (sim.Slow, {"factor": values.fraction(0, 10), **_WHERE}, ["factor"]),
+    "spell": (
+        sim.Spell,
+        {"factor": values.fraction(0.01, 1), "duration": values.duration, "stage": stage_word},
+        ["factor", "duration"],
+    ),
     "corrupt": (sim.Corrupt, {"how": values.choice(get_args(sim.Corruption)), **_WHERE}, []),
     "clock_event": (
         sim.Throttle,

@@ -29,6 +29,7 @@ from .page.host_summary import HostSummary, summarise_host
 
 _MIN_RECORDS_PER_PROCESS = 20  # fewer take less time to read than a process takes to start
 _MAX_PROCESSES = 4  # with more, the parent process is the bottleneck
+_BATCH = 32  # results in one pickle, which holds what like hosts share only once
 # The child imports the library as `fleetburn`. Inside the collection, its name is longer.
 _PACKAGE = __name__.rpartition(".report.")[0]
 
@@ -127,7 +128,8 @@ def _examine_in_subprocess(request: ReadRequest) -> list[ExaminedHost]:
         try:
             with process.stdin:
                 process.stdin.write(codec.dumps(request).encode())
-            return [_Unpickler(process.stdout).load() for _ in request.sources]
+            batches = range(0, len(request.sources), _BATCH)
+            return [result for _ in batches for result in _Unpickler(process.stdout).load()]
         except (EOFError, pickle.UnpicklingError, BrokenPipeError):
             process.stdout.close()
             how = f"ended with status {process.wait()}"
@@ -144,8 +146,11 @@ class _Unpickler(pickle.Unpickler):
 
 
 def main() -> None:
-    """Run in the child process: read a request from stdin, and pickle each result to stdout."""
+    """Run in the child process: read a request from stdin, and pickle the results to stdout."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback at Ctrl-C
     gc.disable()  # records have no cycles
-    for result in _examine_each(codec.loads(ReadRequest, sys.stdin.buffer.read())):
-        pickle.dump(result, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+    results = _examine_each(codec.loads(ReadRequest, sys.stdin.buffer.read()))
+    # Under PYTHONUNBUFFERED, sys.stdout would drop the rest of a write that Ctrl-Z cuts short.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as pipe:
+        while batch := list(itertools.islice(results, _BATCH)):
+            pickle.dump(batch, pipe, pickle.HIGHEST_PROTOCOL)

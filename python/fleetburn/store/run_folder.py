@@ -228,6 +228,10 @@ class RunFolder:
         kept = self._load_manifest().has_baseline
         return Baseline(self._baseline, _record_files(self._baseline)) if kept else None
 
+    def baseline_record_of(self, host: str) -> Record:
+        path = self._baseline / self._record_path(host).name
+        return load_record(RecordSource(str(path), host), None)
+
     def replace_baseline(self, baseline: Baseline) -> None:
         """Store `baseline` in this folder, and move the previous one to earlier/."""
         run, linked = self._load_manifest(), self._link_baseline(baseline)

@@ -355,3 +355,15 @@ def test_a_start_that_went_unanswered_is_followed_if_it_worked(fleet):
 @pytest.mark.parametrize("duration_s", [60, 3600, 86400])
 def test_a_ramp_has_steps_and_leaves_most_of_the_burn_in_common(groups, duration_s):
     assert 0 < timing.ramp_step_s(groups, duration_s) * (groups - 1) <= duration_s / 4 + 1e-9
+
+
+@pytest.mark.parametrize(("profile", "status"), [("upgrade", "unreachable"), ("quick", "ended")])
+def test_a_silent_host_is_not_lost_while_it_may_be_measuring_a_probe_again(profile, status):
+    fleet = FakeFleet("a")
+    fleet.begin(profile=profile)
+    fleet.launch()
+    late = time.time() - 200  # its planned end, and the first missed poll
+    fleet.jobs.put(
+        replace(fleet.jobs.get("a"), status="unreachable", ends_at=late, silent_since=late)
+    )
+    assert fleet.poll("a", failed=True, unreachable=True, msg="timed out").status == status

@@ -13,7 +13,7 @@ from fleetburn.stages.application.definition import ApplicationSpec
 from fleetburn.stages.application.energies import disagreement
 from fleetburn.stages.application.gromacs import GromacsStage, tolerance
 from fleetburn.stages.application.gromacs_log import read_log
-from fleetburn.stages.application.lammps import LammpsStage
+from fleetburn.stages.application.lammps.runner import lammps_stage
 from fleetburn.stages.application.training import TrainingStage
 from fleetburn.stages.base import Go, Work
 from fleetburn.stages.external.context import ProgramContext
@@ -21,7 +21,7 @@ from support.burns import message_of, the_host, the_record
 from support.commands import fleetburn, serious, write_yaml
 
 pytestmark = pytest.mark.applications
-STAGES = {"gms": GromacsStage, "lmc": LammpsStage, "spt": TrainingStage}
+STAGES = {"gms": GromacsStage, "lmc": lammps_stage, "spt": TrainingStage}
 OPTION = {"gms": "gromacs", "lmc": "lammps", "spt": "pytorch"}
 
 
@@ -59,11 +59,11 @@ def test_the_whole_profile_passes_with_checked_work_and_a_rate_in_every_stage(bu
     status, host = burn("--profile", "applications")
     assert (status, serious(host)) == (0, set())
     first, second = the_record(tmp_path).gpus
-    assert len(first.stages) == 12
+    assert len(first.stages) == 13
     assert all(stage.checked and stage.rate for stage in (*first.stages, *second.stages))
     ballots = [[stage.ballots for stage in gpu.stages if stage.ballots] for gpu in (first, second)]
     assert ballots[0] == ballots[1]
-    assert len(ballots[0]) == 5
+    assert len(ballots[0]) == 6
     noisy = {stage.workload.name[:3] for stage in first.stages if stage.workload.noisy}
     assert noisy == {"GMS", "LMR", "LMC"}
 

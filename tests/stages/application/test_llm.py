@@ -1,5 +1,7 @@
 """Tests what is special about the stage LLM, without PyTorch."""
 
+from dataclasses import replace
+
 import pytest
 
 from fleetburn import api
@@ -8,7 +10,6 @@ from fleetburn.model.limits import Limits
 from fleetburn.model.plan import Programs
 from fleetburn.plan.fit import fit_to_host
 from fleetburn.plan.options import make_plan
-from fleetburn.plan.profile import BUILT_IN
 from fleetburn.report.write import write_reports
 from fleetburn.stages.application.definition import ApplicationSpec
 from fleetburn.stages.application.pytorch.messages import Prepared, Steps, Trained, Yardstick
@@ -34,17 +35,9 @@ def measured(model_tflops=400, bare_tflops=700, **fields):
     return ran(LLM, model_tflops, measures=measures, **fields)
 
 
-def test_it_runs_only_if_it_is_named():
-    assert not any("LLM" in names(profile=name) for name in BUILT_IN)
-    assert "LLM" not in names(stages="applications")
+def test_it_comes_last_in_its_profile_so_that_the_others_keep_their_seeds():
+    assert names(profile="applications")[-1] == names(stages="applications")[-1] == "LLM"
     assert names(stages="llm") == ["LLM"]
-    assert names(profile={"stages": [{"kind": "LLM", "duration": 9}]}) == ["LLM"]
-
-
-def test_it_comes_last_and_leaves_the_other_stages_as_they_were():
-    *others, last = make_plan({"stages": "LLM,applications"}).stages
-    assert tuple(others) == make_plan({"profile": "applications"}).stages
-    assert last.stage_name() == "LLM"
 
 
 def test_the_share_is_the_models_rate_over_the_bare_one_and_is_sent_once(tmp_path, program_context):
@@ -99,6 +92,14 @@ def test_a_baseline_fails_a_slower_training_but_not_a_higher_bare_rate(tmp_path,
         for stage, at in ((measured(), 1e9), (after, 2e9))
     )
     assert api.report(now, baseline=then).verdict == verdict
+
+
+@pytest.mark.parametrize(("ports", "verdict"), [(None, "pass"), ((), "warn")])
+def test_only_a_baseline_of_the_first_release_may_lack_it(tmp_path, ports, verdict):
+    before = replace(host("a", [ran(GST)], started_at=1e9), ports=ports)
+    after = host("a", [ran(GST), measured()], started_at=2e9)
+    then, now = saved_run(tmp_path / "then", before), saved_run(tmp_path / "now", after)
+    assert api.report(now.path, baseline=then.path).verdict == verdict
 
 
 def test_the_page_calls_its_figures_neither_probes_nor_collectives(tmp_path):

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pytest
 
-from compatibility.versions import RELEASES
 from fleetburn import api
 from fleetburn.agent.supervisor import Controls, run_plan
 from fleetburn.agent.telemetry import sensor_client
@@ -288,14 +287,12 @@ def test_nvlink_errors_count_against_the_time_under_load_on_the_links():
 
 
 @pytest.mark.parametrize("name", ["quick", "acceptance", "soak"])
-def test_a_lone_gpu_s_stages_last_as_in_the_first_release(name):
-    released = [
-        s for s in RELEASES[0].surface["profiles"]["profiles"][name] if s.get("direction") != "peer"
-    ]
-    factor = make_plan({"profile": name}).duration_s / sum(each["duration_s"] for each in released)
-    fitted = fit_to_host(make_plan({"profile": name}), {0: 90}).stages
-    seconds = [stage.duration_s for stage in fitted if stage.duration_s]
-    assert seconds == pytest.approx([factor * each["duration_s"] for each in released])
+def test_a_lone_gpu_gives_the_time_of_the_collectives_to_its_other_stages(name):
+    plan = make_plan({"profile": name})
+    own = [s for s in plan.stages if s.kind != "collective" and s.peer_hop is None]
+    factor = plan.duration_s / sum(each.duration_s for each in own)
+    seconds = [s.duration_s for s in fit_to_host(plan, {0: 90}).stages if s.duration_s]
+    assert seconds == pytest.approx([factor * each.duration_s for each in own])
 
 
 def test_the_stage_changes_no_later_stage_s_operands():

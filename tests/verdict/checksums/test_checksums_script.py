@@ -15,6 +15,7 @@ SOURCES = [
     *sorted(DATA.glob("rated-cards/*.json")),
     DATA / "upgrade-runs/run-1",
     DATA / "format-3/h100-against-baseline",
+    *(DATA / f"h100-runs/{name}.json" for name in ("quick-cuda12", "probes-cuda12", "node")),
 ]
 
 

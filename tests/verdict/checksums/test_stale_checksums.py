@@ -46,6 +46,7 @@ WATCHED = {
     "stages/probe/nvidia.py": (of_python, "CudaPairs.__init__"),
     "stages/probe/pairs.cu": (of_text,),
     "stages/probe/pairs.py": (of_python, "PairsFactory.stage", "PairsFactory._expected_bits"),
+    "stages/units/numbers.cu": (of_text, r"ADD_(?:PAIR_)?APPROXIMATION\(.*"),
 }
 FINGERPRINTS = {
     "backends/nvidia/compiler.py": "937d7ee2",
@@ -59,6 +60,7 @@ FINGERPRINTS = {
     "stages/probe/nvidia.py": "d7aedfc7",
     "stages/probe/pairs.cu": "ef114b25",
     "stages/probe/pairs.py": "8822a33f",
+    "stages/units/numbers.cu": "58c04914",
 }
 CHANGED = (
     "Code that decides checksums has changed. If a healthy GPU could now give other ones, raise "
@@ -74,9 +76,13 @@ def test_the_code_that_decides_checksums_is_unchanged(path):
     assert fingerprint(source(path), *pieces) == FINGERPRINTS[path], CHANGED
 
 
-def test_special_functions_get_the_same_ballot_from_the_same_seed():
-    ballots = total(simulated_stage(kind="compute", work="special"), 1).ballots
-    assert ballots == (Ballot("seeds 83030faf", "0003e073"),), CHANGED
+@pytest.mark.parametrize(
+    ("kind", "work", "digest"),
+    [("compute", "special", "0003e073"), ("units", "functions", "877df0c7")],
+)
+def test_special_functions_get_the_same_ballot_from_the_same_seed(kind, work, digest):
+    ballots = total(simulated_stage(kind=kind, work=work), 1).ballots
+    assert ballots == (Ballot("seeds 83030faf", digest),), CHANGED
 
 
 def test_a_fingerprint_follows_code_but_not_comments_layout_or_types():
@@ -146,12 +152,12 @@ def test_the_cpu_computes_the_known_checksum_of_the_integer_product():
     assert f"{digest:016x}" == measured, CHANGED
 
 
-@pytest.mark.parametrize("cuda", [13])  # the builds that have been measured
-def test_the_pinned_libraries_have_known_checksums(cuda):
+@pytest.mark.parametrize(("cuda", "measured"), [(12, ["2330"]), (13, MODELS)])
+def test_the_pinned_libraries_have_known_checksums(cuda, measured):
     def pinned(package, parts):
         pattern = rf"^{package}[\w-]*==(\d+(\.\d+){{{parts - 1}}})"
         return re.search(pattern, "\n".join(requirements(f"cuda{cuda}")), re.MULTILINE)[1]
 
     names = f"cuBLASLt {pinned('nvidia-cublas', 3)}", f"NVRTC {pinned('nvidia-cuda-nvrtc', 2)}"
-    wanted = {(pci_id, f"{name}, CuPy {pinned('cupy', 3)}") for pci_id in MODELS for name in names}
+    wanted = {(model, f"{name}, CuPy {pinned('cupy', 3)}") for model in measured for name in names}
     assert wanted <= {(w.pci_id, w.library) for w in KNOWN if w.method == DIGEST_METHOD}, MEASURE

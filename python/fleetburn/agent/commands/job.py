@@ -1,6 +1,7 @@
 """Runs a detached burn. It exchanges these files in one folder with the `job` module and polls.
 
 job.json       in: what to run
+baseline.json  in: the baseline's probes, if there are any
 stop           in: its presence stops the load
 progress.json  out: rewritten as the burn goes on
 outlook.json   out: the interim verdict
@@ -16,6 +17,7 @@ import traceback
 from pathlib import Path
 
 from ...errors import UsageError
+from ...model.earlier_probe import EarlierProbe
 from ...model.progress import Progress
 from ...model.record import Problem, Record, record_of_problem
 from ...store import codec
@@ -51,6 +53,7 @@ class _Job:
                 start_at=spec.start_at,
                 invitation=spec.invitation,
                 limits=spec.limits,
+                baseline=lambda _: self._baseline(),
             )
             try:
                 record = run_plan(spec.plan, spec.host, controls)
@@ -62,6 +65,10 @@ class _Job:
                 with (folder / "disk_error").open("r+b") as room:
                     room.write(disk_problem(error).detail.encode(errors="replace")[:_ERROR_BYTES])
             self._export()
+
+    def _baseline(self) -> tuple[EarlierProbe, ...]:
+        path = self._folder / "baseline.json"
+        return codec.loads(tuple[EarlierProbe, ...], path.read_bytes()) if path.exists() else ()
 
     def _show(self, progress: Progress) -> None:
         self._progress = progress

@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import replace
 
 from ...backends.hardware import Sample
-from ...model.record import Incident, StageResult, Stats, Workload
+from ...model.record import Incident, Measure, Remeasurement, StageResult, Stats, Workload
 from ...stages.base import Work
 from .series import RunningStats, Series
 
@@ -17,8 +17,9 @@ _ROUNDING = 1 - 1e-9  # the worker adds the same seconds in another order
 
 
 class _Measurement:
-    def __init__(self, duration_s: float) -> None:
-        self.duration_s = duration_s
+    def __init__(self, duration_s: float, began_at_s: float = 0.0) -> None:
+        self.duration_s, self.began_at_s = duration_s, began_at_s
+        self.measures: tuple[Measure, ...] = ()
         self.loaded_s = 0.0
         self.ended = False
         self.is_advancing = False  # its latest work was timed
@@ -46,6 +47,7 @@ class _Measurement:
         else:
             self._warm_up += work
         self.loaded_s += work.seconds
+        self.measures += work.measures
         self.is_advancing = work.seconds > 0
         if self._window.seconds >= _WINDOW_S:
             self._close_window()
@@ -106,10 +108,10 @@ class StageMeter:
         return min(1.0, self._measurements[0].loaded_s / self._measurements[0].duration_s)
 
     def begin(self, duration_s: float, at_s: float = 0.0) -> None:
-        """Begin a measurement. A stage that is repeated has two."""
+        """Begin a measurement. A stage that is repeated has several."""
         if not self._measurements:
             self._began_at_s = round(at_s, 2)
-        self._measurements.append(_Measurement(duration_s))
+        self._measurements.append(_Measurement(duration_s, round(at_s, 2)))
 
     def add_work(self, work: Work, at_s: float) -> None:
         if work.wrong and not self.total.wrong:
@@ -165,13 +167,18 @@ class StageMeter:
             skipped=self.skipped,
             began_at_s=self._began_at_s,
             first_wrong_at_s=self._first_wrong_at_s,
-            measures=self.total.measures,
+            measures=self.total.measures if self.workload.unit else first.measures,
             utilisation_percent=self._utilisation.result(),
             cpu_wait_percent=self._cpu_wait_percent(),
             right_without_peer_access=all(repeats) if repeats else None,
             incident=self.incident,
             unsupported=self._unsupported,
+            remeasurements=() if self.workload.unit else self._remeasurements(),
         )
+
+    def _remeasurements(self) -> tuple[Remeasurement, ...]:
+        whole = (each for each in self._measurements[1:] if each.finished and each.measures)
+        return tuple(Remeasurement(each.began_at_s, each.measures) for each in whole)
 
     def _cpu_wait_percent(self) -> float | None:
         if not (self._application and self.total.seconds):

@@ -70,7 +70,7 @@ def _factories(assignment: Assignment, device: Device) -> dict[int, StageFactory
     scratch = Path(assignment.scratch) if assignment.scratch else None
     for position, spec in enumerate(plan.stages):
         # Hosts differ in their peer copies and collectives, but must have the same seeds.
-        seed += spec.scope == "gpu" and spec.peer_hop is None
+        seed += spec.scope == "gpu" and spec.peer_hop is None and not spec.shares_seed
         skipped = spec.skip_reason(assignment.gpu.capability, assignment.gpu_count)
         if not (skipped or spec.starts_program or spec.has_ranks(assignment.gpu_count)):
             context = StageContext(device, seed, pulse_phase=phase, scratch=scratch)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...model.plan import Plan
-from ...model.simulation import Corrupt, Crash, Hang, Lost, Slow
+from ...model.simulation import Corrupt, Crash, Hang, Lost, Slow, Spell
 from ...model.stage import StageSpec
 from ...numerics import Array
 from ..device import Timing
@@ -47,11 +47,14 @@ class SimulatedGpu:
             threading.Event().wait()
 
     def begin(self, spec: StageSpec, peer: int | None) -> None:
+        names = (None, *spec.selected_by(self.model.capability))
+        self._spells = [f for f in self._faults if isinstance(f, Spell) and f.stage in names]
+        self._began_at_s = self.state.loaded_s
         here = [
             fault
             for fault in self._faults
             if isinstance(fault, Slow | Corrupt)
-            and fault.stage in (None, *spec.selected_by(self.model.capability))
+            and fault.stage in names
             and fault.peer in (None, peer)
         ]
         slowings = (fault.factor for fault in here if isinstance(fault, Slow))
@@ -79,6 +82,9 @@ class SimulatedGpu:
         """Spend the time of `units` units, and time the `amount` of work at the model's rate."""
         self.spend(units * self._unit_s, loaded=True)
         rate = self._rate * self._random.uniform(1 - _NOISE, 1 + _NOISE)
+        for spell in self._spells:
+            if self.state.loaded_s - self._began_at_s <= spell.duration:
+                rate *= spell.factor
         return Timing(units * self._unit_s, amount / rate)
 
     def spend(self, seconds: float, loaded: bool) -> None:

@@ -9,6 +9,7 @@ from ...model.finding import VERDICTS, Advice, Finding, verdict_of
 from ...model.host_run import HostRun
 from ...model.plan import Plan
 from ...model.report import Totals
+from ...plan.profile import BUILT_IN, load_profile
 from ...report.page.overview import natural_order
 from ...verdict.standing.burns import distinct_burns
 from ...verdict.standing.fabric_host import fabric_demand
@@ -46,7 +47,7 @@ def sign_off(
     """Without an inventory, the delivery is every host that has a run."""
     if required and required.fabric:  # it has no stages to require of a GPU
         required, require_fabric = None, True
-    runs = archive.all_burns()
+    runs = _held_to(required, archive.all_burns())
     real = _real_hosts(runs, inventory)
     rehearsed = {run.host for run in runs if run.simulated and run.host in real}
     counting = (run for run in runs if not (run.simulated and run.host in real))
@@ -100,6 +101,23 @@ def sign_off(
         tested_fabric=tuple(fabric),
         unmet_stages=(*unmet, *skipped_loads(passing)),
     )
+
+
+def _held_to(required: Plan | None, runs: list[HostRun]) -> list[HostRun]:
+    """An old run may lack a newer stage of a built-in profile, but not one that was asked for."""
+    if not required:
+        return runs
+    whole = load_profile(required.profile).stages if required.profile in BUILT_IN else ()
+    if whole and {s.stage_name() for s in whole} <= {s.stage_name() for s in required.stages}:
+        return runs
+    # A collective has an option of its own that says whether a host may lack it.
+    asked = {spec.stage_name() for spec in required.stages if spec.scope != "host_gpus"}
+    return [
+        replace(run, predates=tuple(name for name in run.predates if name not in asked))
+        if run.predates
+        else run
+        for run in runs
+    ]
 
 
 def _real_hosts(runs: list[HostRun], inventory: Mapping[str, InventoryHost] | None) -> set[str]:

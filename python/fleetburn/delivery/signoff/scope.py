@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...model.host_run import HostRun
 from ...model.plan import Plan
-from ...model.stage import MODERN_CAPABILITY
+from ...model.stage import MODERN_CAPABILITY, StageSpec
 from ...model.stage_types import stage_type_of
 from ...verdict.standing.coverage import stages_left_out
 from ...verdict.standing.host import Standing
@@ -106,7 +106,8 @@ def unmet_stages(proofs: Mapping[str, Mapping[str, HostRun]]) -> list[Gap]:
     for name, by_card in proofs.items():
         for run in _distinct(by_card):
             gpus, skipped = run.machine.gpu_count, {n for work in run.work for n in work.skipped}
-            for kind in {stage_type_of(n).kind for n in run.predates if gpus > 1}:
+            newer = (n for n in run.predates if gpus > 1 or stage_type_of(n).scope != "host_gpus")
+            for kind in dict.fromkeys(map(StageSpec.profile_kind_of, newer)):
                 gaps[f"{kind}, which joined the profile after the run"][name] = None
             for spec in run.plan.stages if run.plan and skipped else ():
                 able = (

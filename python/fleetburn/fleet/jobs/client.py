@@ -15,6 +15,7 @@ from ..settings import Settings
 from ..task_results import HostConnection, Result, problem_of
 from .answers import FirstContact, parse_answer, unusable_answer
 from .assignment import STARTING_MODES
+from .baseline import baseline_probes
 from .current_run import CHECK_MODE, CurrentRun, without_check_mode
 from .invitations import Invitations, ask_address
 from .polling import Poll
@@ -130,6 +131,7 @@ class JobClient:
     ) -> JobState:
         settings, python, library = state.settings, str(runtime["python"]), str(runtime["library"])
         spec = JobSpec(self.host, state.run_id, settings.plan, settings.limits, python, library)
+        baseline = baseline_probes(self.host, settings, run.jobs.folder)
         # The secret travels apart, as an option that Ansible keeps out of its output and its logs.
         if invitation := Invitations(run.scratch).of(self.host):
             spec = replace(spec, invitation=replace(invitation, secret=""))
@@ -141,6 +143,7 @@ class JobClient:
             id=state.id,
             stop=settings.restart,
             spec=codec.dumps(spec),
+            baseline=codec.dumps(baseline) if baseline else None,
             secret=invitation.secret if invitation else None,
             prometheus_dir=settings.prometheus_dir,
             start_in=max(0.0, start_at - time.time()),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...errors import FormatError
+from ...model.earlier_probe import MOST_REPEATS_S
 from ...model.finding import Finding
 from ...model.progress import Progress
 from ...store import codec
@@ -87,7 +88,15 @@ class JobState:
         if fabric := self.settings.plan.fabric:
             # Its planned end is that of a healthy fleet, whose hosts all come to the rendezvous.
             return max(self.ends_at, self.starts_at + fabric.wait_s + fabric.longest_s)
-        return self.ends_at + self.overrun_s
+        return self.ends_at + self.overrun_s + self._repeats_s
+
+    @property
+    def _repeats_s(self) -> float:
+        """Return how long probes may be measured again, which no estimate of the end foresees."""
+        plan = self.settings.plan
+        if not any(stage.has_noisy_measures for stage in plan.stages):
+            return 0.0
+        return MOST_REPEATS_S / (plan.simulation.speed if plan.simulation else 1)
 
     def wants_record(self, now: float) -> bool:
         stale = self.record_at is None or now > self.record_at + _RECORD_EVERY_S

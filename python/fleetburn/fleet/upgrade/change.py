@@ -114,6 +114,7 @@ class DriverChange(ABC):
             raise UsageError("Ansible's batch is not the one that was planned; run this again")
         for name in names:
             settings = codec.loads(Settings, self._settings_path(name).read_bytes())
+            settings = replace(settings, upgrade_baseline=str(self.folder.baseline.path))
             self._save_settings(name, _expecting_driver(settings, self.target(name)))
 
     def mark_touched(self, names: Sequence[str]) -> None:

@@ -1,5 +1,5 @@
 ---
-description: the ten real applications of the Cactus suite
+description: the ten real applications of the Cactus suite, and a transformer
 stages:
   - {kind: GRU, duration: 10s}
   - {kind: GST, duration: 10s}
@@ -11,3 +11,4 @@ stages:
   - {kind: RFL, duration: 8s}
   - {kind: SPT, duration: 8s}
   - {kind: LGT, duration: 8s}
+  - {kind: LLM, duration: 8s}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,6 +61,18 @@ def find_baselines(
             others = tuple(dict.fromkeys((*sources[path].others, *voters)))
             sources[path] = replace(sources[path], others=others)
     return sources, len(unmatched)
+
+
+def sources_with(
+    uuids: Collection[str], file: str, baseline: Mapping[str, RecordSource]
+) -> list[RecordSource]:
+    """Return the baseline records that have these GPUs. The one in `file` is the likeliest."""
+    missing, found = {*uuids}, []
+    for name in sorted(baseline, key=lambda name: name != file):
+        if missing and (own := missing.intersection(_scan_uuids(baseline[name]))):
+            missing -= own
+            found.append(baseline[name])
+    return found
 
 
 def _voters(

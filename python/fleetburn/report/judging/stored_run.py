@@ -13,13 +13,13 @@ from ...model.host_run import HostRun, RunFinding, port_name
 from ...model.limits import Limits
 from ...model.plan import Plan
 from ...model.stage import StageSpec
+from ...model.stage_types import is_newer_than_first_release
 from ...plan.profile import BUILT_IN, load_profile
 from ...plan.written_report import WrittenReport
 from ...store.earlier_results import load_earlier_results
 from ...store.run_folder import RunFolder
 from ...store.run_times import start_by_controller, start_by_folder
 from ...store.sources import RecordSource, sources_in
-from ...verdict.standing.coverage import needs_several_gpus
 from ...verdict.standing.strictness import is_no_looser
 from .not_covered import not_covered, with_load_gaps
 from .records import Judged, RecordsToJudge, judge_records, without_gc
@@ -130,11 +130,12 @@ def _placed(judged: Judged, folder: RunFolder, earlier: Sequence[HostRun]) -> li
 
 
 def _predates(run: HostRun) -> tuple[str, ...]:
-    """The profiles gained `collective` in the release that began to read the ports."""
-    if run.machine.ports is not None or not run.plan or run.plan.profile not in BUILT_IN:
+    """Return the stages that the run's profile did not have yet."""
+    if not (run.machine.is_of_first_release and run.plan and run.plan.profile in BUILT_IN):
         return ()
-    added = {s.stage_name() for s in _stages(run.plan.profile) if needs_several_gpus(s)}
-    return () if any(s.scope == "host_gpus" for s in run.plan.stages) else tuple(sorted(added))
+    names = {spec.stage_name() for spec in _stages(run.plan.profile)}
+    lacked = names - {spec.stage_name() for spec in run.plan.stages}
+    return tuple(sorted(filter(is_newer_than_first_release, lacked)))
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...model.report import Compared, Difference, HostReport
+from ...model.report import Compared, Difference, HostReport, Remeasured
 from ...verdict.columns import column_of, fields_of
 from .figures import RATES_TOPIC, Rank, RankedFigures, rounded
 from .overview import counted, first_few
@@ -43,6 +43,7 @@ class BaselineSummary:
     gpus: int  # the number that were compared
     figures: int
     noisy: int  # figures that are within their limits, but too noisy to prove it
+    recovered: list[tuple[str, Remeasured]]  # with their hosts' names
     checksums: int
     worse_gpus: int
     worse_hosts: int
@@ -77,6 +78,12 @@ def summarise_baseline(names: Sequence[str], hosts: Sequence[HostReport]) -> Bas
         gpus=sum(map(len, map_values.values())),
         figures=sum(len(each.figures) for each in baselines.values()),
         noisy=noisy,
+        recovered=[
+            (names[number], each)
+            for number, against in baselines.items()
+            for each in against.remeasured
+            if each.recovered
+        ],
         checksums=sum(each.digests for each in baselines.values()),
         worse_gpus=len(worse),
         worse_hosts=len({number for number, _ in worse}),

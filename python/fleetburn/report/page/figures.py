@@ -64,24 +64,36 @@ def has_figures(host: HostReport) -> bool:
     return bool(host.probes or (host.baseline and host.baseline.figures))
 
 
-class _Column:
-    """Holds one figure for all GPUs of a model, in flat arrays since a fleet has a million."""
+class _Figures:
+    """Holds figures of many GPUs, in a flat array for each field since a fleet has a million."""
 
     def __init__(self) -> None:
-        self.probed = array("d")  # each GPU's _PROBED
-        self.compared = array("d")  # each GPU's _COMPARED
+        self.probed = [array("d") for _ in _PROBED]
+        self.compared = [array("d") for _ in _COMPARED]
         self.results: list[str] = []
-        self.hosts = array("I")
+        self.hosts = array("I")  # one for each GPU that was compared
+
+    def take_probed(self, group: "_Figures", part: slice) -> None:
+        for own, values in zip(self.probed, group.probed, strict=True):
+            own.extend(values[part])
+
+    def take_compared(self, group: "_Figures", part: slice) -> None:
+        for own, values in zip(self.compared, group.compared, strict=True):
+            own.extend(values[part])
+        self.results += group.results[part]
+        self.hosts += group.hosts
 
     def summary(self) -> dict[str, Any]:
-        """Summarise the GPUs that were compared with a baseline, or all of them if none was."""
-        medians, spreads = self.probed[0::2], self.probed[1::2]
+        """Summarise one figure of the GPUs that were compared, or of all of them if none was."""
+        medians, spreads = self.probed
         spread = rounded(statistics.median(spreads)) if spreads else None
         if not self.results:
             return {"after": _min_median_max(medians), "spread": spread, "results": {}}
-        gpus, before, after, worse, limits, noise = (self.compared[n::6] for n in range(6))
+        gpus, before, after, worse, limits, noise = self.compared
         ranks = list(zip(map(_RANKS.get, self.results), map(truediv, worse, limits), strict=True))
-        worst = ranks.index(max(ranks))
+        highest = max(ranks)
+        tied = (n for n, rank in enumerate(ranks) if rank == highest)
+        worst = min(tied, key=lambda n: (self.hosts[n], gpus[n]))
         return {
             "before": _min_median_max(before),
             "after": _min_median_max(after),
@@ -96,27 +108,35 @@ class _Column:
 
 def by_model(hosts: Sequence[HostReport]) -> list[dict[str, Any]]:
     """Summarise each GPU model. Those with most regressed GPUs come first, then the commonest."""
-    columns: dict[str, dict[_Key, _Column]] = defaultdict(lambda: defaultdict(_Column))
+    # GPUs with the same keys are stored one after another, so that a slice holds one figure.
+    groups: dict[tuple[str, tuple[_Key, ...], tuple[_Key, ...]], _Figures] = defaultdict(_Figures)
     gpus, worse = Counter[str](), Counter[str]()
     for number, host in enumerate(hosts):
         ranked = RankedFigures.of(host)
-        probed, compared, outcomes = _probed_by_gpu(host), _compared_by_gpu(ranked), ranked.outcomes
-        probed_values = list(fields_of(host.probes, *_PROBED))
-        compared_values = list(fields_of(ranked.figures, *_COMPARED))
+        probed, compared = _probed_by_gpu(host), _compared_by_gpu(ranked)
+        probed_values = [column_of(host.probes, name) for name in _PROBED]
+        compared_values = [column_of(ranked.figures, name) for name in _COMPARED]
         for gpu in host.gpus:
             if gpu.index not in probed and gpu.index not in compared:
                 continue
             card = card_name(gpu.name, gpu.power_limit_w, host.simulated)
-            of_card = columns[card]
-            for key, position in probed[gpu.index].items():
-                of_card[key].probed.extend(probed_values[position])
-            for key, position in compared[gpu.index].items():
-                column = of_card[key]
-                column.compared.extend(compared_values[position])
-                column.results.append(outcomes[position])
-                column.hosts.append(number)
+            own_probed, own_compared = probed[gpu.index], compared[gpu.index]
+            group = groups[card, tuple(own_probed), tuple(own_compared)]
+            for kept, values in zip(group.probed, probed_values, strict=True):
+                kept.fromlist([values[each] for each in own_probed.values()])
+            for kept, values in zip(group.compared, compared_values, strict=True):
+                kept.fromlist([values[each] for each in own_compared.values()])
+            results = [ranked.outcomes[each] for each in own_compared.values()]
+            group.results += results
+            group.hosts.append(number)
             gpus[card] += 1
-            worse[card] += "regression" in [outcomes[each] for each in compared[gpu.index].values()]
+            worse[card] += "regression" in results
+    columns: dict[str, dict[_Key, _Figures]] = defaultdict(lambda: defaultdict(_Figures))
+    for (card, probed_keys, compared_keys), group in groups.items():
+        for place, key in enumerate(probed_keys):
+            columns[card][key].take_probed(group, slice(place, None, len(probed_keys)))
+        for place, key in enumerate(compared_keys):
+            columns[card][key].take_compared(group, slice(place, None, len(compared_keys)))
     return [
         {
             "card": card,

@@ -22,7 +22,6 @@ Requirement = Literal["gromacs", "lammps", "pytorch", "scipy"]
 MAX_ATOMS = 20_000_000
 MAX_EDGES = 1_000_000_000
 SEARCH_KERNEL = f"{__package__}.search:search"
-_TRAINING_S = 8.0  # as the profile gives each training
 
 
 @dataclass(frozen=True)
@@ -133,10 +132,6 @@ class ApplicationSpec(ExternalSpec):
         return ("applications", *APPLICATIONS)
 
     @classmethod
-    def on_request(cls) -> tuple["ApplicationSpec", ...]:
-        return (cls(_TRAINING_S, "llm"),)  # it has not yet run on a real GPU
-
-    @classmethod
     def rate_names(cls, declared: Collection[str]) -> list[str]:
         # An application with several sizes has a stage for each, and none named by its code alone.
         for code, application in APPLICATIONS.items():
@@ -199,7 +194,7 @@ class ApplicationSpec(ExternalSpec):
     @classmethod
     def tolerance_class(cls, workload: Workload) -> ToleranceClass:
         if workload.noisy and workload.name in ("LMR", "LMC"):
-            return ToleranceClass.CPU_PACED  # LAMMPS leaves the GPU idle for most of a step
+            return ToleranceClass.CPU_PACED  # its GPU package idles the GPU for most of a step
         return super().tolerance_class(workload)
 
     @classmethod

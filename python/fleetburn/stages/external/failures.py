@@ -16,7 +16,8 @@ from .process import Process, TimedOutError
 # These signals come from outside, as from the OOM killer. A shell reports one as 128 + its number.
 _ENDED_BY_OTHERS = {status for number in (1, 2, 9, 15) for status in (-number, 128 + number)}
 _OUT_OF_SPACE = re.compile(
-    r"out of (memory|disk space)|insufficient memory|no space left|bad_alloc|disk quota",
+    r"out of (memory|disk space)|insufficient memory|no space left|bad_alloc|disk quota"
+    r"|memory space failed to allocate",  # Kokkos
     re.IGNORECASE,
 )
 # The first pattern that matches gives the cause. The first two are for GROMACS.

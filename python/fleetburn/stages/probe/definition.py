@@ -40,6 +40,10 @@ class ProbeSpec(StageSpec):
         return 1 if self.of == "pairs" else gpus  # the others use the host's CPUs and memory
 
     @property
+    def has_noisy_measures(self) -> bool:
+        return self.of != "pairs"  # it times only the GPU, and a pause would let that cool
+
+    @property
     def has_operands(self) -> bool:
         return self.of not in ("launch", "cpu")
 

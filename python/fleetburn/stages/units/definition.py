@@ -20,7 +20,6 @@ UnitsWork = Literal[
 ]
 
 VOLTA, TURING, AMPERE, ADA, HOPPER = 70, 75, 80, 89, 90
-_SECONDS_EACH = 1.0
 
 
 class Kernel(NamedTuple):
@@ -54,11 +53,8 @@ class UnitsSpec(StageSpec):
 
     about = "tensor chains, conversions, shuffles, atomics, L2 and more; a fault names its SM"
     variant_key, variants = "work", get_args(UnitsWork)
+    shares_seed = True
     kernels = tuple(dict.fromkeys(kernel.source for kernel in KERNELS.values()))
-
-    @classmethod
-    def on_request(cls) -> tuple[StageSpec, ...]:
-        return cls.each_variant(_SECONDS_EACH)  # they have not yet run on a real GPU
 
     def skip_reason(self, capability: int | None, gpus: int) -> str | None:
         oldest = KERNELS[self.work].oldest_capability

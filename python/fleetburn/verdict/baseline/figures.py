@@ -8,12 +8,14 @@ from typing import Any, Literal, NamedTuple
 from ...model.finding import Advice, Finding, first_few
 from ...model.limits import Limits
 from ...model.record import Record, Workload
-from ...model.report import Compared
+from ...model.report import Compared, Remeasured
+from ...model.stage_types import is_newer_than_first_release
 from ..rates.cpu_wait import explains, is_starved
 from ..rules.thermal import throttling
 from . import rule
 from .pairs import Pair
 from .phrases import amount
+from .repeats import at_their_best, recovered
 from .rule import Delta, Measurement
 from .works import NOT_RUN, StageSummary, Summaries, works_of
 
@@ -52,6 +54,11 @@ class Entry(NamedTuple):
         return gpu, workload.name, name, size, *figures, result, workload.peer
 
     @property
+    def key(self) -> tuple[int, str, str | None, int | None]:
+        """Return the first fields of `Remeasured`."""
+        return self.gpu, self.workload.name, self.name, self.size
+
+    @property
     def compared(self) -> Compared:
         return Compared(*self.row())
 
@@ -81,14 +88,14 @@ class _Gaps:
 
 def compare_figures(
     record: Record, pair: Pair, limits: Limits
-) -> tuple[list[Entry], list[Finding]]:
+) -> tuple[list[Entry], list[Finding], list[Remeasured]]:
     index, now = pair.now.identity.index, works_of(record, pair.now)
     if all(stage.why_unusable == NOT_RUN for stage in now.values()):
-        return [], []  # the host's own findings say why it did no work
+        return [], [], []  # the host's own findings say why it did no work
     if not pair.then.stages or pair.then.visits > 1:
         what = "another process used" if pair.then.stages else "no stage ran on"
         message = f"not compared: {what} this GPU in the baseline"
-        return [], [Finding.of("no_baseline", "incomplete", index, message, ANOTHER_BASELINE)]
+        return [], [Finding.of("no_baseline", "incomplete", index, message, ANOTHER_BASELINE)], []
     gaps = _Gaps()
     then = works_of(pair.record, pair.then)
     measured = list(_compare_stages(then, now, pair, gaps, limits))
@@ -108,7 +115,28 @@ def compare_figures(
         findings += _starved_baseline(index, [then[key] for key in now if key in then], limits)
     for position in _confirmed(measured):
         measured[position] = measured[position]._replace(result="regression")
-    return measured, findings
+    # This comes last, so that a loss which stays keeps the confirmation that it had at first.
+    remeasured: list[Remeasured] = []
+    for key, stage in now.items():
+        if stage.repeats and key in then:
+            remeasured += _take_repeats(measured, then[key], stage, limits)
+    return measured, findings, remeasured
+
+
+def _take_repeats(
+    measured: list[Entry], old: StageSummary, new: StageSummary, limits: Limits
+) -> Iterator[Remeasured]:
+    """Replace each entry of this stage that recovered, and list the values of all its losses."""
+    later = recovered(at_their_best(old.figures, old.repeats), new.figures, new.repeats, limits)
+    for position, entry in enumerate(measured):
+        if entry.workload == new.workload and entry.is_over_limit:
+            key = entry.name, entry.size
+            values = tuple(each[key].value for each in (new.figures, *new.repeats) if key in each)
+            if key in later and (change := rule.change(entry.before, later[key], limits)):
+                result = _result(change)
+                measured[position] = entry._replace(after=later[key], change=change, result=result)
+            units = entry.after.size_unit, entry.after.unit
+            yield Remeasured(*entry.key, *units, values, key in later)
 
 
 def _slow_baseline(pair: Pair, limits: Limits) -> Iterator[Finding]:
@@ -154,6 +182,8 @@ def _compare_stages(
             kind["the settings differ in"].append(f"{key.stage} ({both})")
         elif stage.workload.is_host_wide and key.stage not in stages_then and not cut_short:
             continue  # an earlier release, or a host without NCCL, ran no collectives
+        elif pair.record.is_of_first_release and is_newer_than_first_release(key.stage):
+            continue
         elif cut_short:
             gaps.bad_baseline["the baseline ended before"].append(key.stage)
         elif key.stage not in stages_then:  # otherwise its peer is new, which is reported elsewhere
@@ -176,8 +206,9 @@ def _compare_stage(
         sizes = None if size is None else "at some sizes"
         return " ".join(filter(None, (new.workload.name, name, sizes)))
 
+    earlier = at_their_best(old.figures, old.repeats)
     for (name, size), after in new.figures.items():
-        before = old.figures.get((name, size))
+        before = earlier.get((name, size))
         if before and before.kind != after.kind and {before.kind, after.kind} <= _LOAD_KINDS:
             before = before._replace(kind=after.kind)  # the profile may have made it noisy since
         if not before or before[:3] != after[:3]:  # the kind and units

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from ...model.finding import NO_ADVICE, Advice, Finding
 from ...model.limits import Limits
 from ...model.record import Record
-from ...model.report import AgainstBaseline, Compared, Difference
+from ...model.report import AgainstBaseline, Compared, Difference, Remeasured
 from ..checks import is_fabric_test
 from ..columns import from_rows
 from ..rules.applications import discounted
@@ -15,7 +15,7 @@ from .differences import LIBRARIES, differences
 from .digests import Checksums, pair_digests, unmatched_digests
 from .figures import ANOTHER_BASELINE, MUCH_LONGER, SAME_SETTINGS, Entry, compare_figures
 from .pairs import Earlier, Pair, inventory_changes, pair_gpus
-from .phrases import full_name, how_much
+from .phrases import amount, full_name, how_much, in_turn
 from .ports import EarlierPorts, earlier_ports, other_kind_of_run
 
 REPEAT = Advice("retest", "Run again, for longer or on a quieter host.")
@@ -46,9 +46,11 @@ def compare(record: Record, earlier: Earlier, limits: Limits) -> HostComparison:
     changed = (*differences(record, own, pairs), *(each for _, each in inventory if each))
     entries, checksums = [], pair_digests(record, earlier, pairs)
     other_kind = other_kind_of_run(record, own or next((pair.record for pair in pairs), None))
-    ports = EarlierPorts({}, [], [])
+    ports, remeasured = EarlierPorts({}, [], []), []
     for pair in () if other_kind else pairs:
-        own_entries, gaps = compare_figures(record, pair, limits.for_model(pair.now.identity.name))
+        own_limits = limits.for_model(pair.now.identity.name)
+        own_entries, gaps, again = compare_figures(record, pair, own_limits)
+        remeasured += again
         entries += own_entries
         findings += gaps
     if other_kind:
@@ -66,12 +68,13 @@ def compare(record: Record, earlier: Earlier, limits: Limits) -> HostComparison:
     elif entries:
         findings += _cautions(record, pairs, changed)
         findings += _too_noisy(entries)
+        findings += _noisy_spell(entries, remeasured)
         findings += unmatched_digests(record, pairs)
     began = own.started_at if own else pairs[0].record.started_at if pairs else None
     ran = {(e.workload.name, e.gpu, e.workload.peer) for e in entries}
     figures = from_rows(Compared, map(Entry.row, entries))
     return HostComparison(
-        AgainstBaseline(figures, changed, checksums.count, began),
+        AgainstBaseline(figures, changed, checksums.count, began, tuple(remeasured)),
         tuple(findings),
         {index: entry for index, entry in enumerate(entries) if entry.is_over_limit},
         Counter(stage for stage, *_ in ran),
@@ -125,6 +128,22 @@ def _swapped(record: Record, then: Record) -> Iterator[Finding]:
         message = "the baseline is newer than this run, so a regression would look like a gain"
         advice = Advice("retest", f"{_EARLIER.text} Are the two swapped?")
         yield Finding.of("not_compared", "warn", None, message, advice)
+
+
+def _noisy_spell(entries: Sequence[Entry], remeasured: Sequence[Remeasured]) -> Iterator[Finding]:
+    """Say that losses were set aside, and show the largest."""
+    values = {(e.gpu, e.stage, e.name, e.size): e.values for e in remeasured if e.recovered}
+    if not values:
+        return
+    own = [(e, each) for e in entries if (each := values.get(e.key))]
+    worst, taken = max(own, key=lambda pair: abs(pair[1][0] / (pair[0].before.value or 1) - 1))
+    c = worst.compared
+    message = (
+        f"{len(own)} of {len(entries)} measurements were worse than the baseline at first, but "
+        f"recovered when measured again. On GPU {c.gpu}, {full_name(worst.workload, c)} was "
+        f"{in_turn(taken)} {c.unit}, and {amount(c.before)} in the baseline"
+    )
+    yield Finding.of("unclear", "info", None, message)
 
 
 def _too_noisy(entries: Sequence[Entry]) -> Iterator[Finding]:

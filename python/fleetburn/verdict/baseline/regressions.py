@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...model.finding import Advice, Finding
 from ...model.record import Record, Workload
-from ...model.report import AgainstBaseline
+from ...model.report import AgainstBaseline, Remeasured
 from ..by_stage import StageFinding
 from ..columns import column_of, with_column
 from ..digits import rounded
@@ -15,7 +15,7 @@ from ..rates.whole_host import merged_for_host
 from .digests import judge_digests
 from .figures import Entry
 from .host import REPEAT, HostComparison
-from .phrases import amount, full_name, how_much
+from .phrases import amount, full_name, how_much, in_turn
 from .rule import is_widespread
 
 _ADVICE = Advice(
@@ -49,7 +49,8 @@ def find_regressions(
             numbered = enumerate(column_of(against.figures, "result"))
             results = ["regression" if index in widespread else old for index, old in numbered]
             against = replace(against, figures=with_column(against.figures, "result", results))
-        yield record.host, against, [*host.findings, *unequal, *_findings(host.worse | widespread)]
+        losses = _findings(host.worse | widespread, against.remeasured)
+        yield record.host, against, [*host.findings, *unequal, *losses]
 
 
 def _peer_group(record: Record) -> Hashable:
@@ -57,7 +58,7 @@ def _peer_group(record: Record) -> Hashable:
     return record.simulated, record.facts and record.facts.driver, models
 
 
-def _findings(entries: Mapping[int, Entry]) -> list[Finding]:
+def _findings(entries: Mapping[int, Entry], again: Sequence[Remeasured]) -> list[Finding]:
     worst_first = sorted(entries.values(), key=lambda e: -e.change.worse / e.change.limit)
     found: dict[int | None, Finding] = {}
     for result in ("regression", "unclear"):
@@ -65,13 +66,13 @@ def _findings(entries: Mapping[int, Entry]) -> list[Finding]:
         for entry in worst_first:
             if entry.result == result and not entry.cpu_wait:
                 stages[entry.gpu, entry.workload].append(entry)
-        for finding in merged_for_host([_stage_finding(each) for each in stages.values()]):
+        for finding in merged_for_host([_stage_finding(each, again) for each in stages.values()]):
             found.setdefault(finding.gpu, finding)
-    excused = [_stage_finding([entry]) for entry in worst_first if entry.cpu_wait]
+    excused = [_stage_finding([entry], again) for entry in worst_first if entry.cpu_wait]
     return [*found.values(), *merged_for_host(excused)]
 
 
-def _stage_finding(entries: Sequence[Entry]) -> StageFinding:
+def _stage_finding(entries: Sequence[Entry], again: Sequence[Remeasured]) -> StageFinding:
     worst, more = entries[0], len(entries) - 1
     workload, c = worst.workload, worst.compared
     message = (
@@ -80,6 +81,9 @@ def _stage_finding(entries: Sequence[Entry]) -> StageFinding:
         f"{how_much(c.limit_percent, c.unit)} and the noise {how_much(c.noise_percent, c.unit)}"
     )
     message += ", but no other measurement confirms it" if worst.is_outlier else ""
+    for each in again:
+        if (each.gpu, each.stage, each.name, each.size) == worst.key:
+            message += f". It was measured again: {in_turn(each.values)} {c.unit}"
     if more:
         message += f". {more} more measurement{'' if more == 1 else 's'} of this stage got worse"
     # The value that would be worse by exactly the limit.

@@ -10,6 +10,7 @@ from ...model.record import Family, Measure, Stats
 
 # The rates of the `links` stages are of the kind "copy".
 Kind = Family | Literal["rate", "noisy", "cpu_paced", "pageable"]
+TIMES: tuple[Kind, ...] = ("latency", "tail")  # less is better
 
 _NOISE_MULTIPLE = 3  # noise is this many standard errors, or spreads
 _MEDIAN_ERROR = math.sqrt(math.pi / 2)  # the standard error of a median, relative to a mean's
@@ -74,7 +75,7 @@ def change(before: Measurement, after: Measurement, limits: Limits) -> Delta | N
     if scale < 1e-9:
         return None
     fall = 100 * (before.value - after.value) / scale
-    worse = -fall if before.kind in ("latency", "tail") else fall
+    worse = -fall if before.kind in TIMES else fall
     error = 100 * _NOISE_MULTIPLE * math.hypot(before.error, after.error) / scale
     # On a busy host a median wanders over its whole spread, however many repeats it has. The later
     # run's spread is ignored, because a bad driver may be what widened it.

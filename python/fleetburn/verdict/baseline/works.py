@@ -2,17 +2,17 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...model.record import GpuRecord, Record, StageResult, Workload
+from ...model.record import GpuRecord, Measure, Record, StageResult, Workload
 from ..digits import rounded
 from ..rules.applications import is_unrun_application
 from . import rule
+from .repeats import Figures, MeasurementKey, at_their_best
 from .rule import Measurement
 
-MeasurementKey = tuple[str | None, int | None]  # a probe's name and size; both None for a rate
 NOT_RUN = "did no work on the GPU"
 _BY_TOLERANCE_CLASS: tuple[rule.Kind, ...] = ("rate", "copy", "noisy", "cpu_paced")
 
@@ -30,6 +30,7 @@ class StageSummary:
     figures: dict[MeasurementKey, Measurement]
     why_unusable: str | None  # set if it has no measurements
     cpu_wait_percent: float | None = None
+    repeats: tuple[Figures, ...] = ()  # of a probe that was measured again
 
 
 Summaries = Mapping[StageKey, StageSummary]
@@ -48,10 +49,10 @@ def works_of(record: Record, gpu: GpuRecord) -> Summaries:
             key = StageKey(workload.name, "" if workload.is_copy else workload.settings, peer)
             runs[key].append(stage)
             seconds.setdefault(key, planned.get(position, stage.loaded_s))
-    return {key: _summarise(stages, seconds[key]) for key, stages in runs.items()}
+    return {key: summarise(stages, seconds[key]) for key, stages in runs.items()}
 
 
-def _summarise(stages: Sequence[StageResult], planned_s: float) -> StageSummary:
+def summarise(stages: Sequence[StageResult], planned_s: float) -> StageSummary:
     workload = stages[0].workload
     if any(stage.wrong for stage in stages):
         return StageSummary(workload, planned_s, {}, "had wrong results")
@@ -61,14 +62,20 @@ def _summarise(stages: Sequence[StageResult], planned_s: float) -> StageSummary:
         return StageSummary(workload, planned_s, {}, "did not finish")
     if len(finished) == 1:
         figures, wait = dict(_measurements(finished[0])), finished[0].cpu_wait_percent
-        return StageSummary(workload, planned_s, figures, None, wait)
-    runs: dict[MeasurementKey, list[Measurement]] = defaultdict(list)
-    for stage in finished:
-        for name, measurement in _measurements(stage):
-            runs[name].append(measurement)
-    figures = {name: _median_run(each) for name, each in runs.items()}
+        return StageSummary(workload, planned_s, figures, None, wait, _repeats(finished[0]))
+    runs = [dict(_measurements(stage)) for stage in finished]
+    repeats: tuple[Figures, ...] = ()
+    if any(stage.remeasurements for stage in finished):
+        # A repeat speaks only for its own run of the stage, since a later run may be slow for good.
+        repeats = (_medians(map(at_their_best, runs, map(_repeats, finished))),)
     wait = statistics.median(stage.cpu_wait_percent or 0 for stage in finished)
-    return StageSummary(workload, planned_s, figures, None, wait)
+    return StageSummary(workload, planned_s, _medians(runs), None, wait, repeats)
+
+
+def _repeats(stage: StageResult) -> tuple[Figures, ...]:
+    if not stage.remeasurements:
+        return ()
+    return tuple(dict(_of_probe(each.measures)) for each in stage.remeasurements)
 
 
 def _measurements(stage: StageResult) -> Iterator[tuple[MeasurementKey, Measurement]]:
@@ -77,9 +84,22 @@ def _measurements(stage: StageResult) -> Iterator[tuple[MeasurementKey, Measurem
         best = max(measured, key=lambda stats: stats.mean)
         kind = _BY_TOLERANCE_CLASS[workload.tolerance_class]
         yield (None, None), rule.of_rate(kind, workload.unit, best)
-    families = Counter([measure.family for measure in stage.measures]) if stage.measures else {}
-    for measure in stage.measures:
+    if stage.measures:
+        yield from _of_probe(stage.measures)
+
+
+def _of_probe(measures: Sequence[Measure]) -> Iterator[tuple[MeasurementKey, Measurement]]:
+    families = Counter([measure.family for measure in measures])
+    for measure in measures:
         yield (measure.name, measure.size), rule.of_probe(measure, families[measure.family] == 1)
+
+
+def _medians(runs: Iterable[Figures]) -> dict[MeasurementKey, Measurement]:
+    by_key: dict[MeasurementKey, list[Measurement]] = defaultdict(list)
+    for figures in runs:
+        for key, measurement in figures.items():
+            by_key[key].append(measurement)
+    return {key: _median_run(each) for key, each in by_key.items()}
 
 
 def _median_run(runs: Sequence[Measurement]) -> Measurement:

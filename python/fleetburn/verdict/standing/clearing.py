@@ -95,14 +95,15 @@ def _loads_behind(
 
 
 def _run_before(fault: Fault, run: HostRun, card: Card) -> tuple[str, ...]:
-    """Return the stages that the card skipped for lack of software, and the faulty run did not."""
-    if not (fault.is_failure and fault.run.plan and (skipped := run.work_of(card).skipped)):
+    """Return the stages that the faulty run had, but this one's software or release lacked."""
+    skipped = run.work_of(card).skipped
+    if not (fault.is_failure and fault.run.plan and (skipped or run.predates)):
         return ()
-    names = (spec.stage_name() for spec in fault.run.plan.stages if spec.requirement)
     return tuple(
         name
-        for name in names
-        if name in skipped and any(name not in work.skipped for work in fault.run.work)
+        for spec in fault.run.plan.stages
+        if (name := spec.stage_name()) in run.predates or (spec.requirement and name in skipped)
+        if any(name not in work.skipped for work in fault.run.work)
     )
 
 

@@ -40,6 +40,7 @@ class Coverage:
             return "it did not finish the plan"
         missed, gpus = work.skipped if only else (*work.left_out, *also), run.machine.gpu_count
         is_alone = len(run.cards) == 1
+        excused = tuple(name for name in run.predates if name not in also)
         key = (
             id(ran),
             id(wanted),
@@ -48,7 +49,7 @@ class Coverage:
             card.capability,
             gpus,
             is_alone,
-            run.predates,
+            excused,
             work.skipped,
         )
         if key not in self._answers:
@@ -57,7 +58,7 @@ class Coverage:
                 for spec in wanted
                 if spec.scope != "host"
                 and not spec.skip_reason(card.capability, gpus)
-                and (spec.is_essential or spec.stage_name() not in run.predates)
+                and (spec.is_essential or spec.stage_name() not in excused)
             ]
             insisted = {s.stage_name() for s in possible if s.requirement and s.is_essential}
             missed = (*missed, *insisted.intersection(work.skipped))

@@ -1,0 +1,84 @@
+"""Decides whether a later measurement shows that a probe's loss was only a noisy spell.
+
+Other work on a server only ever makes a figure worse, and it passes. A slow driver is slow every
+time. The host and the judge share this rule, so a host stops repeating once the judge is content.
+"""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from ...model.limits import Limits
+from . import rule
+from .rule import Delta, Kind, Measurement
+
+MeasurementKey = tuple[str | None, int | None]  # a probe's name and size; both None for a rate
+Figures = Mapping[MeasurementKey, Measurement]
+
+
+def recovered(
+    before: Figures, first: Figures, repeats: Sequence[Figures], limits: Limits
+) -> dict[MeasurementKey, Measurement]:
+    """Return the later measurement of each figure that was past its limit, and then recovered."""
+    losses = {
+        key: loss
+        for key, own in first.items()
+        if _is_alike(before.get(key), own)
+        and (loss := rule.change(before[key], own, limits))
+        and loss.worse > loss.limit
+    }
+    found: dict[MeasurementKey, Measurement] = {}
+    for repeat in repeats:
+        expected = _on_as_quiet_a_host(before, repeat)
+        for key in losses.keys() & expected.keys():
+            again = rule.change(expected[key], repeat[key], limits)
+            if again and _has_recovered(losses[key], again):
+                found[key] = _better(found.get(key, repeat[key]), repeat[key])
+    return found
+
+
+def at_their_best(first: Figures, repeats: Sequence[Figures]) -> Figures:
+    """Return a run's figures without its noisy spells, which in a baseline would hide a loss."""
+    if not repeats:
+        return first
+    best = dict(first)
+    for repeat in repeats:
+        for key, again in repeat.items():
+            if _is_alike(own := best.get(key), again) and own:
+                error, spread = min(own.error, again.error), min(own.spread, again.spread)
+                best[key] = _better(own, again)._replace(error=error, spread=spread)
+    return best
+
+
+def _has_recovered(first: Delta, again: Delta) -> bool:
+    """Being within the noise counts only after a large gain, or chance could clear a loss.
+
+    The noise is the lesser of the two, so that a wild repeat does not excuse itself.
+    """
+    return again.worse <= max(first.limit, min(first.noise, again.noise, first.worse - first.limit))
+
+
+def _on_as_quiet_a_host(before: Figures, repeat: Figures) -> Figures:
+    """Improve the baseline's figures by as much as most of their family improved in the repeat.
+
+    A repeat may meet a quieter server than the baseline did, and that would offset a real loss.
+    """
+    shared = {
+        key: before[key] for key, again in repeat.items() if _is_alike(before.get(key), again)
+    }
+    ratios: dict[Kind, list[float]] = defaultdict(list)
+    for key, old in shared.items():
+        ratios[old.kind].append(repeat[key].value / old.value if old.value > 0 else 1)
+    usual = {kind: statistics.median(each) for kind, each in ratios.items()}
+    return {
+        key: _better(old, old._replace(value=old.value * usual[old.kind]))
+        for key, old in shared.items()
+    }
+
+
+def _is_alike(one: Measurement | None, other: Measurement) -> bool:
+    return one is not None and one[:3] == other[:3]  # the kind and units
+
+
+def _better(one: Measurement, other: Measurement) -> Measurement:
+    return (min if one.kind in rule.TIMES else max)(one, other, key=lambda each: each.value)

@@ -1,0 +1,104 @@
+"""Tests which repeats clear a loss, on a real H100's launches with a slowdown multiplied in."""
+
+import itertools
+from dataclasses import replace
+
+import pytest
+
+from fleetburn.model.limits import Limits
+from fleetburn.model.record import Remeasurement
+from fleetburn.store.records import read_record
+from fleetburn.verdict.baseline.excerpt import earlier_probes, has_open_loss
+from fleetburn.verdict.baseline.figures import compare_figures
+from fleetburn.verdict.baseline.pairs import Pair
+from fleetburn.verdict.baseline.rule import without_variant
+from support.commands import DATA
+
+
+def launches_of(name):
+    record = read_record(DATA / "upgrade-runs" / name / "records/h100.json")
+    return next(each for each in record.gpus[0].stages if each.workload.name == "probe-launch")
+
+
+RECORD = read_record(DATA / "upgrade-runs/launch/records/h100.json")  # it has only that stage
+RUNS = {kind: [launches_of(f"{kind}-{n}") for n in range(1, 6)] for kind in ("run", "short")}
+USUAL = RUNS["run"][0]
+
+
+def scaled(stage, server=1.0, launch=1.0, spread=1.0):
+    def changed(m):
+        factor = server * (launch if without_variant(m.name) == "launch" else 1)
+        return replace(m, median=m.median * factor, spread=m.spread * factor * spread)
+
+    return replace(stage, measures=tuple(map(changed, stage.measures)))
+
+
+def repeated(first, *repeats):
+    return replace(first, remeasurements=tuple(Remeasurement(0, s.measures) for s in repeats))
+
+
+def record_with(*stages):
+    return replace(RECORD, gpus=(replace(RECORD.gpus[0], stages=stages),))
+
+
+def fails(before, *after):
+    then, now = record_with(before), record_with(*after)
+    entries, _, _ = compare_figures(now, Pair(now.gpus[0], then.gpus[0], then), Limits())
+    failed = any(entry.result == "regression" for entry in entries)
+    if failed and len(after) == 1:  # the host must not have stopped repeating
+        assert has_open_loss(*earlier_probes([then]), *after, Limits())
+    return failed
+
+
+@pytest.mark.parametrize("kind", RUNS)
+def test_real_runs_recover_from_a_spell_and_hide_no_slow_driver_that_was_caught(kind):
+    for before, first in itertools.permutations(RUNS[kind], 2):
+        others = [run for run in RUNS[kind] if run is not before and run is not first]
+        assert fails(before, scaled(first, 1.69))
+        assert not fails(before, repeated(scaled(first, 1.69), *others))
+        slowed = [scaled(run, launch=1.3) for run in (first, *others)]
+        assert fails(before, repeated(*slowed)) == fails(before, slowed[0])
+
+
+@pytest.mark.parametrize("noise", [1.15, 1.69])
+def test_a_repeat_on_a_quieter_server_than_the_baselines_hides_no_loss(noise):
+    before = scaled(USUAL, noise)
+    assert fails(before, repeated(scaled(before, launch=1.3), scaled(USUAL, launch=1.3)))
+    assert not fails(before, repeated(scaled(before, 1.3), USUAL))
+
+
+def test_a_loss_does_not_slip_into_a_wide_spread_of_the_baseline():
+    before = scaled(USUAL, spread=3)  # the noise of `launch-cores-busy` is now 28%
+    assert fails(before, repeated(scaled(USUAL, launch=1.32), scaled(USUAL, launch=1.26)))
+
+
+def test_a_loss_that_stays_keeps_its_confirmation():
+    others_fine = [
+        slow if slow.name == "launch-cores-busy" else usual
+        for slow, usual in zip(scaled(USUAL, 1.3).measures, USUAL.measures, strict=True)
+    ]
+    repeat = replace(USUAL, measures=tuple(others_fine))
+    assert not fails(USUAL, repeat)
+    assert fails(USUAL, repeated(scaled(USUAL, launch=1.3), repeat))
+
+
+@pytest.mark.parametrize(
+    "measures",
+    [
+        (),
+        USUAL.measures[:2],
+        tuple(replace(each, unit="ms") for each in USUAL.measures),
+        scaled(USUAL, 0).measures,
+        scaled(USUAL, 1.3, spread=100).measures,
+    ],
+    ids=["empty", "partial", "other unit", "zero", "wild"],
+)
+def test_an_unusable_repeat_clears_nothing(measures):
+    assert fails(USUAL, repeated(scaled(USUAL, 1.69), replace(USUAL, measures=measures)))
+
+
+def test_a_repeat_speaks_only_for_its_own_run_of_a_stage():
+    slow = scaled(USUAL, 1.3)
+    recovered, lasting = repeated(slow, USUAL), repeated(slow, slow)
+    assert fails(USUAL, recovered, lasting, lasting)
+    assert not fails(USUAL, recovered, recovered, USUAL)
