@@ -4,6 +4,7 @@
 
 It makes the runs that DIR lacks, on GPU 0, and judges each with every other as its baseline.
 The profile lacks LLM: give `--stages applications,LLM`, or `--stages LLM 20s` for it alone.
+Under each rate are its settings, which say whether LAMMPS used Kokkos.
 """
 
 import argparse
@@ -60,6 +61,7 @@ def show(name: str, stages: list[StageResult]) -> None:
         f"  waited for a CPU {max(stage.cpu_wait_percent or 0 for stage in stages):4.1f}%"
         f"  {len({stage.ballots for stage in stages if stage.ballots})} digests"
     )
+    print(f"{'':9} {stages[0].workload.settings}")
     for measures in zip(*(stage.measures for stage in stages if stage.measures), strict=True):
         median = statistics.median(measure.median for measure in measures)
         print(f"{'':9} {median:10.5g} {measures[0].unit:10} {measures[0].name}")

@@ -1,4 +1,8 @@
-"""Profiles a burn with Nsight Compute, and reads the metrics of each kernel."""
+"""Runs a part of a benchmark under Nsight Compute, and reads the metrics of each kernel.
+
+It does not profile a whole burn. The profiler delays every launch, which a stage would take for a
+slow GPU, and answer with launches too short to be typical.
+"""
 
 import csv
 import subprocess
@@ -7,33 +11,23 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-# A profiler saves and restores a kernel's memory, and holds a stage up for long.
-_BURN = ("--gpus", "0", "--memory", "6GiB", "--hang-timeout", "5m")
 
+def profile(part: str, options: Sequence[str]) -> list[dict[str, str]]:
+    """Run this script again with `--part`, and profile what it launches once it starts profiling.
 
-def profile_burn(
-    burn: Sequence[str], options: Sequence[str], launch: int = 1
-) -> list[dict[str, str]]:
-    """Profile that launch of each kernel in each of its shapes, and return a row for each.
-
-    A row has "Kernel Name" and each metric.
+    Return a row for each kernel, with "Kernel Name" and each metric.
     """
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "ncu.csv")
         profiler = [
-            *("ncu", "--clock-control", "none", "--target-processes", "all"),
-            # `--launch-count` would take kernels of the same shape for one.
-            *("--filter-mode", "per-launch-config", "--kernel-id", f"::regex:.*:{launch}"),
+            *("ncu", "--clock-control", "none", "--profile-from-start", "off"),
             *("--csv", "--page", "raw", "--print-units", "base", "--log-file", str(log)),
         ]
-        fleetburn = [sys.executable, "-m", "fleetburn", "burn", "--output", f"{folder}/run"]
-        # The verdict does not matter here: a profiled burn is slow.
-        subprocess.run(
-            [*profiler, *options, *fleetburn, *_BURN, *burn], stdout=sys.stderr, check=False
-        )
+        script = [sys.executable, sys.argv[0], "--part", part]
+        done = subprocess.run([*profiler, *options, *script], stdout=sys.stderr, check=False)
         printed = log.read_text("utf-8")
     table = csv.DictReader(line for line in printed.splitlines() if line.startswith('"'))
     rows = [row for row in table if row["Kernel Name"]]  # the first row has the units
-    if not rows:
-        raise SystemExit(f"Nsight Compute profiled no kernel:\n{printed}")
+    if done.returncode or not rows:
+        raise SystemExit(f"Nsight Compute could not profile {part}:\n{printed[-2000:]}")
     return rows

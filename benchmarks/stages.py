@@ -5,19 +5,18 @@
 A bare GEMM loop computes the same products from the same operands into one buffer, and never reads
 them. Both sides are timed by the wall clock, so the stage pays for its digests, its final checks
 and any gap that it leaves. A bare copy loop is timed by the wall clock too, and compared with the
-rate that the stage reports.
+rate that the stage reports. So is a kernel that reads the memory in the stage's order, and compares
+it with nothing.
 """
 
 import argparse
-import os
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in a worker
-
+from in_process import each_stage
 from watching import Watch
 
 from fleetburn.backends.hardware import Sensors
@@ -25,13 +24,25 @@ from fleetburn.backends.nvidia.device import CudaDevice
 from fleetburn.backends.nvidia.machine import real_machine
 from fleetburn.plan.options import make_plan
 from fleetburn.stages.base import Go, Stage, Work
-from fleetburn.stages.context import StageContext, factory_for
 from fleetburn.stages.gemm.runner import GemmStage
 from fleetburn.stages.links.runner import COPY_BYTES
 
 Load = Callable[[float], float]  # runs for the given seconds, and returns its rate
 
 BARE_BATCH = 8
+# Reads as sweep.cu does: 256 threads of four loads, and with `rows`, lines that are 64 KiB apart.
+BARE_READ = """
+extern "C" __global__ void read_all(const uint4* memory, unsigned rows, unsigned* sink) {
+  unsigned bits = 0;
+  for (int n = 0; n < 4; ++n) {
+    unsigned line = blockIdx.x * 128 + n * 32 + threadIdx.x / 8;
+    if (rows) line = line % rows * 512 + line / rows;
+    const uint4 cell = __ldcg(memory + line * 8ull + threadIdx.x % 8);
+    bits += cell.x ^ cell.y ^ cell.z ^ cell.w;
+  }
+  if (bits == 0x9e3779b1u) *sink = bits;  // all but never, yet the compiler must keep the loads
+}
+"""
 
 
 def checked(stage: Stage, seconds: float) -> float:
@@ -76,6 +87,23 @@ def bare_copies(device: CudaDevice, direction: str, seconds: float) -> float:
     return count * COPY_BYTES / 1e9 / (time.perf_counter() - began)
 
 
+def bare_reads(device: CudaDevice, size: int, is_strided: bool, seconds: float) -> float:
+    import cupy
+
+    device.arena.clear()  # so this is the stage's own buffer
+    memory, kernel = device.buffer(size), cupy.RawKernel(BARE_READ, "read_all")
+    rows = size // 2**16 if is_strided else 0
+    arguments = cupy.uint64(memory.address), cupy.uint32(rows), cupy.empty(1, cupy.uint32)
+    kernel.compile()
+    count, began = 0, time.perf_counter()
+    while time.perf_counter() < began + seconds:
+        for _ in range(BARE_BATCH):
+            kernel((size // 2**14,), (256,), arguments)
+        cupy.cuda.runtime.deviceSynchronize()
+        count += BARE_BATCH
+    return count * size / 1e9 / (time.perf_counter() - began)
+
+
 def compare(loads: dict[str, Load], seconds: float, turns: int, sensors: Sensors) -> None:
     loads["checked"](seconds / 2)  # warms the card
     rates: dict[str, list[float]] = {name: [] for name in loads}
@@ -103,21 +131,16 @@ def main() -> None:
 
     machine = real_machine()
     sensors = machine.gpus[options.gpu]
-    device = CudaDevice(sensors.identity)
-    device.reserve(device.usable_bytes)
     print(f"{sensors.identity.name}, driver {machine.facts.driver}")
-    for spec in plan.stages:
-        if spec.skip_reason(device.capability, gpus=1):
-            continue
-        factory = factory_for(spec, StageContext(device))
-        factory.precompute()
-        device.begin(spec, None)
-        stage = factory.stage(factory.context)
+    for device, spec, stage in each_stage(sensors.identity, plan):
         workload, loads = stage.workload, {"checked": partial(checked, stage)}
         if isinstance(stage, GemmStage):
             loads["bare"] = partial(bare_products, stage)
         elif spec.kind == "links":
             loads["bare"] = partial(bare_copies, device, spec.direction)
+        elif spec.kind == "memory" and spec.access != "random":
+            is_strided = spec.access == "strided"
+            loads["bare"] = partial(bare_reads, device, workload.covered_bytes, is_strided)
         covered = workload.covered_bytes / workload.free_bytes
         print(f"{workload.name} {workload.unit}; {workload.settings}; {covered:.1%} of free memory")
         compare(loads, options.seconds, options.turns, sensors)
