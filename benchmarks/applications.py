@@ -3,7 +3,7 @@
     python benchmarks/applications.py DIR [--runs 3] [BURN'S ARGUMENTS]
 
 It makes the runs that DIR lacks, on GPU 0, and judges each with every other as its baseline.
-The profile lacks LLM: give `--stages applications,LLM`, or `--stages LLM 20s` for it alone.
+To run only some applications, name them, as in `--stages LLM 20s`.
 Under each rate are its settings, which say whether LAMMPS used Kokkos.
 """
 

@@ -47,7 +47,7 @@ def is_application_name(name: str) -> bool:
 
 
 def is_newer_than_first_release(name: str) -> bool:
-    """Return True if the built-in profiles lacked this stage in the release that read no ports."""
+    """Return True if the built-in profiles lacked this stage in the first release."""
     return StageSpec.profile_kind_of(name) in ("collective", "units", "LLM")
 
 

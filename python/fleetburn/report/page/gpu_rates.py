@@ -139,7 +139,7 @@ class _References:
         return min(drawn, key=lambda pair: pair[1]) if drawn else (None, None)
 
     def _at_any_clock(self, run: StageResult) -> Standards:
-        """Return those of a like run. No clock changes an expected rate, or a link's ceiling."""
+        """Reuse a like run's standards: expected rates and a link's ceiling ignore the clock."""
         key = run.workload, self._standards.power.may_have_limited(run)
         if not (standards := self._of_workloads.get(key)):
             standards = self._of_workloads[key] = self._standards.of(run)

@@ -25,7 +25,7 @@ def earlier_probes(records: Iterable[Record]) -> tuple[EarlierProbe, ...]:
 
 
 def has_open_loss(earlier: EarlierProbe, stage: StageResult, limits: Limits) -> bool:
-    """Return True if a figure could fail. It needs no confirmation, which other hosts may give."""
+    """Return True if a loss has not recovered, even a lone one: other hosts may confirm it."""
     now, before = summarise([stage], stage.loaded_s), {}
     for key, own in now.figures.items():
         if figure := earlier.figures.get(_label(key)):

@@ -211,7 +211,7 @@ def _compare_stage(
         before = earlier.get((name, size))
         if before and before.kind != after.kind and {before.kind, after.kind} <= _LOAD_KINDS:
             before = before._replace(kind=after.kind)  # the profile may have made it noisy since
-        if not before or before[:3] != after[:3]:  # the kind and units
+        if not rule.is_alike(before, after):
             gaps.differing[_ONLY_NOW].append(label(name, size))
         elif change := rule.change(before, after, limits):
             wait = _explaining_wait(new.cpu_wait_percent, before, after, change, limits)

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from ...model.limits import Limits
 from . import rule
-from .rule import Delta, Kind, Measurement
+from .rule import Delta, Kind, Measurement, is_alike
 
 MeasurementKey = tuple[str | None, int | None]  # a probe's name and size; both None for a rate
 Figures = Mapping[MeasurementKey, Measurement]
@@ -23,7 +23,7 @@ def recovered(
     losses = {
         key: loss
         for key, own in first.items()
-        if _is_alike(before.get(key), own)
+        if is_alike(before.get(key), own)
         and (loss := rule.change(before[key], own, limits))
         and loss.worse > loss.limit
     }
@@ -44,7 +44,7 @@ def at_their_best(first: Figures, repeats: Sequence[Figures]) -> Figures:
     best = dict(first)
     for repeat in repeats:
         for key, again in repeat.items():
-            if _is_alike(own := best.get(key), again) and own:
+            if is_alike(own := best.get(key), again):
                 error, spread = min(own.error, again.error), min(own.spread, again.spread)
                 best[key] = _better(own, again)._replace(error=error, spread=spread)
     return best
@@ -63,9 +63,7 @@ def _on_as_quiet_a_host(before: Figures, repeat: Figures) -> Figures:
 
     A repeat may meet a quieter server than the baseline did, and that would offset a real loss.
     """
-    shared = {
-        key: before[key] for key, again in repeat.items() if _is_alike(before.get(key), again)
-    }
+    shared = {key: before[key] for key, again in repeat.items() if is_alike(before.get(key), again)}
     ratios: dict[Kind, list[float]] = defaultdict(list)
     for key, old in shared.items():
         ratios[old.kind].append(repeat[key].value / old.value if old.value > 0 else 1)
@@ -74,10 +72,6 @@ def _on_as_quiet_a_host(before: Figures, repeat: Figures) -> Figures:
         key: _better(old, old._replace(value=old.value * usual[old.kind]))
         for key, old in shared.items()
     }
-
-
-def _is_alike(one: Measurement | None, other: Measurement) -> bool:
-    return one is not None and one[:3] == other[:3]  # the kind and units
 
 
 def _better(one: Measurement, other: Measurement) -> Measurement:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeGuard
 
 from ...model.limits import Limits
 from ...model.record import Family, Measure, Stats
@@ -67,6 +67,11 @@ def of_probe(measure: Measure, only_of_its_family: bool) -> Measurement:
 def without_variant(name: str) -> str:
     """Return a measurement's name without the suffix that says which CPU cores were busy."""
     return re.sub("-cores-busy|-core-0-busy", "", name)
+
+
+def is_alike(before: Measurement | None, after: Measurement) -> TypeGuard[Measurement]:
+    """Return True if there is an earlier measurement, and it has the same kind and units."""
+    return before is not None and before[:3] == after[:3]
 
 
 def change(before: Measurement, after: Measurement, limits: Limits) -> Delta | None:

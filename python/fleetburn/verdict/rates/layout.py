@@ -92,7 +92,7 @@ def _grouped_stages(
     """
     index, limit_w, server = gpu.number, gpu.power_limit_w, host.server
     card = host.simulated, gpu.model, gpu.pci_id
-    # Copies have equal rates only over equal PCIe links. `pcie_link` reports a degraded link.
+    # Copies have equal rates only over equal PCIe links. A degraded link has its own finding.
     slots = {each.number: (each.model, each.link) for each in host.gpus}
     models = tuple(each.model for each in host.gpus)
     occurrences: dict[Hashable, int] = {}
