@@ -33,9 +33,13 @@ def test_it_has_no_finding_and_every_rate_has_a_reference(record):
     assert judged(record, of_unknown_model(record.gpus[0])).verdict == "pass"
 
 
-@pytest.mark.parametrize("path", sorted(DATA.glob("h100-runs/*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(DATA.glob("h[12]00-runs/*.json")),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
 def test_no_run_of_a_healthy_card_is_blamed(path):
-    host = judge([read_record(path)], Limits()).hosts["h100"]
+    (host,) = judge([read_record(path)], Limits()).hosts.values()
     assert host.verdict == "pass"
     assert {finding.code for finding in host.findings} <= {"not_compared"}
 
