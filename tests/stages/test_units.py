@@ -15,6 +15,7 @@ from fleetburn.stages.units.definition import KERNELS
 from support.stages import simulated_stage, total
 
 SEEDS = np.random.default_rng(0).integers(0, 2**32, 128, np.uint32)
+TENSOR = ("tensor", "tensor-bursts", "tensor-mma")
 
 
 @pytest.mark.parametrize("work", KERNELS)
@@ -37,7 +38,7 @@ def test_a_wrong_sm_is_named_and_no_other(monkeypatch, work):
 @pytest.mark.parametrize(
     ("capability", "lacking"),
     [
-        (70, {"tensor", "tensor-bursts", "bulk", "cluster"}),
+        (70, {*TENSOR, "bulk", "cluster"}),
         (75, {"bulk", "cluster"}),
         (89, {"bulk", "cluster"}),
         (90, set()),
@@ -62,7 +63,7 @@ def test_a_wrong_seed_changes_a_value_beyond_the_tolerance(work, capability):
         assert distance.max() > 2 * arithmetic.tolerance_per_step
 
 
-@pytest.mark.parametrize("work", sorted(KERNELS.keys() - {"tensor", "tensor-bursts", "atomics"}))
+@pytest.mark.parametrize("work", sorted(KERNELS.keys() - {*TENSOR, "atomics"}))
 def test_a_launch_that_shifts_the_work_only_shifts_the_values(work):
     """The exceptions choose B, and their cells, by the work's number and not by the thread's."""
     arithmetic = arithmetic_of(work, 90)

@@ -21,6 +21,7 @@ def arithmetic_of(work: UnitsWork, capability: int) -> Arithmetic:
     return {
         "tensor": by_warp(tensor.chains),
         "tensor-bursts": by_warp(tensor.chains),
+        "tensor-mma": by_warp(tensor.chains),
         "convert": by_thread(partial(numbers.conversions, capability)),
         "half": by_thread(partial(numbers.packed_halves, capability)),
         "functions": by_thread(

@@ -8,6 +8,7 @@ from ...model.stage import StageSpec
 UnitsWork = Literal[
     "tensor",
     "tensor-bursts",
+    "tensor-mma",
     "convert",
     "half",
     "functions",
@@ -34,6 +35,7 @@ class Kernel(NamedTuple):
 KERNELS: dict[UnitsWork, Kernel] = {
     "tensor": Kernel("tensor", TURING),
     "tensor-bursts": Kernel("tensor", TURING),
+    "tensor-mma": Kernel("tensor", TURING),
     "convert": Kernel("numbers"),
     "half": Kernel("numbers"),
     "functions": Kernel("numbers"),

@@ -21,6 +21,7 @@ _L2_SHARE = 0.4
 _STEPS = {
     "tensor": 256,
     "tensor-bursts": 64,
+    "tensor-mma": 256,
     "convert": 128,
     "half": 128,
     "functions": 64,

@@ -55,7 +55,7 @@ __device__ void pin(float (&sums)[TILES][4], u32 (&a)[4]) {
   for (int i = 0; i < 4; ++i) asm volatile("" : "+r"(a[i])::"memory");
 }
 
-__device__ u32 chain(u32 state, u32 (&a)[4], u32 steps) {
+__device__ u32 warpgroup_chain(u32 state, u32 (&a)[4], u32 steps) {
   // B's descriptor gives, in units of 16 bytes, its address and the strides between its blocks.
   const u64 b = __cvta_generic_to_shared(shared_cells) % (1 << 18) / 16 | 8 << 16 | 16ull << 32;
   float sums[TILES][4];
@@ -82,7 +82,7 @@ __device__ u32 chain(u32 state, u32 (&a)[4], u32 steps) {
   return value;
 }
 
-#else
+#endif
 
 constexpr int TILES_AT_ONCE = 4;  // all of them would not fit in the registers
 
@@ -111,7 +111,7 @@ __device__ void multiply(float (&sums)[TILES_AT_ONCE][4], const u32 (&a)[4],
   }
 }
 
-__device__ u32 chain(u32 state, u32 (&a)[4], u32 steps) {
+__device__ u32 warp_chain(u32 state, u32 (&a)[4], u32 steps) {
   const u32* own_b = (const u32*)shared_cells + threadIdx.x % 32;
   u32 value = 0;
 #pragma unroll 1
@@ -137,9 +137,14 @@ __device__ u32 chain(u32 state, u32 (&a)[4], u32 steps) {
   return value;
 }
 
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define FASTEST_CHAIN warpgroup_chain
+#else
+#define FASTEST_CHAIN warp_chain
 #endif
 
-struct Tensor : Work {
+template <u32 chain(u32, u32 (&)[4], u32)>
+struct Chains : Work {
   // Thread n draws column n of each B. In each block of 8 x 8 elements, a column takes one cell.
   __device__ static void prepare(u32 seed, const Round& at) {
     u32 state = ~seed;
@@ -162,6 +167,10 @@ struct Tensor : Work {
   }
 };
 
+using Tensor = Chains<FASTEST_CHAIN>;
+// Hopper's matrix products use the warpgroup's instruction, but attention still uses the warp's.
+using TensorMma = Chains<warp_chain>;
+
 // Under a steady load the power limit lowers the clock. Bursts far shorter than the limit's
 // response draw a third of the power, so the tensor cores work flat out at the top clock.
 struct TensorBursts : Tensor {
@@ -179,5 +188,6 @@ struct TensorBursts : Tensor {
 
 KERNEL(units_tensor, Tensor)
 KERNEL(units_tensor_bursts, TensorBursts)
+KERNEL(units_tensor_mma, TensorMma)
 
 #endif
