@@ -198,7 +198,7 @@ def in_the_timed_run(code, edit):
         ("gms", "/^Writing checkpoint/,/<======/d"),
         ("gms", "s/Coul. recip./Something   /"),
         ("lmc", "d"),
-        ("lmc", "/^Performance/d"),
+        ("lmc", "s/^Loop time of [^ ]+/Loop time of nan/"),
         ("lmc", "/^ +2 /d"),
         ("lmc", "/^Loop time/,$d"),
     ],

@@ -89,15 +89,15 @@ def test_a_build_with_both_keeps_the_gpu_package_that_its_baselines_ran(
 def test_copies_follow_the_cpus_trajectory_each_time(stage, code, steps, atoms, times):
     made = stage(code, steps)
     total = run(made, times)
-    assert (total.checked, total.wrong, len(total.rates)) == (times, 0, times)
+    assert (total.checked, total.wrong, len(total.rates)) == (times, 0, times - 1)
     assert made.workload.settings.startswith(f"{steps} steps, {atoms} atoms")
     assert ", Kokkos" in made.workload.settings
 
 
 @pytest.mark.applications
-def test_the_stage_ends_with_the_trajectory_in_which_its_time_is_up(stage):
+def test_however_short_the_stage_is_it_times_a_trajectory_after_the_first(stage):
     total = sum(stage(before="sleep 0.5").run(Go(0, 0), lambda: False), Work())
-    assert (total.checked, total.wrong) == (1, 0)
+    assert (total.checked, total.wrong, len(total.rates)) == (2, 0, 1)
     assert total.seconds < 0.5  # the start is not load
 
 
@@ -124,7 +124,7 @@ def test_a_planted_fault_is_found(stage):
         ("/style +=/d", "does not show its styles on the GPU"),
         ("s,npt/kk,npt,", "on the CPU: npt"),
         ("/^Loop time/i WARNING: switching to classic host sorting", "on the CPU: WARNING"),
-        ("/^Performance/d", "printed no rate"),
+        ("s/^Loop time of [^ ]+/Loop time of 0/", "is not a number"),
         ("/^ +20 /d", "no table of energies"),
     ],
 )

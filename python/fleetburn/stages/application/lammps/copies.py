@@ -70,6 +70,8 @@ def gpu_script(system: System, commands: list[str], cpu_folder: Path) -> list[st
         *commands[first_fix:],
         *_tabulated(commands, cpu_folder / _TABLE),
         *_set_up(system, system.copies),
+        # If the GPU sorts the atoms, SHAKE blows up in the second trajectory.
+        "atom_modify sort 0 0",
         f"write_dump all custom start.bin id {system.state}",
         "label again",
         f"read_dump start.bin 0 {system.state}",
@@ -108,7 +110,8 @@ def _trajectory(system: System, commands: list[str]) -> list[str]:
     return [
         f"{start} $({damping}*sqrt(atoms/(atoms+1))){rest}",
         f"compute_modify {name}_temp extra/dof 0",
-        f"run {system.steps} start 0 stop {_RAMP_STEPS}",
+        # The statistics after a run would idle the GPU for a second.
+        f"run {system.steps} start 0 stop {_RAMP_STEPS} post no",
     ]
 
 

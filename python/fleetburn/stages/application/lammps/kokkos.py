@@ -6,6 +6,7 @@ shows in the final energies.
 
 import math
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -58,6 +59,7 @@ class KokkosStage(ProgramStage):
         command = self._lammps.kokkos_command("copies", self._system.options)
         lines: list[str] = []
         stepping = False
+        is_rated = False  # Kokkos enlarges its bins in the first trajectory, so later ones differ
         with Process.on_gpu(self.context, NAME, command, folder) as process:
             for event in process.follow():
                 if isinstance(event, Work):
@@ -66,10 +68,11 @@ class KokkosStage(ProgramStage):
                     seconds -= work.seconds
                     yield work
                 elif event == END:
-                    yield self._judge(lines, stepping)
+                    yield self._judge(lines, stepping, is_rated)
                     lines.clear()
-                    if seconds <= 0:
+                    if seconds <= 0 and is_rated:
                         return
+                    is_rated = True
                 else:
                     lines.append(event)
                     if not stepping and HEADER.match(event):
@@ -77,7 +80,7 @@ class KokkosStage(ProgramStage):
                         stepping = True
         raise failure(process, was_working=stepping)
 
-    def _judge(self, lines: list[str], stepping: bool) -> Work:
+    def _judge(self, lines: list[str], stepping: bool, is_rated: bool) -> Work:
         styles = [found[1] for found in map(_STYLE.match, lines) if found]
         if not (stepping and styles):
             raise CannotRunError("LAMMPS's output does not show its styles on the GPU")
@@ -88,7 +91,8 @@ class KokkosStage(ProgramStage):
                 f"LAMMPS ran a part of each step on the CPU: {shortened(on_cpu[0])}"
             )
         output = "\n".join(lines)
-        return self.result(self._reference.fault(output, _TOLERANCE), read_rate(output))
+        work = self.result(self._reference.fault(output, _TOLERANCE), read_rate(output))
+        return work if is_rated else replace(work, rates=())
 
 
 def _require_gpu(lines: list[str]) -> None:

@@ -27,8 +27,9 @@ def read_energies(output: str, steps: int) -> dict[int, Energies]:
 
 
 def read_rate(output: str) -> float:
-    rate = re.search(r"^Performance: .*?(\S+) timesteps/s", output, re.MULTILINE)
-    return parse_rate(NAME, rate and rate[1])
+    loop = re.search(r"^Loop time of (\S+) .* for (\d+) steps", output, re.MULTILINE)
+    seconds = parse_rate(NAME, loop and loop[1])
+    return parse_rate(NAME, loop and loop[2]) / seconds
 
 
 def read_atoms(output: str) -> int:
