@@ -3,6 +3,7 @@
 python benchmarks/command.py [SECONDS]
 """
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetburn import api
+from fleetburn.model.record import Record
 from fleetburn.report.text import summary
 from fleetburn.store.records import parse_record
 
@@ -34,6 +36,26 @@ def children(pid: int) -> list[int]:
     return [int(child) for child in found.stdout.split()]
 
 
+def show_idle_time(record: Record, began: float, took: float) -> None:
+    """Say when the first GPU had no load: before its stages, between them, and after them."""
+    stages = [stage for stage in record.gpus[0].stages if stage.loaded_s]
+    starts = [record.started_at - began + stage.began_at_s for stage in stages]
+    ends = [start + stage.loaded_s for start, stage in zip(starts, stages, strict=True)]
+    gaps = {
+        stage.workload.name: start - end
+        for stage, start, end in zip(stages[1:], starts[1:], ends, strict=False)
+    }
+    longest = sorted(gaps, key=gaps.__getitem__, reverse=True)[:8]
+    loaded_s = sum(stage.loaded_s for stage in stages)
+    print(f"the load lasted {loaded_s:.2f} s, and the rest took {took - loaded_s:.2f} s:")
+    print(f"  {starts[0]:.2f} s before it, of which {record.started_at - began:.2f} s to list GPUs")
+    print(
+        f"  {sum(gaps.values()):.2f} s between its {len(stages)} stages, the most before", end=" "
+    )
+    print(", ".join(f"{name} ({gaps[name]:.2f})" for name in longest))
+    print(f"  {took - ends[-1]:.2f} s after it")
+
+
 def main() -> None:
     seconds = float(sys.argv[1]) if sys.argv[1:] else 60.0
     history: dict[int, list[Usage]] = {}
@@ -47,15 +69,16 @@ def main() -> None:
                 history.setdefault(pid, []).append(usage(pid))
             except OSError:
                 continue  # it has just ended
-        time.sleep(0.1)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            burn.wait(0.1)  # a sleep would add to the command's time
     took = time.time() - began
     print(f"{summary(api.report(folder))}\nSaved in {folder}\n")
     record = parse_record(next(Path(folder, "records").glob("*.json")).read_bytes())
     if not record.load_started_at:
         raise SystemExit("no load ran")
 
-    print(f"load started after {record.load_started_at - began:.2f} s")
     print(f"the command took {took - seconds:.2f} s more than its {seconds:g} s")
+    show_idle_time(record, began, took)
     for gpu in record.gpus:
         for stage in gpu.stages[:1]:
             workload, power = stage.workload, stage.power_w

@@ -26,6 +26,7 @@ def profile(part: str, options: Sequence[str]) -> list[dict[str, str]]:
         script = [sys.executable, sys.argv[0], "--part", part]
         done = subprocess.run([*profiler, *options, *script], stdout=sys.stderr, check=False)
         printed = log.read_text("utf-8")
+    csv.field_size_limit(len(printed))  # a metric may list every instruction of a kernel
     table = csv.DictReader(line for line in printed.splitlines() if line.startswith('"'))
     rows = [row for row in table if row["Kernel Name"]]  # the first row has the units
     if done.returncode or not rows:
