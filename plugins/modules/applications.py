@@ -26,12 +26,14 @@ import json
 import os
 import platform
 import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import lammps_build, lammps_source
+from ..module_utils import lammps_build
+from ..module_utils.lammps_source import INPUTS, KOKKOS, LAMMPS, LAMMPS_FOR_KOKKOS, unpack
 from ..module_utils.programs import SetupError, run_or_fail
 from ..module_utils.shared_builds import SharedBuilds
 from ..module_utils.state_dir import check_folder, module_with_state_dir, private_folder
@@ -48,6 +50,8 @@ OPTIONS = {
     "installer": {"type": "path"},  # an interpreter that has py-rattler
     "channel": {},  # the URL or the folder of a mirror of conda-forge
     "lammps_source": {},  # the URL or the path of an archive of LAMMPS's source
+    "kokkos_arch": {},  # build LAMMPS with Kokkos for this architecture, not with its GPU package
+    "kokkos_source": {},  # the URL or the path of an archive of Kokkos's source
 }
 
 
@@ -81,23 +85,41 @@ class ApplicationSetup:
     def lammps(self) -> Path:
         if not self.params["build_lammps"]:
             return self.packaged("lammps", "bin/lmp")
+        architecture = self.params["kokkos_arch"]
+        folder = self.with_kokkos(architecture) if architecture else self.with_gpu_package()
+        return folder / "bin/lmp"
+
+    def with_gpu_package(self) -> Path:
         toolchain = self.packages_of("lammps")
 
         def build(folder: Path) -> None:
             source = self.source()
             self.install(toolchain, folder / "toolchain")
-            lammps_build.build(source, folder / "toolchain", folder)
+            lammps_build.build_gpu_package(source, folder / "toolchain", folder)
             shutil.rmtree(folder / "toolchain")
 
-        recipe = [toolchain, lammps_source.DIGEST, lammps_build.OPTIONS]
-        return self.provide("lammps", recipe, "bin/lmp", build) / "bin/lmp"
+        recipe = [toolchain, LAMMPS.digest, lammps_build.GPU_PACKAGE_OPTIONS]
+        return self.provide("lammps", recipe, "bin/lmp", build)
+
+    def with_kokkos(self, architecture: str) -> Path:
+        toolchain = self.packages_of("lammps")
+
+        def build(folder: Path) -> None:
+            source = folder / "source"
+            unpack(LAMMPS_FOR_KOKKOS, self.params["lammps_source"], source)
+            unpack(KOKKOS, self.params["kokkos_source"], source / "lib/kokkos")
+            self.install(toolchain, folder / "toolchain")
+            lammps_build.build_kokkos(source, folder / "toolchain", folder, architecture)
+            shutil.rmtree(folder / "toolchain")
+            shutil.rmtree(source)
+
+        options = lammps_build.kokkos_options(architecture)
+        recipe = [toolchain, LAMMPS_FOR_KOKKOS.digest, KOKKOS.digest, options]
+        return self.provide("lammps", recipe, "bin/lmp", build)
 
     def source(self) -> Path:
-        def unpack(folder: Path) -> None:
-            lammps_source.unpack(self.params["lammps_source"] or lammps_source.DEFAULT_URL, folder)
-
-        marker = lammps_source.INPUTS[0]
-        return self.provide("lammps-source", lammps_source.DIGEST, marker, unpack, conda=False)
+        build = partial(unpack, LAMMPS, self.params["lammps_source"])
+        return self.provide("lammps-source", LAMMPS.digest, INPUTS[0], build, conda=False)
 
     def packaged(self, name: str, program: str) -> Path:
         packages = self.packages_of(name)

@@ -57,6 +57,14 @@ def test_only_simulated_hosts_get_the_builds_for_cpus():
     assert "cuda" not in "".join(simulated.programs.values())
 
 
+def test_only_a_build_with_kokkos_gets_cufft():
+    assert "cufft" not in wanted(stages="LMR").programs["lammps"]
+    for architecture in ("HOPPER90", " Ampere80"):
+        packages = wanted(stages="LMR", runtime_kokkos_arch=architecture).programs["lammps"]
+        assert "cuda-nvcc" in packages
+        assert "libcufft-dev" in packages
+
+
 @pytest.mark.parametrize(
     ("name", "value", "words"),
     [
@@ -66,6 +74,8 @@ def test_only_simulated_hosts_get_the_builds_for_cpus():
         ("runtime_pytorch", True, "not a path"),
         ("runtime_conda_mirror", "mirror.example.org/conda-forge", "begin it with https://"),
         ("runtime_applications", "gromacs", "gromacs"),
+        ("runtime_kokkos_arch", "hopper", "did you mean hopper90"),
+        ("runtime_kokkos_arch", True, "hopper90"),
         ("gromacs", "/opt/gmx", "did you mean burnin_runtime_gromacs"),
     ],
 )
@@ -74,7 +84,9 @@ def test_a_wrong_variable_is_named(name, value, words):
         settings(**{name: value})
 
 
-@pytest.mark.parametrize("name", ["runtime_conda_mirror", "runtime_lammps_source"])
+@pytest.mark.parametrize(
+    "name", ["runtime_conda_mirror", "runtime_lammps_source", "runtime_kokkos_source"]
+)
 @pytest.mark.parametrize(
     "value",
     [

@@ -14,9 +14,17 @@ from support.site import Site
 pytestmark = pytest.mark.applications
 
 GPU_STYLES = {"colloid/gpu", "lj/charmm/coul/long/gpu", "pppm/gpu", "npt/gpu"}
+KOKKOS_STYLES = {"table/kk", "lj/charmm/coul/long/kk", "pppm/kk", "npt/kk", "shake/kk"}
 
 
-def test_the_builds_for_gpus_start_and_lammps_computes_as_the_packaged_one(tmp_path):
+@pytest.mark.parametrize(
+    ("architecture", "wanted_styles"),
+    [(None, GPU_STYLES), ("HOPPER90", KOKKOS_STYLES)],
+    ids=["gpu_package", "kokkos"],
+)
+def test_the_builds_for_gpus_start_and_lammps_computes_as_the_packaged_one(
+    tmp_path, architecture, wanted_styles
+):
     site, driver = Site(tmp_path), stand_in_driver(tmp_path)
     site.hosts(
         {"real": {}},
@@ -26,8 +34,10 @@ def test_the_builds_for_gpus_start_and_lammps_computes_as_the_packaged_one(tmp_p
         burnin_runtime_python=None,
         burnin_runtime_applications=True,
         burnin_runtime_lammps_source=os.environ.get("TEST_LAMMPS_SOURCE") or None,
+        burnin_runtime_kokkos_arch=architecture,
+        burnin_runtime_kokkos_source=os.environ.get("TEST_KOKKOS_SOURCE"),
     )
-    done = site.play(playbook=site.own_playbook(runtime_play()), timeout=3600)
+    done = site.play(playbook=site.own_playbook(runtime_play()), timeout=7200)
     programs = registered(done.out)["real"]["programs"]
 
     def output(*command, text="", folder=tmp_path, env=None):
@@ -38,7 +48,7 @@ def test_the_builds_for_gpus_start_and_lammps_computes_as_the_packaged_one(tmp_p
     built = Path(programs["lammps"])
     assert {path.name for path in built.parents[1].iterdir()} == {"bin", "lib"}
     styles = output(built, "-log", "none", text="info styles\n", env=driver)
-    assert set(styles.split()) >= GPU_STYLES
+    assert set(styles.split()) >= wanted_styles
 
     def energy(lmp, script):
         path = Path(programs["lammps_inputs"], script)

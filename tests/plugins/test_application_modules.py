@@ -6,6 +6,7 @@ import io
 import sys
 import tarfile
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -36,12 +37,11 @@ def test_an_arm_host_is_told_to_name_its_own_build(tmp_path, monkeypatch):
 
 
 SOURCE = {"bench/data.rhodo": b"atoms", "src/main.cpp": b"int main() {}"}
+PINNED = replace(lammps_source.LAMMPS, digest=lammps_source.digest_of(SOURCE))
 
 
 @pytest.fixture
-def pack(tmp_path, monkeypatch):
-    monkeypatch.setattr(lammps_source, "DIGEST", lammps_source.digest_of(SOURCE))
-
+def pack(tmp_path):
     def packed(files, top="lammps", compression="gz"):
         with tarfile.open(tmp_path / "source.tar", f"w:{compression}") as archive:
             for name, content in files.items():
@@ -68,7 +68,7 @@ def test_any_packaging_of_the_source_gives_only_its_pinned_files(
 ):
     others = {"doc/manual": b"", "src/KOKKOS/kokkos.cpp": b"", "cmake/Modules/../../../x": b""}
     pack(others | SOURCE, top, compression)
-    lammps_source.unpack(f"http://{address}/source.tar", out := tmp_path / "out")
+    lammps_source.unpack(PINNED, f"http://{address}/source.tar", out := tmp_path / "out")
     files = (path for path in out.rglob("*") if path.is_file())
     assert {str(path.relative_to(out)): path.read_bytes() for path in files} == SOURCE
 
@@ -76,7 +76,7 @@ def test_any_packaging_of_the_source_gives_only_its_pinned_files(
 def test_a_wrong_source_is_refused_with_its_cause_and_without_a_password(tmp_path, pack, address):
     def refusal(source):
         with pytest.raises(SetupError, match="set burnin_runtime_lammps_source") as error:
-            lammps_source.unpack(str(source), tmp_path / "out")
+            lammps_source.unpack(PINNED, str(source), tmp_path / "out")
         assert not (tmp_path / "out").exists()
         return str(error.value)
 
@@ -88,3 +88,8 @@ def test_a_wrong_source_is_refused_with_its_cause_and_without_a_password(tmp_pat
     message = refusal(f"http://me:secret@{address}/absent?token=secret")
     assert "404" in message
     assert "secret" not in message
+
+
+def test_a_wrong_source_of_kokkos_names_its_own_variable(tmp_path, pack):
+    with pytest.raises(SetupError, match=r"set burnin_runtime_kokkos_source .* Kokkos 4\.5\.01"):
+        lammps_source.unpack(lammps_source.KOKKOS, str(pack(SOURCE)), tmp_path / "out")

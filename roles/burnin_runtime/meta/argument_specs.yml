@@ -60,3 +60,11 @@ argument_specs:
       burnin_runtime_lammps_source:
         description: The URL, or the path on the host, of a tar archive of LAMMPS 4Feb2025.
         type: str
+      burnin_runtime_kokkos_arch:
+        description:
+          - Build LAMMPS with Kokkos for this GPU architecture, instead of with its GPU package.
+          - It is one of VOLTA70, TURING75, AMPERE80, AMPERE86, ADA89 and HOPPER90.
+        type: str
+      burnin_runtime_kokkos_source:
+        description: The URL, or the path on the host, of a tar archive of Kokkos 4.5.01.
+        type: str

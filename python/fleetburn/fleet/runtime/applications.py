@@ -36,7 +36,8 @@ def wanted_for(plan: Plan, runtime: RuntimeSettings) -> WantedApplications:
     if "lammps" in needed and not named.lammps_inputs:
         programs["lammps_inputs"] = ""
     if "lammps" in needed and not named.lammps:
-        programs["lammps"] = payload.conda("lammps-cpu" if plan.simulation else "lammps-toolchain")
+        toolchain = ["lammps-toolchain", *(["lammps-kokkos"] if runtime.kokkos_arch else [])]
+        programs["lammps"] = payload.conda(*(["lammps-cpu"] if plan.simulation else toolchain))
     return WantedApplications(
         "scipy" in needed, "pytorch" in needed and not named.pytorch, programs
     )

@@ -133,6 +133,8 @@ class RuntimeInstaller:
             "library": library,
             "channel": self._runtime.conda_mirror,
             "lammps_source": self._runtime.lammps_source,
+            "kokkos_arch": self._runtime.kokkos_arch,
+            "kokkos_source": self._runtime.kokkos_source,
         }
         answer = self._call("applications", options)
         if answer.get("needs") == "installer":

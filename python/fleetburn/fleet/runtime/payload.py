@@ -53,8 +53,8 @@ def pytorch_requirements(cuda: int) -> list[str]:
     return requirements("numpy", "pytorch", f"pytorch{cuda}")
 
 
-def conda(name: str) -> str:
-    return "\n".join(requirements(f"conda/{name}"))
+def conda(*names: str) -> str:
+    return "\n".join(requirements(*(f"conda/{name}" for name in names)))
 
 
 def _library_files() -> dict[str, bytes]:

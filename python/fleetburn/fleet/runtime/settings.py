@@ -11,6 +11,9 @@ from .. import paths
 from ..secrets import secrets_in
 from ..variables import Parsers
 
+# Kokkos's own names, which end in the compute capability. Its pinned version knows no later one.
+_KOKKOS_ARCHITECTURES = ("volta70", "turing75", "ampere80", "ampere86", "ada89", "hopper90")
+
 
 @dataclass(frozen=True)
 class RuntimeSettings:
@@ -24,6 +27,8 @@ class RuntimeSettings:
     conda_mirror: str | None = None
     lammps_source: str | None = None
     node_tools: bool = False
+    kokkos_arch: str | None = None
+    kokkos_source: str | None = None
 
     def __post_init__(self) -> None:
         if self.wheels and self.host_wheels:
@@ -31,14 +36,15 @@ class RuntimeSettings:
 
     @property
     def secrets(self) -> list[str]:
-        return secrets_in([*self.pip_args, self.conda_mirror, self.lammps_source])
+        urls = self.conda_mirror, self.lammps_source, self.kokkos_source
+        return secrets_in([*self.pip_args, *urls])
 
     def without_sources(self) -> "RuntimeSettings":
         """Leave out where packages come from. That may hold a password, and is never saved."""
         return self.with_sources_of(RuntimeSettings())
 
     def with_sources_of(self, other: "RuntimeSettings") -> "RuntimeSettings":
-        sources = ("pip_args", "conda_mirror", "lammps_source")
+        sources = ("pip_args", "conda_mirror", "lammps_source", "kokkos_source")
         return replace(self, **{name: getattr(other, name) for name in sources})
 
 
@@ -67,6 +73,8 @@ RUNTIME_PARSERS: Parsers = {
     "node_tools": values.boolean,
     "conda_mirror": paths.url_or_host_path,
     "lammps_source": paths.url_or_host_path,
+    "kokkos_arch": values.choice(_KOKKOS_ARCHITECTURES),
+    "kokkos_source": paths.url_or_host_path,
 }
 # These name a site's own builds, and become options of the plan.
 PROGRAM_PARSERS: Parsers = {
