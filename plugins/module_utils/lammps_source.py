@@ -106,7 +106,8 @@ def unpack(source: Source, archive: str | None, folder: Path) -> None:
         with _open(archive) as stream:
             files = _wanted_files(stream, re.compile(source.wanted, re.VERBOSE | re.ASCII))
     except _UNREADABLE as error:
-        raise _error(source, archive, f"could not be read ({error})") from None
+        cause = _without_secrets(str(error))
+        raise _error(source, archive, f"could not be read ({cause})") from None
     if digest_of(files) != source.digest:
         raise _error(source, archive, "holds another version, or a changed one")
     for name, content in files.items():
@@ -141,8 +142,12 @@ def _wanted_files(stream: IO[bytes], wanted: re.Pattern[str]) -> dict[str, bytes
 
 
 def _error(source: Source, archive: str, why: str) -> SetupError:
-    shown = re.sub(r"(?<=://)[^/]*@|\?.*", "", archive)  # the report must not show a password
     return SetupError(
-        f"{shown} {why}; set {source.variable} to the URL or the path of a tar archive "
-        f"of {source.title}"
+        f"{_without_secrets(archive)} {why}; set {source.variable} to the URL or the path of a "
+        f"tar archive of {source.title}"
     )
+
+
+def _without_secrets(text: str) -> str:
+    """Remove a URL's login and query, which the report must not show."""
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", text)

@@ -26,12 +26,12 @@ release-0.1.0:
       collective. The profile applications ends with LLM.
     changes:
       profiles:
-        profiles/quick/length: 37
-        profiles/acceptance/length: 37
-        profiles/soak/length: 148
+        profiles/quick/length: 38
+        profiles/acceptance/length: 38
+        profiles/soak/length: 152
         profiles/applications/length: 13
       command burn by default:
-        plan/stages/length: 37
+        plan/stages/length: 38
       command burn with every option:
         plan/stages/0/duration_s: 4214.634146341464
         plan/stages/1/duration_s: 395.1219512195122

@@ -20,7 +20,7 @@ from support.commands import ROOT
         {"burnin_runtime_pip_args": ["--proxy", "me:hush@proxy:3128"]},
         {"burnin_runtime_conda_mirror": "https://mirror/t/hush/conda-forge"},
         {"burnin_runtime_lammps_source": "https://store/lammps.tgz?sig=hush"},
-        {"burnin_runtime_kokkos_source": "https://store/kokkos.tgz?sig=hush"},
+        {"burnin_runtime_kokkos_source": "https://store/kokkos.tgz?hush"},
     ],
     ids=str,
 )

@@ -3,7 +3,12 @@
 import pytest
 
 from fleetburn.errors import UsageError
-from fleetburn.fleet.runtime.applications import WantedApplications, prerequisites, wanted_for
+from fleetburn.fleet.runtime.applications import (
+    WantedApplications,
+    prerequisites,
+    unused_settings,
+    wanted_for,
+)
 from fleetburn.fleet.settings import read_settings
 
 
@@ -66,6 +71,23 @@ def test_only_a_build_with_kokkos_gets_cufft():
 
 
 @pytest.mark.parametrize(
+    ("changes", "warns"),
+    [
+        ({}, False),
+        ({"stages": "gemm", "runtime_applications": False}, False),
+        ({"runtime_kokkos_arch": None}, False),
+        ({"runtime_applications": False}, True),
+        ({"runtime_lammps": "/opt/lmp"}, True),
+        ({"runtime_kokkos_arch": None, "runtime_kokkos_source": "/kokkos.tgz"}, True),
+    ],
+)
+def test_asking_for_kokkos_in_vain_gives_a_warning(changes, warns):
+    asked = {"stages": "LMR", "runtime_applications": True, "runtime_kokkos_arch": "hopper90"}
+    given = settings(**asked | changes)
+    assert bool(unused_settings(given.plan, given.runtime)) == warns
+
+
+@pytest.mark.parametrize(
     ("name", "value", "words"),
     [
         ("runtime_gromacs", "bin/gmx", "full path on the host"),
@@ -74,8 +96,8 @@ def test_only_a_build_with_kokkos_gets_cufft():
         ("runtime_pytorch", True, "not a path"),
         ("runtime_conda_mirror", "mirror.example.org/conda-forge", "begin it with https://"),
         ("runtime_applications", "gromacs", "gromacs"),
-        ("runtime_kokkos_arch", "hopper", "did you mean hopper90"),
-        ("runtime_kokkos_arch", True, "hopper90"),
+        ("runtime_kokkos_arch", "ampere", "AMPERE80, AMPERE86.*compute capability"),
+        ("runtime_kokkos_arch", True, "HOPPER90"),
         ("gromacs", "/opt/gmx", "did you mean burnin_runtime_gromacs"),
     ],
 )

@@ -88,6 +88,7 @@ def test_a_wrong_source_is_refused_with_its_cause_and_without_a_password(tmp_pat
     message = refusal(f"http://me:secret@{address}/absent?token=secret")
     assert "404" in message
     assert "secret" not in message
+    assert "secret" not in refusal(f"http://{address}/with a space?token=secret")
 
 
 def test_a_wrong_source_of_kokkos_names_its_own_variable(tmp_path, pack):

@@ -8,7 +8,7 @@ from fleetburn.model.limits import Limits
 from fleetburn.store.records import read_record
 from fleetburn.verdict.judge import judge
 from support.commands import DATA
-from support.fleets import at_speed
+from support.fleets import at_speed, with_health
 
 
 @pytest.fixture(params=["h100", "h200"])
@@ -42,6 +42,13 @@ def test_no_run_of_a_healthy_card_is_blamed(path):
     (host,) = judge([read_record(path)], Limits()).hosts.values()
     assert host.verdict == "pass"
     assert {finding.code for finding in host.findings} <= {"not_compared"}
+
+
+@pytest.mark.parametrize("reading", ["pcie_width", "pcie_generation"])
+def test_a_copy_that_lost_its_floor_to_a_failed_reading_does_not_pass_silently(record, reading):
+    gpu = with_health(record.gpus[0], **{reading: None}, unread={reading: "failed"})
+    warnings = [each for each in judged(record, gpu).findings if each.severity == "warn"]
+    assert [(each.code, "PCIe" in each.message) for each in warnings] == [("not_read", True)]
 
 
 def test_a_quarter_of_any_rate_fails_on_a_lone_card_of_an_unknown_model(record):

@@ -8,7 +8,7 @@ _SECRET = re.compile(
     (?<=://)\S+@                          # a URL's login
     | (?<![^\s='"])[^/\s=:]+:[^/\s]+@     # a proxy's login, which pip accepts without a scheme
     | /t/[^/\s]+/                         # a conda channel's token
-    | \?\w[\w-]*=\S+                      # a signed URL's query
+    | \?\w\S+                             # a signed URL's query
     """,
     re.VERBOSE,
 )

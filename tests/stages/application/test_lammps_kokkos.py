@@ -83,13 +83,12 @@ def test_a_build_with_both_keeps_the_gpu_package_that_its_baselines_ran(
 
 @pytest.mark.applications
 @pytest.mark.parametrize(
-    ("code", "steps", "atoms", "times"),
-    [("lmc", SYSTEMS["lmc"].steps, 1800, 2), ("lmr", 2, 64000, 1)],
+    ("code", "steps", "atoms"), [("lmc", SYSTEMS["lmc"].steps, 1800), ("lmr", 2, 64000)]
 )
-def test_copies_follow_the_cpus_trajectory_each_time(stage, code, steps, atoms, times):
+def test_copies_follow_the_cpus_trajectory_each_time(stage, code, steps, atoms):
     made = stage(code, steps)
-    total = run(made, times)
-    assert (total.checked, total.wrong, len(total.rates)) == (times, 0, times - 1)
+    total = run(made, trajectories=2)
+    assert (total.checked, total.wrong, len(total.rates)) == (2, 0, 1)
     assert made.workload.settings.startswith(f"{steps} steps, {atoms} atoms")
     assert ", Kokkos" in made.workload.settings
 
@@ -99,6 +98,12 @@ def test_however_short_the_stage_is_it_times_a_trajectory_after_the_first(stage)
     total = sum(stage(before="sleep 0.5").run(Go(0, 0), lambda: False), Work())
     assert (total.checked, total.wrong, len(total.rates)) == (2, 0, 1)
     assert total.seconds < 0.5  # the start is not load
+
+
+@pytest.mark.applications
+def test_a_stage_that_is_stopped_before_it_has_a_rate_has_not_run(stage):
+    with pytest.raises(CannotRunError, match="stopped before its first result"):
+        run(stage(), trajectories=1)
 
 
 @pytest.mark.applications

@@ -43,6 +43,18 @@ def wanted_for(plan: Plan, runtime: RuntimeSettings) -> WantedApplications:
     )
 
 
+def unused_settings(plan: Plan, runtime: RuntimeSettings) -> list[str]:
+    """Warn an operator who would otherwise believe that LAMMPS runs with Kokkos."""
+    runs_lammps = any(stage.requirement == "lammps" for stage in plan.stages)
+    is_built = runtime.kokkos_arch and "lammps" in wanted_for(plan, runtime).programs
+    if is_built or not (runs_lammps and (runtime.kokkos_arch or runtime.kokkos_source)):
+        return []
+    return [
+        "LAMMPS is not built with Kokkos: that needs burnin_runtime_kokkos_arch and "
+        "burnin_runtime_applications=true, and no burnin_runtime_lammps"
+    ]
+
+
 def prerequisites(plan: Plan, runtime: RuntimeSettings) -> list[Prerequisite]:
     return list(dict.fromkeys([*_not_installed(plan, runtime), *_named_in_stages(plan)]))
 

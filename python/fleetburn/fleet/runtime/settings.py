@@ -11,7 +11,7 @@ from .. import paths
 from ..secrets import secrets_in
 from ..variables import Parsers
 
-# Kokkos's own names, which end in the compute capability. Its pinned version knows no later one.
+# These are Kokkos's own names. Its pinned version knows no later chip.
 _KOKKOS_ARCHITECTURES = ("volta70", "turing75", "ampere80", "ampere86", "ada89", "hopper90")
 
 
@@ -53,6 +53,14 @@ def _wheel_folder(value: Any) -> str:
     return str(Path(paths.path(value)).expanduser().absolute())
 
 
+def _kokkos_architecture(value: Any) -> str:
+    """List them all, since the nearest name may be another chip's."""
+    if values.word(value) not in _KOKKOS_ARCHITECTURES:
+        names = ", ".join(_KOKKOS_ARCHITECTURES).upper()
+        values.refuse(value, f"one of {names}; the number is the GPU's compute capability")
+    return values.word(value)
+
+
 def _arguments(value: Any) -> tuple[str, ...]:
     try:
         return tuple(
@@ -73,7 +81,7 @@ RUNTIME_PARSERS: Parsers = {
     "node_tools": values.boolean,
     "conda_mirror": paths.url_or_host_path,
     "lammps_source": paths.url_or_host_path,
-    "kokkos_arch": values.choice(_KOKKOS_ARCHITECTURES),
+    "kokkos_arch": _kokkos_architecture,
     "kokkos_source": paths.url_or_host_path,
 }
 # These name a site's own builds, and become options of the plan.

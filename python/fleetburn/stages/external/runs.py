@@ -28,7 +28,7 @@ class ProgramStage:
         raise NotImplementedError
 
     def run(self, go: Go, stopped: Stopped) -> Iterator[Work]:
-        left_s = go.duration_s
+        left_s, has_rate = go.duration_s, False
         while True:
             with (
                 self.context.new_folder() as folder,
@@ -36,8 +36,10 @@ class ProgramStage:
             ):
                 for work in works:
                     left_s -= work.seconds
+                    has_rate |= bool(work.rates or work.amount)
                     yield work
-                    if stopped() and not self.checked:
+                    # A stage that ends with no rate and no wrong result would be judged slow.
+                    if stopped() and not (self._examined or (self.checked and has_rate)):
                         raise CannotRunError("it was stopped before its first result")
                     if stopped():
                         return

@@ -35,6 +35,7 @@ _NAMES = {
     "recovery_action": "recovery action",
     "inforom_corrupt": "InfoROM",
     "pcie_width": "PCIe link",
+    "pcie_generation": "PCIe generation",
     "pcie_replays": "PCIe replays",
     "pcie_corrected": "PCIe errors",
     "nvlinks_up": "NVLinks",
@@ -62,6 +63,7 @@ def not_read(gpu: GpuRecord, _: Limits) -> Iterator[Finding]:
         "ecc_uncorrected": before.ecc_uncorrected,
         "remap_pending": before.remap_pending if before.retired_pages is None else 0,
         "pcie_width": before.pcie_width,
+        "pcie_generation": before.pcie_generation,
         "xids": gpu.xids,
     }
     if before.nvlinks_up and (gpu.identity.capability or 0) >= _BLACKWELL:
