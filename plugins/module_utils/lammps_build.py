@@ -75,7 +75,7 @@ def build_kokkos(source: Path, toolchain: Path, folder: Path, architecture: str)
 
 
 def _build(
-    source: Path, toolchain: Path, folder: Path, options: dict[str, str | Path], libraries: str
+    source: Path, toolchain: Path, folder: Path, options: dict[str, object], libraries: str
 ) -> None:
     """Build bin/lmp and lib/ in the folder. They need only glibc and the driver to run."""
     work = toolchain / "build"
