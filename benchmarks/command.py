@@ -49,10 +49,8 @@ def show_idle_time(record: Record, began: float, took: float) -> None:
     loaded_s = sum(stage.loaded_s for stage in stages)
     print(f"the load lasted {loaded_s:.2f} s, and the rest took {took - loaded_s:.2f} s:")
     print(f"  {starts[0]:.2f} s before it, of which {record.started_at - began:.2f} s to list GPUs")
-    print(
-        f"  {sum(gaps.values()):.2f} s between its {len(stages)} stages, the most before", end=" "
-    )
-    print(", ".join(f"{name} ({gaps[name]:.2f})" for name in longest))
+    print(f"  {sum(gaps.values()):.2f} s between its {len(stages)} stages, the most before these:")
+    print("   ", ", ".join(f"{name} ({gaps[name]:.2f})" for name in longest))
     print(f"  {took - ends[-1]:.2f} s after it")
 
 

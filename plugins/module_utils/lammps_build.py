@@ -38,7 +38,7 @@ GPU_PACKAGE_OPTIONS = {
 _LIBRARIES = "libfftw3.so.3 libfftw3_omp.so.3 libgomp.so.1 libstdc++.so.6 libgcc_s.so.1"
 _KOKKOS_LIBRARIES = "libcudart.so.12 libcufft.so.11"
 _CUDA, _COMPILER = "targets/x86_64-linux", "bin/x86_64-conda-linux-gnu-g++"
-_MAX_JOBS = 32  # a compiler takes half a gigabyte, or about twice that for Kokkos
+_MAX_JOBS = 32  # each compiler takes up to half a gigabyte, or more for Kokkos
 
 
 def kokkos_options(architecture: str) -> dict[str, str]:

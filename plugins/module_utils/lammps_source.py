@@ -22,7 +22,7 @@ from .programs import SetupError
 
 INPUTS = ("bench/in.rhodo.scaled", "bench/data.rhodo", "examples/colloid/in.colloid")
 
-_MAX_BYTES = 64 << 20  # three times what the largest set of files holds
+_MAX_BYTES = 64 << 20  # four times what the largest set of files holds
 _TIMEOUT_S = 60
 _CPU_CODE = r"""
     src/(fmt/|STUBS/)?[\w-]+
