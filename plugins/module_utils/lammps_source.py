@@ -1,6 +1,6 @@
-"""Fetches the source of LAMMPS or Kokkos, and unpacks only what LAMMPS's two inputs need.
+"""Fetches the source of LAMMPS or Kokkos, and unpacks only what the stages LMR and LMC need.
 
-Those are a fraction of LAMMPS's styles, which keeps the build short. The digest covers the unpacked
+They use a fraction of LAMMPS's styles, which keeps the build short. The digest covers the unpacked
 files and not the archive, so any packaging of this version will do.
 """
 

@@ -5,8 +5,8 @@ import pytest
 from fleetburn.errors import UsageError
 from fleetburn.fleet.runtime.applications import (
     WantedApplications,
+    kokkos_warning,
     prerequisites,
-    unused_settings,
     wanted_for,
 )
 from fleetburn.fleet.settings import read_settings
@@ -84,7 +84,7 @@ def test_only_a_build_with_kokkos_gets_cufft():
 def test_asking_for_kokkos_in_vain_gives_a_warning(changes, warns):
     asked = {"stages": "LMR", "runtime_applications": True, "runtime_kokkos_arch": "hopper90"}
     given = settings(**asked | changes)
-    assert bool(unused_settings(given.plan, given.runtime)) == warns
+    assert bool(kokkos_warning(given.plan, given.runtime)) == warns
 
 
 @pytest.mark.parametrize(

@@ -36,23 +36,31 @@ def wanted_for(plan: Plan, runtime: RuntimeSettings) -> WantedApplications:
     if "lammps" in needed and not named.lammps_inputs:
         programs["lammps_inputs"] = ""
     if "lammps" in needed and not named.lammps:
-        toolchain = ["lammps-toolchain", *(["lammps-kokkos"] if runtime.kokkos_arch else [])]
-        programs["lammps"] = payload.conda(*(["lammps-cpu"] if plan.simulation else toolchain))
+        programs["lammps"] = _lammps_packages(plan, runtime)
     return WantedApplications(
         "scipy" in needed, "pytorch" in needed and not named.pytorch, programs
     )
 
 
-def unused_settings(plan: Plan, runtime: RuntimeSettings) -> list[str]:
-    """Warn an operator who would otherwise believe that LAMMPS runs with Kokkos."""
+def _lammps_packages(plan: Plan, runtime: RuntimeSettings) -> str:
+    if plan.simulation:
+        return payload.conda("lammps-cpu")
+    if runtime.kokkos_arch:
+        return payload.conda("lammps-toolchain", "lammps-kokkos")
+    return payload.conda("lammps-toolchain")
+
+
+def kokkos_warning(plan: Plan, runtime: RuntimeSettings) -> str | None:
+    """Return a warning if a Kokkos variable is set, but LAMMPS will not be built with Kokkos."""
     runs_lammps = any(stage.requirement == "lammps" for stage in plan.stages)
-    is_built = runtime.kokkos_arch and "lammps" in wanted_for(plan, runtime).programs
-    if is_built or not (runs_lammps and (runtime.kokkos_arch or runtime.kokkos_source)):
-        return []
-    return [
+    if not (runs_lammps and (runtime.kokkos_arch or runtime.kokkos_source)):
+        return None
+    if runtime.kokkos_arch and "lammps" in wanted_for(plan, runtime).programs:
+        return None
+    return (
         "LAMMPS is not built with Kokkos: that needs burnin_runtime_kokkos_arch and "
         "burnin_runtime_applications=true, and no burnin_runtime_lammps"
-    ]
+    )
 
 
 def prerequisites(plan: Plan, runtime: RuntimeSettings) -> list[Prerequisite]:

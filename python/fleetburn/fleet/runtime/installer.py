@@ -19,7 +19,7 @@ from ..settings import Settings
 from ..task_results import HostConnection, Result
 from . import payload
 from .answer import PackageRequest, problems_of, programs_of, request_of, result_of
-from .applications import prerequisites, unused_settings, wanted_for
+from .applications import kokkos_warning, prerequisites, wanted_for
 from .node_tools import PACKAGES, load_prerequisites
 from .wheels import PYTHON_VERSIONS, VenvPackages, choose_wheels
 
@@ -76,7 +76,7 @@ class RuntimeInstaller:
         result = result_of(answer)
         if cuda and not runtime.python and self._needs_nccl(answer):
             self._add_nccl(cuda, result["python"])
-        for warning in unused_settings(self._plan, runtime):
+        if warning := kokkos_warning(self._plan, runtime):
             self._host.warn(warning)
         programs = {}
         if wanted.programs:

@@ -54,7 +54,7 @@ def _wheel_folder(value: Any) -> str:
 
 
 def _kokkos_architecture(value: Any) -> str:
-    """List them all, since the nearest name may be another chip's."""
+    """An error lists every name, since the closest spelling may belong to another chip."""
     if values.word(value) not in _KOKKOS_ARCHITECTURES:
         names = ", ".join(_KOKKOS_ARCHITECTURES).upper()
         values.refuse(value, f"one of {names}; the number is the GPU's compute capability")

@@ -21,7 +21,7 @@ class ProgramStage:
 
     def __init__(self, context: ProgramContext) -> None:
         self.context = context
-        self.checked = self._examined = 0
+        self.checked = self._wrong = 0
 
     def run_once(self, seconds: float, folder: Path) -> ProgramRun:
         """Run with `seconds` left. Yield several times a second, and at least one `result`."""
@@ -39,7 +39,8 @@ class ProgramStage:
                     has_rate |= bool(work.rates or work.amount)
                     yield work
                     # A stage that ends with no rate and no wrong result would be judged slow.
-                    if stopped() and not (self._examined or (self.checked and has_rate)):
+                    can_be_judged = self._wrong or (self.checked and has_rate)
+                    if stopped() and not can_be_judged:
                         raise CannotRunError("it was stopped before its first result")
                     if stopped():
                         return
@@ -51,9 +52,9 @@ class ProgramStage:
         self.checked += 1
         if fault is None:
             return Work(produced=1, checked=1, rates=() if rate is None else (rate,))
-        self._examined += 1
+        self._wrong += 1
         mismatch = Mismatch(self.checked - 1, "", 0, 0, (), (), detail=fault)
-        kept = (mismatch,) if self._examined <= MAX_EXAMINED else ()
+        kept = (mismatch,) if self._wrong <= MAX_EXAMINED else ()
         return Work(produced=1, checked=1, wrong=1, mismatches=kept)
 
 

@@ -137,12 +137,6 @@ __device__ u32 warp_chain(u32 state, u32 (&a)[4], u32 steps) {
   return value;
 }
 
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-#define FASTEST_CHAIN warpgroup_chain
-#else
-#define FASTEST_CHAIN warp_chain
-#endif
-
 template <u32 chain(u32, u32 (&)[4], u32)>
 struct Chains : Work {
   // Thread n draws column n of each B. In each block of 8 x 8 elements, a column takes one cell.
@@ -167,8 +161,12 @@ struct Chains : Work {
   }
 };
 
-using Tensor = Chains<FASTEST_CHAIN>;
-// Hopper's matrix products use the warpgroup's instruction, but attention still uses the warp's.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+using Tensor = Chains<warpgroup_chain>;
+#else
+using Tensor = Chains<warp_chain>;
+#endif
+// On Hopper, GEMMs use wgmma, but attention still uses mma.
 using TensorMma = Chains<warp_chain>;
 
 // Under a steady load the power limit lowers the clock. Bursts far shorter than the limit's

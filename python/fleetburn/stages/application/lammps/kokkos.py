@@ -6,7 +6,6 @@ shows in the final energies.
 
 import math
 import re
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -59,7 +58,8 @@ class KokkosStage(ProgramStage):
         command = self._lammps.kokkos_command("copies", self._system.options)
         lines: list[str] = []
         stepping = False
-        is_rated = False  # Kokkos enlarges its bins in the first trajectory, so later ones differ
+        # The first trajectory gives no rate, since Kokkos enlarges its neighbour bins during it.
+        is_rated = False
         with Process.on_gpu(self.context, NAME, command, folder) as process:
             for event in process.follow():
                 if isinstance(event, Work):
@@ -92,7 +92,7 @@ class KokkosStage(ProgramStage):
             )
         output = "\n".join(lines)
         work = self.result(self._reference.fault(output, _TOLERANCE), read_rate(output))
-        return work if is_rated else replace(work, rates=())
+        return work if is_rated else work.untimed()
 
 
 def _require_gpu(lines: list[str]) -> None:

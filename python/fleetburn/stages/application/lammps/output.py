@@ -29,7 +29,8 @@ def read_energies(output: str, steps: int) -> dict[int, Energies]:
 def read_rate(output: str) -> float:
     loop = re.search(r"^Loop time of (\S+) .* for (\d+) steps", output, re.MULTILINE)
     seconds = parse_rate(NAME, loop and loop[1])
-    return parse_rate(NAME, loop and loop[2]) / seconds
+    steps = parse_rate(NAME, loop and loop[2])
+    return steps / seconds
 
 
 def read_atoms(output: str) -> int:
