@@ -260,7 +260,7 @@ class GpuRun:
                     self._take_health(reading)
         while self._sampler.instant_power_w:
             watts = self._sampler.instant_power_w.popleft()
-            if self.state is State.LOADED:
+            if self._sampler.watching_power:  # or it is left over from a stage that has ended
                 self._meters[-1].add_instant_power(watts)
 
     def _take_sample(self, reading: TimedSample) -> None:
