@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...numerics import Array
 from ..device import Copy, Sweep, SweepTally, Timing
 from .buffers import start_copy
 from .compiler import load_kernel
@@ -14,7 +15,8 @@ from .streams import ResultWords, new_event, new_stream, seconds_between
 _THREADS = 256
 _BLOCK_BYTES = _THREADS * 4 * 16
 _LINE_BYTES = 128
-_TALLY_WORDS = 14
+_FAULT_WORDS, _COUNTER_WORDS = 13, 16 * 32
+_TALLY_WORDS = _FAULT_WORDS + _COUNTER_WORDS
 _ACCESSES = ("sequential", "strided", "random")
 _ACTIONS = ("fill", "check", "invert")
 
@@ -61,10 +63,10 @@ class CudaPatterns:
 
     def collect(self) -> tuple[Timing, list[SweepTally]]:
         batch = self._busy.popleft()
-        tallies = batch.tallies.wait().reshape(-1, _TALLY_WORDS).tolist()
+        tallies = [*map(_tally, batch.tallies.wait().reshape(-1, _TALLY_WORDS))]
         self._idle.append(batch)
         rated_s = sum(seconds_between(*events) for events in batch.rated[: batch.rated_count])
-        return Timing(seconds_between(batch.started, batch.ended), rated_s), [*map(_tally, tallies)]
+        return Timing(seconds_between(batch.started, batch.ended), rated_s), tallies
 
     def _sweep(self, sweep: Sweep, tally: np.uint64) -> None:
         buffer, pattern = sweep.buffer, sweep.pattern
@@ -90,7 +92,8 @@ class CudaPatterns:
             self._stream.wait_event(self._joined)
 
 
-def _tally(words: list[int]) -> SweepTally:
-    visited, wrong, bits, not_first, last, threads, *examples = words
+def _tally(words: Array) -> SweepTally:
+    wrong, bits, not_first, last, threads, *examples = words[:_FAULT_WORDS].tolist()
+    visited = int(words[_FAULT_WORDS:].sum())
     pairs = tuple(zip(examples[::2], examples[1::2], strict=True))
     return SweepTally(visited, wrong, bits, not_first ^ (2**64 - 1), last, pairs[:threads])

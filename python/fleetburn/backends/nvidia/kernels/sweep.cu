@@ -8,19 +8,23 @@ constexpr int LOADS = 4;      // per thread; with 2, reads are slower, and with 
 constexpr u32 LINE = 8;       // 16-byte cells per line; the access orders permute whole lines
 constexpr u32 STRIDE = 512;   // lines
 constexpr int EXAMPLES = 4;
+// Every block counts its words. On one counter, those atomics would hold up the reads that go
+// through the same slice of the L2 cache, which cost an H200 7% of its rate.
+constexpr int COUNTERS = 16;
+constexpr int COUNTER_SPACING = 32;  // words
 
 enum Access { SEQUENTIAL, STRIDED, RANDOM };
 enum Action { FILL, CHECK, INVERT };
 
 // The host zeroes this before the pass. Positions are indexes of 64-bit words.
 struct Tally {
-  u64 visited;  // counts words, so that a kernel that never ran cannot pass
   u64 wrong;
   u64 bits;
   u64 not_first;  // the complement of the first wrong position
   u64 last;
   u64 threads;  // how many threads found a wrong word
   u64 examples[EXAMPLES][2];  // a position, and the bits that differ there
+  u64 visited[COUNTERS][COUNTER_SPACING];  // so that a block that never ran cannot pass
 };
 
 // Returns the line to visit at a position. Each access order visits each line once.
@@ -71,7 +75,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       bits |= found[n].x | found[n].y;
     }
   }
-  if (threadIdx.x == 0) atomicAdd(&tally->visited, 2ull * THREADS * LOADS);
+  if (threadIdx.x == 0) atomicAdd(tally->visited[blockIdx.x % COUNTERS], 2ull * THREADS * LOADS);
   if (!bits) return;
 
   u64 wrong = 0, first = ~0ull, first_bits = 0, last = 0;
