@@ -147,6 +147,13 @@ def test_a_cpu_paced_rate_has_the_widest_limits(rate, limits, expected):
     assert codes(judged([ran(LMR, rate, noisy=True)], *peers, **limits)) == expected
 
 
+@pytest.mark.parametrize(("package", "fails"), [("GPU package", False), ("Kokkos", True)])
+def test_lammps_has_the_widest_limits_only_where_it_idles_the_gpu(compared, package, fails):
+    usual, slow = (ran(LMR, rate, noisy=True, library=package) for rate in (100, 78))
+    assert (SLOW in codes(judged([slow], *[[usual]] * 3))) == fails
+    assert (REGRESSED in codes(compared([usual], [slow]))) == fails
+
+
 def test_three_healthy_runs_on_an_h100_neither_regress_nor_lag_against_each_other():
     """Judge runs that benchmarks/applications.py made.
 

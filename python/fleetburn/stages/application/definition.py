@@ -22,6 +22,7 @@ Requirement = Literal["gromacs", "lammps", "pytorch", "scipy"]
 MAX_ATOMS = 20_000_000
 MAX_EDGES = 1_000_000_000
 SEARCH_KERNEL = f"{__package__}.search:search"
+KOKKOS = "Kokkos"  # in the settings of a LAMMPS stage that used that package
 
 
 @dataclass(frozen=True)
@@ -193,7 +194,8 @@ class ApplicationSpec(ExternalSpec):
 
     @classmethod
     def tolerance_class(cls, workload: Workload) -> ToleranceClass:
-        if workload.noisy and workload.name in ("LMR", "LMC"):
+        is_lammps = workload.name in ("LMR", "LMC")
+        if workload.noisy and is_lammps and KOKKOS not in workload.settings:
             return ToleranceClass.CPU_PACED  # its GPU package idles the GPU for most of a step
         return super().tolerance_class(workload)
 

@@ -16,7 +16,7 @@ from ...external.failures import failure
 from ...external.guarded import shortened
 from ...external.process import Process
 from ...external.runs import ProgramRun, ProgramStage
-from ..definition import ApplicationSpec
+from ..definition import KOKKOS, ApplicationSpec
 from ..energies import Tolerance
 from .copies import END, SYSTEMS, cpu_script, gpu_script
 from .output import HEADER, read_rate
@@ -44,7 +44,7 @@ class KokkosStage(ProgramStage):
         settings = [
             f"{system.steps} steps, {atoms} atoms, input {reference.inputs.digests}",
             lammps.library,
-            f"Kokkos with {fft}" if fft else "Kokkos",
+            f"{KOKKOS} with {fft}" if fft else KOKKOS,
             f"one core of {context.cpus.model}",
         ]
         noisy = spec.noisy is not False

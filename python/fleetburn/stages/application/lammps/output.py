@@ -28,9 +28,14 @@ def read_energies(output: str, steps: int) -> dict[int, Energies]:
 
 def read_rate(output: str) -> float:
     loop = re.search(r"^Loop time of (\S+) .* for (\d+) steps", output, re.MULTILINE)
-    seconds = parse_rate(NAME, loop and loop[1])
-    steps = parse_rate(NAME, loop and loop[2])
-    return steps / seconds
+    if not loop:
+        raise CannotRunError("LAMMPS printed no loop time")
+    try:
+        return parse_rate(NAME, f"{int(loop[2]) / float(loop[1])}")
+    except (ValueError, ArithmeticError):
+        raise CannotRunError(
+            f"LAMMPS's loop time {loop[1][:40]!r} is not a number above 0"
+        ) from None
 
 
 def read_atoms(output: str) -> int:
