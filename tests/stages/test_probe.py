@@ -92,6 +92,20 @@ def test_the_first_round_and_one_disturbed_round_move_no_figure(monkeypatch):
     assert probed("cpu").measures[0].median == 2
 
 
+@pytest.mark.parametrize("name", ["launch", "copies"])
+def test_the_best_rounds_are_the_shortest_times_and_the_highest_rates(name):
+    gains = [
+        (each.best_sixth - each.median) * (-1 if each.unit == "us" else 1)
+        for each in probed(name).measures
+    ]
+    assert min(gains) >= 0 < max(gains)
+
+
+def test_only_the_pulse_stage_reports_a_swing(burn_arguments, tmp_path):
+    assert fleetburn(*burn_arguments(gpus=4, speed=20), "10", "--stages", "pulse,units").status == 0
+    assert [pulse["gpu"] for pulse in the_host(tmp_path)["pulses"]] == [0, 1, 2, 3]
+
+
 def test_a_stopped_probe_gives_no_figures():
     work = sum(simulated_stage(kind="probe", of="launch").run(Go(60, 0), lambda: True), Work())
     assert (work.checked, work.measures) == (1, ())

@@ -116,7 +116,8 @@ def with_bad_driver(record, number):
             for each in stage.measures
         )
         both = zip(stage.measures, medians, strict=True)
-        return replace(stage, measures=tuple(replace(old, median=new) for old, new in both))
+        measures = (replace(old, median=new, best_sixth=new) for old, new in both)
+        return replace(stage, measures=tuple(measures))
 
     gpus = [replace(g, stages=tuple(changed(g, each) for each in g.stages)) for g in record.gpus]
     if number % 100 == 1:

@@ -98,7 +98,7 @@ def scaled(record, which, factor, spread=None, gpus=(0,)):
     def change(m):
         if not (which(m) if callable(which) else m.name == which):
             return m
-        m = replace(m, median=m.median * factor)
+        m = replace(m, median=m.median * factor, best_sixth=m.best_sixth * factor)
         return m if spread is None else replace(m, spread=m.median * spread, repeats=9)
 
     return with_measures(record, change, gpus)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from fleetburn import api
 from fleetburn.model.limits import Limits
 from fleetburn.model.record import Remeasurement
 from fleetburn.store.records import read_record
@@ -13,6 +14,7 @@ from fleetburn.verdict.baseline.figures import compare_figures
 from fleetburn.verdict.baseline.pairs import Pair
 from fleetburn.verdict.baseline.rule import without_variant
 from support.commands import DATA
+from support.records import saved_run
 
 
 def launches_of(name):
@@ -102,3 +104,77 @@ def test_a_repeat_speaks_only_for_its_own_run_of_a_stage():
     recovered, lasting = repeated(slow, USUAL), repeated(slow, slow)
     assert fails(USUAL, recovered, lasting, lasting)
     assert not fails(USUAL, recovered, recovered, USUAL)
+
+
+def at_best(stage, quiet):
+    """Give the stage's best rounds the medians of another."""
+    pairs = zip(stage.measures, quiet.measures, strict=True)
+    return replace(stage, measures=tuple(replace(m, best_sixth=q.median) for m, q in pairs))
+
+
+STEADY = at_best(USUAL, USUAL)
+SHARED_CORE = at_best(scaled(USUAL, 1.6), USUAL)
+
+
+@pytest.fixture
+def compared(tmp_path):
+    """Give a function that judges one host for each later stage, all with the same baseline."""
+
+    def host(number, stage, at):
+        record = record_with(stage)
+        identity = replace(record.gpus[0].identity, uuid=f"GPU-{number}", serial=str(number))
+        gpus = (replace(record.gpus[0], identity=identity),)
+        return replace(record, host=f"h{number}", gpus=gpus, boot=None, started_at=at)
+
+    def compare(later, before):
+        then = saved_run(tmp_path / "then", *(host(n, before, 1e9) for n in range(len(later))))
+        now = saved_run(tmp_path / "now", *(host(n, each, 2e9) for n, each in enumerate(later)))
+        return list(api.report(now.path, baseline=then.path).hosts.values())
+
+    return compare
+
+
+@pytest.mark.parametrize("before", [STEADY, scaled(USUAL, spread=0.1)], ids=["new", "released"])
+def test_a_loss_that_spares_the_best_rounds_warns_and_says_so(compared, before):
+    lasting = repeated(*[SHARED_CORE] * 4)
+    (host,) = compared([lasting], before)
+    assert (host.verdict, host.findings[0].code) == ("warn", "unclear")
+    assert "best rounds matched the baseline's, as on a shared CPU core" in host.findings[0].message
+
+
+def test_the_best_rounds_of_any_repeat_count():
+    slow = at_best(scaled(USUAL, 1.6), scaled(USUAL, 1.6))
+    assert fails(STEADY, repeated(slow, slow, slow))
+    assert not fails(STEADY, repeated(slow, slow, SHARED_CORE))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (STEADY, at_best(scaled(USUAL, 1.6), scaled(USUAL, launch=1.15))),
+        (STEADY, at_best(scaled(USUAL, 2.1), USUAL)),
+        (STEADY, at_best(scaled(USUAL, 1.6), scaled(USUAL, 0))),
+        (STEADY, scaled(USUAL, 1.6, spread=20)),
+        (SHARED_CORE, at_best(scaled(USUAL, 1.6, launch=1.3), scaled(USUAL, launch=1.3))),
+        (
+            at_best(scaled(USUAL, 1.6), scaled(USUAL, 1.6)),
+            at_best(scaled(USUAL, 1.6, launch=1.3), scaled(USUAL, launch=1.3)),
+        ),
+    ],
+    ids=[
+        "the best rounds are slow too",
+        "slower than a shared core",
+        "zero",
+        "not recorded",
+        "a baseline on a shared core",
+        "a baseline that had no quiet round",
+    ],
+)
+def test_the_best_rounds_excuse_no_other_loss(before, after):
+    assert fails(before, repeated(after, after))
+
+
+def test_a_loss_at_times_fails_if_most_hosts_have_it(compared):
+    hosts = compared([SHARED_CORE, SHARED_CORE, STEADY], STEADY)
+    assert [host.verdict for host in hosts] == ["fail", "fail", "pass"]
+    assert "but most GPUs got worse" in hosts[0].findings[0].message

@@ -284,8 +284,8 @@ class Workload:
         return self.settings.startswith("NVLink")
 
 
-# More is better, except for the last two, which are times.
 Family = Literal["kernel", "copy", "overlap", "latency", "tail"]
+TIME_FAMILIES: tuple[Family, ...] = ("latency", "tail")  # less is better; in the others, more is
 
 
 @dataclass
@@ -300,6 +300,7 @@ class Measure:
     median: float
     spread: float  # half the range of the middle 68% of the repeats: a robust deviation
     repeats: int
+    best_sixth: float | None = None  # a sixth of the repeats were at least this good
 
 
 @dataclass(frozen=True)

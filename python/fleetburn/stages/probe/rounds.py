@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...backends.device import Device
-from ...model.record import Family, Measure, Workload
+from ...model.record import TIME_FAMILIES, Family, Measure, Workload
 from ..base import Go, Stopped, Work
 
 _MIN_REPEATS = 5  # even in the shortest stage
@@ -67,5 +67,8 @@ class ProbeStage:
 
 def _measure(quantity: Quantity, values: Sequence[float]) -> Measure:
     low, median, high = np.percentile(values, (16, 50, 84))
-    median, spread = (float(f"{each:.5g}") for each in (median, (high - low) / 2))
-    return Measure(**vars(quantity), median=median, spread=spread, repeats=len(values))
+    best = low if quantity.family in TIME_FAMILIES else high
+    median, spread, best = (float(f"{each:.5g}") for each in (median, (high - low) / 2, best))
+    return Measure(
+        **vars(quantity), median=median, spread=spread, repeats=len(values), best_sixth=best
+    )

@@ -15,7 +15,7 @@ from ..rules.thermal import throttling
 from . import rule
 from .pairs import Pair
 from .phrases import amount
-from .repeats import at_their_best, recovered
+from .repeats import at_their_best, recovered, worse_only_at_times
 from .rule import Delta, Measurement
 from .works import NOT_RUN, StageSummary, Summaries, works_of
 
@@ -46,10 +46,11 @@ class Entry(NamedTuple):
     change: Delta
     result: _Result  # a loss is "unclear" until it is confirmed
     cpu_wait: float | None  # the percentage of CPU wait, if that may explain the loss
+    only_at_times: bool = False  # its best rounds matched the baseline's
 
     def row(self) -> tuple[Any, ...]:
         """Return the fields of `Compared`."""
-        gpu, workload, name, size, before, after, change, result, _ = self
+        gpu, workload, name, size, before, after, change, result, *_ = self
         figures = after.size_unit, after.unit, before.value, after.value, *change[:3]
         return gpu, workload.name, name, size, *figures, result, workload.peer
 
@@ -72,7 +73,7 @@ class Entry(NamedTuple):
 
     @property
     def is_outlier(self) -> bool:
-        """Return True if it exceeds limit and noise, but no other measurement confirms it."""
+        """Return True if it exceeds limit and noise, but this GPU alone does not confirm it."""
         return self.result == "unclear" and self.is_worse
 
 
@@ -117,10 +118,25 @@ def compare_figures(
         measured[position] = measured[position]._replace(result="regression")
     # This comes last, so that a loss which stays keeps the confirmation that it had at first.
     remeasured: list[Remeasured] = []
+    regressed = {entry.workload for entry in measured if entry.result == "regression"}
     for key, stage in now.items():
         if stage.repeats and key in then:
             remeasured += _take_repeats(measured, then[key], stage, limits)
+        if stage.workload in regressed and key in then:
+            _doubt_losses_at_times(measured, then[key], stage, limits)
     return measured, findings, remeasured
+
+
+def _doubt_losses_at_times(
+    measured: list[Entry], old: StageSummary, new: StageSummary, limits: Limits
+) -> None:
+    """Make them unclear, since a shared core looks like a driver that is slow at times."""
+    before = at_their_best(old.figures, old.repeats)
+    doubted = worse_only_at_times(before, new.figures, new.repeats, limits)
+    for position, entry in enumerate(measured):
+        is_regression = entry.workload == new.workload and entry.result == "regression"
+        if is_regression and (entry.name, entry.size) in doubted:
+            measured[position] = entry._replace(result="unclear", only_at_times=True)
 
 
 def _take_repeats(

@@ -80,7 +80,11 @@ def _stage_finding(entries: Sequence[Entry], again: Sequence[Remeasured]) -> Sta
         f"{how_much(c.worse_percent, c.unit)} worse than the baseline; the limit is "
         f"{how_much(c.limit_percent, c.unit)} and the noise {how_much(c.noise_percent, c.unit)}"
     )
-    message += ", but no other measurement confirms it" if worst.is_outlier else ""
+    if worst.only_at_times:
+        message += ". Its best rounds matched the baseline's"
+        message += ", as on a shared CPU core" if worst.is_outlier else ", but most GPUs got worse"
+    elif worst.is_outlier:
+        message += ", but no other measurement confirms it"
     for each in again:
         if (each.gpu, each.stage, each.name, each.size) == worst.key:
             message += f". It was measured again: {in_turn(each.values)} {c.unit}"

@@ -9,11 +9,16 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ...model.limits import Limits
+from ...model.record import TIME_FAMILIES
 from . import rule
 from .rule import Delta, Kind, Measurement, is_alike
 
 MeasurementKey = tuple[str | None, int | None]  # a probe's name and size; both None for a rate
 Figures = Mapping[MeasurementKey, Measurement]
+
+# Work on a core's other hardware thread slows these, to half their speed at worst.
+_CPU_BOUND: tuple[Kind, ...] = ("latency", "copy", "pageable")
+_SHARED_CORE_FACTOR = 2
 
 
 def recovered(
@@ -35,6 +40,38 @@ def recovered(
             if again and _has_recovered(losses[key], again):
                 found[key] = _better(found.get(key, repeat[key]), repeat[key])
     return found
+
+
+def worse_only_at_times(
+    before: Figures, first: Figures, repeats: Sequence[Figures], limits: Limits
+) -> set[MeasurementKey]:
+    """Return the figures whose best rounds, in any of the measurements, matched the baseline's.
+
+    A shared core is either fast or slow, and changes many times a second. The median then jumps
+    between the two speeds, and may stay at the slow one through every repeat.
+    """
+    found, earlier = set(), _best_rounds(before, estimate=True)
+    for figures in first, *repeats:
+        best = _best_rounds(figures, estimate=False)
+        for key, expected in _on_as_quiet_a_host(earlier, best).items():
+            change = rule.change(expected, best[key], limits)
+            if change and change.is_slight and key in first:
+                better, worse = sorted((before[key].value, first[key].value))
+                if worse <= _SHARED_CORE_FACTOR * better:
+                    found.add(key)
+    return found
+
+
+def _best_rounds(figures: Figures, estimate: bool) -> Figures:
+    """A record may lack them. A baseline's are then estimated, but an estimate excuses no loss."""
+    best = {}
+    for key, own in figures.items():
+        value = own.best_sixth
+        if value is None and estimate:
+            value = own.value + (-own.spread if own.kind in TIME_FAMILIES else own.spread)
+        if value and own.kind in _CPU_BOUND:
+            best[key] = own._replace(value=value)
+    return best
 
 
 def at_their_best(first: Figures, repeats: Sequence[Figures]) -> Figures:
@@ -75,4 +112,4 @@ def _on_as_quiet_a_host(before: Figures, repeat: Figures) -> Figures:
 
 
 def _better(one: Measurement, other: Measurement) -> Measurement:
-    return (min if one.kind in rule.TIMES else max)(one, other, key=lambda each: each.value)
+    return (min if one.kind in TIME_FAMILIES else max)(one, other, key=lambda each: each.value)

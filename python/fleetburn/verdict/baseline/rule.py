@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeGuard
 
 from ...model.limits import Limits
-from ...model.record import Family, Measure, Stats
+from ...model.record import TIME_FAMILIES, Family, Measure, Stats
 
 # The rates of the `links` stages are of the kind "copy".
 Kind = Family | Literal["rate", "noisy", "cpu_paced", "pageable"]
-TIMES: tuple[Kind, ...] = ("latency", "tail")  # less is better
 
 _NOISE_MULTIPLE = 3  # noise is this many standard errors, or spreads
 _MEDIAN_ERROR = math.sqrt(math.pi / 2)  # the standard error of a median, relative to a mean's
@@ -26,6 +25,7 @@ class Measurement(NamedTuple):
     error: float  # its standard error
     certain_at: float  # a loss of this many times the limit needs no confirmation
     spread: float = 0  # of a probe's repeats
+    best_sixth: float | None = None  # of those repeats, if the record has it
 
 
 class Delta(NamedTuple):
@@ -44,6 +44,10 @@ class Delta(NamedTuple):
         """Return True if this loss is large enough to confirm that of a variant."""
         return self.worse > max(self.limit * _SUPPORT_FRACTION, self.error)
 
+    @property
+    def is_slight(self) -> bool:
+        return self.worse <= self.limit * _SUPPORT_FRACTION
+
     def could_hide(self, times: float) -> bool:
         """Return True if the noise could hide a loss of that many times the limit."""
         return self.noise > self.limit and self.worse + self.noise > self.limit * times
@@ -59,8 +63,9 @@ def of_probe(measure: Measure, only_of_its_family: bool) -> Measurement:
     error = _MEDIAN_ERROR * measure.spread / math.sqrt(max(measure.repeats, 1))
     certain_at = 3 if measure.family == "overlap" or only_of_its_family else math.inf
     kind: Kind = "pageable" if "pageable" in measure.name else measure.family  # the CPU copies it
+    repeats = measure.spread, measure.best_sixth
     return Measurement(
-        kind, measure.unit, measure.size_unit, measure.median, error, certain_at, measure.spread
+        kind, measure.unit, measure.size_unit, measure.median, error, certain_at, *repeats
     )
 
 
@@ -80,7 +85,7 @@ def change(before: Measurement, after: Measurement, limits: Limits) -> Delta | N
     if scale < 1e-9:
         return None
     fall = 100 * (before.value - after.value) / scale
-    worse = -fall if before.kind in TIMES else fall
+    worse = -fall if before.kind in TIME_FAMILIES else fall
     error = 100 * _NOISE_MULTIPLE * math.hypot(before.error, after.error) / scale
     # On a busy host a median wanders over its whole spread, however many repeats it has. The later
     # run's spread is ignored, because a bad driver may be what widened it.

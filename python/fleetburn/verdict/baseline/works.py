@@ -106,4 +106,6 @@ def _median_run(runs: Sequence[Measurement]) -> Measurement:
     value = rounded(statistics.median(run.value for run in runs))
     error = statistics.median(run.error for run in runs)
     spread = statistics.median(run.spread for run in runs)
-    return runs[0]._replace(value=value, error=error, spread=spread)
+    best = [run.best_sixth for run in runs if run.best_sixth is not None]
+    best_sixth = statistics.median(best) if best else None
+    return runs[0]._replace(value=value, error=error, spread=spread, best_sixth=best_sixth)
