@@ -17,13 +17,14 @@ from support.commands import DATA
 from support.records import saved_run
 
 
-def launches_of(name):
+def probe_of(name, probe="probe-launch"):
     record = read_record(DATA / "upgrade-runs" / name / "records/h100.json")
-    return next(each for each in record.gpus[0].stages if each.workload.name == "probe-launch")
+    return next(each for each in record.gpus[0].stages if each.workload.name == probe)
 
 
+VIRTUAL = read_record(DATA / "h100-runs/probes-cuda12.json").node
 RECORD = read_record(DATA / "upgrade-runs/launch/records/h100.json")  # it has only that stage
-RUNS = {kind: [launches_of(f"{kind}-{n}") for n in range(1, 6)] for kind in ("run", "short")}
+RUNS = {kind: [probe_of(f"{kind}-{n}") for n in range(1, 6)] for kind in ("run", "short")}
 USUAL = RUNS["run"][0]
 
 
@@ -39,16 +40,20 @@ def repeated(first, *repeats):
     return replace(first, remeasurements=tuple(Remeasurement(0, s.measures) for s in repeats))
 
 
-def record_with(*stages):
-    return replace(RECORD, gpus=(replace(RECORD.gpus[0], stages=stages),))
+def record_with(*stages, node=VIRTUAL):
+    return replace(RECORD, gpus=(replace(RECORD.gpus[0], stages=stages),), node=node)
+
+
+def regresses(before, *after, node=VIRTUAL):
+    then, now = record_with(before), record_with(*after, node=node)
+    entries, _, _ = compare_figures(now, Pair(now.gpus[0], then.gpus[0], then), Limits())
+    return any(entry.result == "regression" for entry in entries)
 
 
 def fails(before, *after):
-    then, now = record_with(before), record_with(*after)
-    entries, _, _ = compare_figures(now, Pair(now.gpus[0], then.gpus[0], then), Limits())
-    failed = any(entry.result == "regression" for entry in entries)
+    failed = regresses(before, *after)
     if failed and len(after) == 1:  # the host must not have stopped repeating
-        assert has_open_loss(*earlier_probes([then]), *after, Limits())
+        assert has_open_loss(*earlier_probes([record_with(before)]), *after, Limits())
     return failed
 
 
@@ -139,7 +144,7 @@ def test_a_loss_that_spares_the_best_rounds_warns_and_says_so(compared, before):
     lasting = repeated(*[SHARED_CORE] * 4)
     (host,) = compared([lasting], before)
     assert (host.verdict, host.findings[0].code) == ("warn", "unclear")
-    assert "best rounds matched the baseline's, as on a shared CPU core" in host.findings[0].message
+    assert "best rounds matched the baseline's, so another guest may" in host.findings[0].message
 
 
 def test_the_best_rounds_of_any_repeat_count():
@@ -160,6 +165,10 @@ def test_the_best_rounds_of_any_repeat_count():
             at_best(scaled(USUAL, 1.6), scaled(USUAL, 1.6)),
             at_best(scaled(USUAL, 1.6, launch=1.3), scaled(USUAL, launch=1.3)),
         ),
+        (
+            at_best(scaled(USUAL, 1.6), scaled(USUAL, 1.6)),
+            at_best(scaled(USUAL, 1.6 * 1.3), scaled(USUAL, 1.3)),
+        ),
     ],
     ids=[
         "the best rounds are slow too",
@@ -168,10 +177,37 @@ def test_the_best_rounds_of_any_repeat_count():
         "not recorded",
         "a baseline on a shared core",
         "a baseline that had no quiet round",
+        "the same, and every call is slow",
     ],
 )
 def test_the_best_rounds_excuse_no_other_loss(before, after):
     assert fails(before, repeated(after, after))
+
+
+def test_only_a_virtual_machine_can_share_its_cores():
+    reading = VIRTUAL.before
+    bare_metal = replace(reading, platform=replace(reading.platform, is_virtual=False))
+    unread = replace(reading, platform=None)
+    assert not fails(STEADY, SHARED_CORE)
+    for node in None, *(replace(VIRTUAL, before=each) for each in (bare_metal, unread)):
+        assert regresses(STEADY, SHARED_CORE, node=node)
+
+
+def test_most_tries_must_be_no_slower_than_a_shared_core():
+    far_slower = at_best(scaled(USUAL, 5), scaled(USUAL, 5))
+    assert fails(STEADY, repeated(SHARED_CORE, far_slower, far_slower, far_slower))
+    assert not fails(STEADY, repeated(far_slower, SHARED_CORE, SHARED_CORE, SHARED_CORE))
+
+
+@pytest.mark.parametrize(("sizes", "is_link"), [(range(2**19), False), (range(2**19, 2**30), True)])
+def test_a_shared_core_does_not_excuse_a_link_that_is_slow_at_times(sizes, is_link):
+    usual = scaled(probe_of("run-1", "probe-copies"), spread=0.1)
+    halved = (
+        replace(m, median=m.median * (0.52 if m.size in sizes else 1)) for m in usual.measures
+    )
+    after = at_best(replace(usual, measures=tuple(halved)), usual)
+    assert regresses(at_best(usual, usual), after, node=None)
+    assert regresses(at_best(usual, usual), after) == is_link
 
 
 def test_a_loss_at_times_fails_if_most_hosts_have_it(compared):

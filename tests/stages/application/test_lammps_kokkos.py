@@ -130,6 +130,7 @@ def test_a_planted_fault_is_found(stage):
         ("s,npt/kk,npt,", "on the CPU: npt"),
         ("/^Loop time/i WARNING: switching to classic host sorting", "on the CPU: WARNING"),
         ("s/^Loop time of [^ ]+/Loop time of 0/", "loop time '0' is not a number"),
+        ("s/^Loop time of [^ ]+/Loop time of -1/", "loop time '-1' is not a number"),
         ("s/^Loop time of [^ ]+/Loop time of 1e-30/", "rate .* is not a number"),
         ("/^ +20 /d", "no table of energies"),
     ],

@@ -122,9 +122,14 @@ def compare_figures(
     for key, stage in now.items():
         if stage.repeats and key in then:
             remeasured += _take_repeats(measured, then[key], stage, limits)
-        if stage.workload in regressed and key in then:
+        if stage.workload in regressed and key in then and _may_share_its_cores(record):
             _doubt_losses_at_times(measured, then[key], stage, limits)
     return measured, findings, remeasured
+
+
+def _may_share_its_cores(record: Record) -> bool:
+    platform = record.node and record.node.before.platform
+    return bool(platform and platform.is_virtual)
 
 
 def _doubt_losses_at_times(

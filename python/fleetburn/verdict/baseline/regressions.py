@@ -22,6 +22,7 @@ _ADVICE = Advice(
     "fix_software",
     "Undo what changed since the baseline and retest, to see whether that is the cause.",
 )
+_AT_TIMES = "so another guest may share the CPU core, or the driver may be slow at times"
 
 
 def find_regressions(
@@ -81,8 +82,8 @@ def _stage_finding(entries: Sequence[Entry], again: Sequence[Remeasured]) -> Sta
         f"{how_much(c.limit_percent, c.unit)} and the noise {how_much(c.noise_percent, c.unit)}"
     )
     if worst.only_at_times:
-        message += ". Its best rounds matched the baseline's"
-        message += ", as on a shared CPU core" if worst.is_outlier else ", but most GPUs got worse"
+        message += ". Its best rounds matched the baseline's, "
+        message += _AT_TIMES if worst.is_outlier else "but most GPUs got worse"
     elif worst.is_outlier:
         message += ", but no other measurement confirms it"
     for each in again:

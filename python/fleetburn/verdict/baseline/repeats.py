@@ -4,6 +4,7 @@ Other work on a server only ever makes a figure worse, and it passes. A slow dri
 time. The host and the judge share this rule, so a host stops repeating once the judge is content.
 """
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,9 +17,8 @@ from .rule import Delta, Kind, Measurement, is_alike
 MeasurementKey = tuple[str | None, int | None]  # a probe's name and size; both None for a rate
 Figures = Mapping[MeasurementKey, Measurement]
 
-# Work on a core's other hardware thread slows these, to half their speed at worst.
-_CPU_BOUND: tuple[Kind, ...] = ("latency", "copy", "pageable")
-_SHARED_CORE_FACTOR = 2
+_SHARED_CORE_FACTOR = 2  # work on a core's other hardware thread halves its speed at worst
+_MAX_CALL_BOUND_BYTES = 2**18  # a larger pinned copy waits for the link, and not for the CPU
 
 
 def recovered(
@@ -50,16 +50,26 @@ def worse_only_at_times(
     A shared core is either fast or slow, and changes many times a second. The median then jumps
     between the two speeds, and may stay at the slow one through every repeat.
     """
-    found, earlier = set(), _best_rounds(before, estimate=True)
-    for figures in first, *repeats:
+    matched, earlier = set(), _best_rounds(before, estimate=True)
+    tries = first, *repeats
+    for figures in tries:
         best = _best_rounds(figures, estimate=False)
         for key, expected in _on_as_quiet_a_host(earlier, best).items():
-            change = rule.change(expected, best[key], limits)
-            if change and change.is_slight and key in first:
-                better, worse = sorted((before[key].value, first[key].value))
-                if worse <= _SHARED_CORE_FACTOR * better:
-                    found.add(key)
-    return found
+            # Much better rounds show that the baseline had no quiet one, so they prove nothing.
+            changes = (rule.change(each, best[key], limits) for each in (earlier[key], expected))
+            if all(change and change.is_slight for change in changes):
+                matched.add(key)
+    return {key for key in matched if _a_shared_core_explains(before[key], key, tries)}
+
+
+def _a_shared_core_explains(
+    before: Measurement, key: MeasurementKey, tries: Sequence[Figures]
+) -> bool:
+    is_small_copy = before.kind == "copy" and (key[1] or math.inf) <= _MAX_CALL_BOUND_BYTES
+    is_cpu_bound = before.kind in ("latency", "pageable") or is_small_copy
+    usual = statistics.median(each[key].value for each in tries if key in each)
+    smaller, larger = sorted((before.value, usual))
+    return is_cpu_bound and larger <= _SHARED_CORE_FACTOR * smaller
 
 
 def _best_rounds(figures: Figures, estimate: bool) -> Figures:
@@ -69,7 +79,7 @@ def _best_rounds(figures: Figures, estimate: bool) -> Figures:
         value = own.best_sixth
         if value is None and estimate:
             value = own.value + (-own.spread if own.kind in TIME_FAMILIES else own.spread)
-        if value and own.kind in _CPU_BOUND:
+        if value:
             best[key] = own._replace(value=value)
     return best
 

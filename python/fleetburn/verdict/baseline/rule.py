@@ -46,7 +46,7 @@ class Delta(NamedTuple):
 
     @property
     def is_slight(self) -> bool:
-        return self.worse <= self.limit * _SUPPORT_FRACTION
+        return abs(self.worse) <= self.limit * _SUPPORT_FRACTION
 
     def could_hide(self, times: float) -> bool:
         """Return True if the noise could hide a loss of that many times the limit."""

@@ -1,5 +1,6 @@
 """Reads the energies and the rate that LAMMPS prints for one trajectory."""
 
+import math
 import re
 
 from ....backends.device import CannotRunError
@@ -31,11 +32,12 @@ def read_rate(output: str) -> float:
     if not loop:
         raise CannotRunError("LAMMPS printed no loop time")
     try:
-        return parse_rate(NAME, f"{int(loop[2]) / float(loop[1])}")
-    except (ValueError, ArithmeticError):
-        raise CannotRunError(
-            f"LAMMPS's loop time {loop[1][:40]!r} is not a number above 0"
-        ) from None
+        seconds = float(loop[1])
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise CannotRunError(f"LAMMPS's loop time {loop[1][:40]!r} is not a number above 0")
+    return parse_rate(NAME, f"{float(loop[2]) / seconds}")
 
 
 def read_atoms(output: str) -> int:
