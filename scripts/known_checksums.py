@@ -2,8 +2,8 @@
 
     PYTHONPATH=python python scripts/known_checksums.py [--trust-one-card] RECORD_OR_RUN...
 
-A wrong entry would fail every healthy GPU of its model. So nothing is written if a record is unfit,
-if two checksums conflict, or if only one card has ever given a checksum.
+A wrong entry would fail every healthy GPU of its model. So nothing is written if a record is unfit
+or two checksums conflict, and a checksum that only one card has ever given is left out.
 """
 
 import argparse
@@ -55,21 +55,33 @@ class Measured:
         return f"{self.path}: {self.work.stage} ({self.question}) gave {self.digest}"
 
 
-def merge(paths: Sequence[Path], table_path: Path, trust_one_card: bool) -> list[Measured]:
-    """Add the records' checksums to the table, and return those that are new."""
+@dataclass(frozen=True)
+class Merged:
+    """The checksums that the table did not have."""
+
+    added: list[Measured]
+    unconfirmed: list[Measured]
+
+
+def merge(paths: Sequence[Path], table_path: Path, trust_one_card: bool) -> Merged:
+    """Add the records' checksums to the table."""
     module = runpy.run_path(str(table_path), run_name="fleetburn.verdict.checksums.table")
     table: Table = module["KNOWN"]
     records = {file: _read(file) for path in paths for file in _record_files(path)}
     measured = [each for path, record in records.items() for each in _measured(path, record)]
-    trusted = {digest for answers in table.values() for digest in answers.values()}
-    new = _added(table, measured)
+    new = _new(table, measured)
     for path, record in records.items():
         _refuse_unless_passed(path, record)
-    if not trust_one_card:
-        _refuse_unconfirmed([each for each in new if each.digest not in trusted], measured)
+    confirmed, merged = _confirmed(table, measured), Merged([], [])
+    for each in new:
+        if trust_one_card or each.digest in confirmed:
+            table.setdefault(each.work, {})[each.question] = each.digest
+            merged.added.append(each)
+        else:
+            merged.unconfirmed.append(each)
     drivers = {*module["DRIVERS"], *(r.facts.driver for r in records.values() if r.facts)}
     write_atomically(table_path, table_text(table, filter(None, drivers)))
-    return new
+    return merged
 
 
 def _record_files(path: Path) -> list[Path]:
@@ -106,15 +118,15 @@ def _measured(path: Path, record: Record) -> Iterator[Measured]:
                     yield Measured(work, ballot.question, ballot.digest, gpu.identity.uuid, path)
 
 
-def _added(table: Table, measured: Sequence[Measured]) -> list[Measured]:
+def _new(table: Table, measured: Sequence[Measured]) -> list[Measured]:
+    """Return the checksums that the table lacks, and refuse any conflict."""
     new: dict[tuple[Work, str], Measured] = {}
     for each in measured:
-        answers, key = table.setdefault(each.work, {}), (each.work, each.question)
-        if each.question not in answers:
-            answers[each.question], new[key] = each.digest, each
-        elif (other := answers[each.question]) != each.digest:
-            source = new[key].path if key in new else "the table"
-            raise RefusedError(f"{each}, but {source} has {other}")
+        if known := table.get(each.work, {}).get(each.question):
+            if known != each.digest:
+                raise RefusedError(f"{each}, but the table has {known}")
+        elif (first := new.setdefault((each.work, each.question), each)).digest != each.digest:
+            raise RefusedError(f"{each}, but {first.path} has {first.digest}")
     return list(new.values())
 
 
@@ -124,15 +136,16 @@ def _refuse_unless_passed(path: Path, record: Record) -> None:
         raise RefusedError(f"{path}: it did not pass: {reasons[0]}")
 
 
-def _refuse_unconfirmed(new: Sequence[Measured], measured: Sequence[Measured]) -> None:
-    """Another model or library confirms a checksum too, since no fault gives it by chance."""
+def _confirmed(table: Table, measured: Sequence[Measured]) -> set[str]:
+    """Return the checksums that the table has under any key, or that two cards gave.
+
+    Another model or library confirms a checksum too, since no fault gives it by chance.
+    """
     cards: dict[str, set[str]] = defaultdict(set)
     for each in measured:
         cards[each.digest].add(each.card)
-    for each in new:
-        if len(cards[each.digest]) < 2:
-            advice = "add another card's record, or give --trust-one-card"
-            raise RefusedError(f"{each}, which no other card confirms; {advice}")
+    known = {digest for answers in table.values() for digest in answers.values()}
+    return known | {digest for digest, givers in cards.items() if len(givers) > 1}
 
 
 def table_text(table: Table, drivers: Iterable[str]) -> str:
@@ -158,11 +171,18 @@ def main(arguments: Sequence[str]) -> int:
     )
     given = parser.parse_args(arguments)
     try:
-        new = merge(given.paths, given.table, given.trust_one_card)
+        merged = merge(given.paths, given.table, given.trust_one_card)
     except RefusedError as error:
         print(f"Nothing was written. {error}", file=sys.stderr)
         return 1
-    print(*new, f"New checksums: {len(new)}.", sep="\n")
+    print(*merged.added, f"New checksums: {len(merged.added)}.", sep="\n")
+    if merged.unconfirmed:
+        print(
+            "These were left out, because no other card confirms them. "
+            "Add another card's record, or give --trust-one-card.",
+            *merged.unconfirmed,
+            sep="\n",
+        )
     return 0
 
 

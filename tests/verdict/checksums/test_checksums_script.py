@@ -16,6 +16,8 @@ SOURCES = [
     DATA / "upgrade-runs/run-1",
     DATA / "format-3/h100-against-baseline",
     *(DATA / f"h100-runs/{name}.json" for name in ("quick-cuda12", "probes-cuda12", "node")),
+    *sorted(DATA.glob("h?00-runs/acceptance.json")),
+    DATA / "h200-runs/quick.json",
 ]
 
 
@@ -68,7 +70,6 @@ UNFIT = {
     "made by method 99": lambda: replace(rated(), digest_method=99),
     "it did not pass": lambda: replace(rated(), state="interrupted"),
     f"gave {WRONG}, but the table has 9c70bf1fee55d88d": lambda: with_gpu(with_digest),
-    "no other card confirms": lambda: with_other_library(with_gpu(with_digest)),
 }
 
 
@@ -87,9 +88,19 @@ def test_records_that_conflict_with_each_other_are_refused(merge, tmp_path):
     assert f"gave {WRONG}, but {tmp_path / '0.json'} has 9c70bf1fee55d88d" in said
 
 
-def test_one_card_is_trusted_only_on_request(merge):
-    assert merge(rated(), rated())[0] == 1
-    assert merge(rated(), options=["--trust-one-card"])[0] == 0
+def test_one_card_is_trusted_only_on_request(merge, table):
+    assert merge(rated(), rated())[1].startswith("New checksums: 0.\nThese were left out")
+    assert "Work(" not in table.read_text()
+    assert merge(rated(), options=["--trust-one-card"])[1].endswith("New checksums: 10.\n")
+
+
+def test_a_checksum_that_no_other_card_confirms_is_named_and_left_out(merge, table):
+    merge(rated(), rated("h200"))
+    status, said = merge(with_other_library(with_gpu(with_digest)))
+    added, left_out = said.split("no other card confirms them")
+    assert (status, "New checksums: 9.\n" in added) == (0, True)
+    assert f"gave {WRONG}" in left_out
+    assert WRONG not in table.read_text()
 
 
 def test_training_is_left_out(merge):

@@ -12,7 +12,7 @@ from fleetburn.report.judging.not_covered import not_covered
 from fleetburn.report.report_json import report_json
 from fleetburn.report.text import summary
 from fleetburn.stages.gemm.overrides import with_overrides
-from fleetburn.store.records import parse_record, record_text
+from fleetburn.store.records import parse_record, read_record, record_text
 from fleetburn.verdict.judge import judge
 from support.checksums import (
     WRONG,
@@ -23,6 +23,7 @@ from support.checksums import (
     with_other_library,
     with_workloads,
 )
+from support.commands import DATA
 from support.fleets import healthy_gpu, host_of
 from support.records import findings, saved_run
 
@@ -72,6 +73,19 @@ def test_a_lone_card_passes_with_the_known_checksums_and_fails_with_any_other(mo
             assert (finding.code, finding.severity, finding.gpu) == ("wrong_result", "fail", 0)
             assert (finding.action, finding.stages[0].stage) == ("reset", stage.workload.name)
             assert f"{WRONG}, computed twice; the known one is {ballot.digest}" in finding.message
+
+
+@pytest.mark.parametrize("model", ["h100", "h200"])
+def test_a_lone_card_fails_if_only_the_last_operands_of_a_long_stage_differ(model):
+    record = read_record(DATA / f"{model}-runs/acceptance.json")
+    assert (judged(record).verdict, judged(record).gpus[0].known_checksums) == ("pass", 30)
+
+    def late_error(stage):
+        *earlier, last = stage.ballots
+        return replace(stage, ballots=(*earlier, replace(last, digest=WRONG)))
+
+    sick = changed(record, lambda gpu: in_first_stage(gpu, late_error))
+    assert findings(sick) == failed(0, host=record.host)
 
 
 @pytest.mark.parametrize("sick", [1, 2, 7], ids=["a tie", "a majority", "all but one"])

@@ -173,8 +173,22 @@ KNOWN: dict[Work, dict[str, str]] = {
         stage="gemm-bf16",
         settings="8192x8192x32768, mixed operands",
     ): {
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 275805f2": "ddd214398b218497",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 36ac9202": "506342b85e2e2faa",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 3ac73042": "9a379adb6c13ba78",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 4ac897c2": "7574c362070486b8",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 60a03669": "69cc8e111262e6fd",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 622ad26b": "c9e90dba098631b8",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 7a959ae3": "f80f54f5cf8179f8",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 8b58e0d7": "d8c71e917b6d7f96",
         "algorithm 66.248.1.0.0.7.35.0.5, operands 98a7e3e6": "9c70bf1fee55d88d",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands b643f713": "f335068238c8243f",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands d29013ab": "6b4be8e0401bd6a5",
         "algorithm 66.248.1.0.0.7.35.0.5, operands d334965d": "a3aba6d5fd94e050",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands f349286c": "1affc7956b95a4ac",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands f52f988b": "f856dec5709329bc",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands fbe75e5c": "476e31299cb9dde9",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands fe63b44c": "45aae8dd4b12f37f",
     },
     Work(
         simulated=False,
@@ -186,6 +200,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         stage="gemm-fp16",
         settings="8192x8192x16384, mixed operands",
     ): {
+        "algorithm 66.248.1.0.0.7.35.0.5, operands a04b774c": "995498718babe2c1",
         "algorithm 66.248.1.0.0.7.35.0.5, operands a379e832": "f77c35c66b2f9b71",
     },
     Work(
@@ -199,6 +214,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         settings="8192x8192x8192, mixed operands",
     ): {
         "algorithm 55.20.1.0.0.0.31.0.0, operands 1cb5433d": "a9a936f673e19554",
+        "algorithm 55.20.1.0.0.0.31.0.0, operands ad153ad2": "3060f84fa4ab0120",
     },
     Work(
         simulated=False,
@@ -210,6 +226,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         stage="gemm-fp64",
         settings="8192x8192x8192, mixed operands",
     ): {
+        "algorithm 35.20.1.0.1.0.3.4.0, operands 3795dbdb": "64524e6e74ba2fd1",
         "algorithm 35.20.1.0.1.0.3.4.0, operands 48a4dc48": "7cec3522e8163e45",
     },
     Work(
@@ -222,6 +239,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         stage="gemm-fp8",
         settings="8192x8192x65536, mixed operands",
     ): {
+        "algorithm 66.29.1.0.0.5.36.0.3, operands 26b32312": "1ef47ad63b8705b7",
         "algorithm 66.29.1.0.0.5.36.0.3, operands 5c7cc927": "99cefe97cadd155e",
     },
     Work(
@@ -235,6 +253,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         settings="8192x8192x65536, mixed operands",
     ): {
         "algorithm 39.24.1.0.0.0.36.0.5, operands 4090ce45": "f45f03385bd471f0",
+        "algorithm 39.24.1.0.0.0.36.0.5, operands 8ad7196e": "0942db6edf40edd3",
     },
     Work(
         simulated=False,
@@ -247,6 +266,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         settings="8192x8192x8192, mixed operands",
     ): {
         "algorithm 43.24.1.0.1.0.34.0.5, operands 17fa216c": "a6b29a08e6b2f108",
+        "algorithm 43.24.1.0.1.0.34.0.5, operands a6767d90": "cf61b862889c0fae",
     },
     Work(
         simulated=False,
@@ -282,8 +302,22 @@ KNOWN: dict[Work, dict[str, str]] = {
         stage="gemm-bf16",
         settings="8192x8192x32768, mixed operands",
     ): {
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 275805f2": "ddd214398b218497",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 36ac9202": "506342b85e2e2faa",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 3ac73042": "9a379adb6c13ba78",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 4ac897c2": "7574c362070486b8",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 60a03669": "69cc8e111262e6fd",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 622ad26b": "c9e90dba098631b8",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 7a959ae3": "f80f54f5cf8179f8",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands 8b58e0d7": "d8c71e917b6d7f96",
         "algorithm 66.248.1.0.0.7.35.0.5, operands 98a7e3e6": "9c70bf1fee55d88d",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands b643f713": "f335068238c8243f",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands d29013ab": "6b4be8e0401bd6a5",
         "algorithm 66.248.1.0.0.7.35.0.5, operands d334965d": "a3aba6d5fd94e050",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands f349286c": "1affc7956b95a4ac",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands f52f988b": "f856dec5709329bc",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands fbe75e5c": "476e31299cb9dde9",
+        "algorithm 66.248.1.0.0.7.35.0.5, operands fe63b44c": "45aae8dd4b12f37f",
     },
     Work(
         simulated=False,
@@ -295,6 +329,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         stage="gemm-fp16",
         settings="8192x8192x16384, mixed operands",
     ): {
+        "algorithm 66.248.1.0.0.7.35.0.5, operands a04b774c": "995498718babe2c1",
         "algorithm 66.248.1.0.0.7.35.0.5, operands a379e832": "f77c35c66b2f9b71",
     },
     Work(
@@ -308,6 +343,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         settings="8192x8192x8192, mixed operands",
     ): {
         "algorithm 55.20.1.0.0.0.31.0.0, operands 1cb5433d": "a9a936f673e19554",
+        "algorithm 55.20.1.0.0.0.31.0.0, operands ad153ad2": "3060f84fa4ab0120",
     },
     Work(
         simulated=False,
@@ -319,6 +355,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         stage="gemm-fp64",
         settings="8192x8192x8192, mixed operands",
     ): {
+        "algorithm 35.20.1.0.1.0.3.4.0, operands 3795dbdb": "64524e6e74ba2fd1",
         "algorithm 35.20.1.0.1.0.3.4.0, operands 48a4dc48": "7cec3522e8163e45",
     },
     Work(
@@ -331,6 +368,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         stage="gemm-fp8",
         settings="8192x8192x65536, mixed operands",
     ): {
+        "algorithm 66.29.1.0.0.5.36.0.3, operands 26b32312": "1ef47ad63b8705b7",
         "algorithm 66.29.1.0.0.5.36.0.3, operands 5c7cc927": "99cefe97cadd155e",
     },
     Work(
@@ -344,6 +382,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         settings="8192x8192x65536, mixed operands",
     ): {
         "algorithm 39.24.1.0.0.0.36.0.5, operands 4090ce45": "f45f03385bd471f0",
+        "algorithm 39.24.1.0.0.0.36.0.5, operands 8ad7196e": "0942db6edf40edd3",
     },
     Work(
         simulated=False,
@@ -356,6 +395,7 @@ KNOWN: dict[Work, dict[str, str]] = {
         settings="8192x8192x8192, mixed operands",
     ): {
         "algorithm 43.24.1.0.1.0.34.0.5, operands 17fa216c": "a6b29a08e6b2f108",
+        "algorithm 43.24.1.0.1.0.34.0.5, operands a6767d90": "cf61b862889c0fae",
     },
     Work(
         simulated=False,
