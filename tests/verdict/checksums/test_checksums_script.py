@@ -15,9 +15,8 @@ SOURCES = [
     *sorted(DATA.glob("rated-cards/*.json")),
     DATA / "upgrade-runs/run-1",
     DATA / "format-3/h100-against-baseline",
-    *(DATA / f"h100-runs/{name}.json" for name in ("quick-cuda12", "probes-cuda12", "node")),
-    *sorted(DATA.glob("h?00-runs/acceptance.json")),
-    DATA / "h200-runs/quick.json",
+    DATA / "shared-core-runs/healthy-0.json",
+    *sorted(DATA.glob("h?00-runs/*.json")),
 ]
 
 
