@@ -18,9 +18,12 @@ from .host import REPEAT, HostComparison
 from .phrases import amount, full_name, how_much, in_turn
 from .rule import is_widespread
 
-_ADVICE = Advice(
+_UNDO = "Undo what changed since the baseline and retest, to see whether that is the cause."
+_ADVICE = Advice("fix_software", _UNDO)
+_IN_A_GUEST = Advice(
     "fix_software",
-    "Undo what changed since the baseline and retest, to see whether that is the cause.",
+    f"{_UNDO} This is a virtual machine, so if nothing changed or the loss stays, "
+    "retest while the other guests of its server are idle.",
 )
 _AT_TIMES = "so another guest may share the CPU core, or the driver may be slow at times"
 
@@ -94,7 +97,8 @@ def _stage_finding(entries: Sequence[Entry], again: Sequence[Remeasured]) -> Sta
     # The value that would be worse by exactly the limit.
     limit = rounded(c.before + (c.after - c.before) * c.limit_percent / c.worse_percent)
     if c.result == "regression":
-        finding = Finding.of("regression", "fail", c.gpu, message, _ADVICE, c.after, limit)
+        advice = _IN_A_GUEST if worst.guests_may_cause else _ADVICE
+        finding = Finding.of("regression", "fail", c.gpu, message, advice, c.after, limit)
     else:
         finding = Finding.of("unclear", "warn", c.gpu, message, REPEAT, c.after, limit)
     return StageFinding(workload, as_busy(finding, worst.cpu_wait) if worst.cpu_wait else finding)

@@ -62,14 +62,17 @@ def worse_only_at_times(
     return {key for key in matched if _a_shared_core_explains(before[key], key, tries)}
 
 
+def is_cpu_bound(kind: Kind, size: int | None) -> bool:
+    is_small_copy = kind == "copy" and (size or math.inf) <= _MAX_CALL_BOUND_BYTES
+    return kind in ("latency", "pageable") or is_small_copy
+
+
 def _a_shared_core_explains(
     before: Measurement, key: MeasurementKey, tries: Sequence[Figures]
 ) -> bool:
-    is_small_copy = before.kind == "copy" and (key[1] or math.inf) <= _MAX_CALL_BOUND_BYTES
-    is_cpu_bound = before.kind in ("latency", "pageable") or is_small_copy
     usual = statistics.median(each[key].value for each in tries if key in each)
     smaller, larger = sorted((before.value, usual))
-    return is_cpu_bound and larger <= _SHARED_CORE_FACTOR * smaller
+    return is_cpu_bound(before.kind, key[1]) and larger <= _SHARED_CORE_FACTOR * smaller
 
 
 def _best_rounds(figures: Figures, estimate: bool) -> Figures:
