@@ -78,7 +78,9 @@ def test_a_lone_card_passes_with_the_known_checksums_and_fails_with_any_other(mo
 @pytest.mark.parametrize("model", ["h100", "h200"])
 def test_a_lone_card_fails_if_only_the_last_operands_of_a_long_stage_differ(model):
     record = read_record(DATA / f"{model}-runs/acceptance.json")
-    assert (judged(record).verdict, judged(record).gpus[0].known_checksums) == ("pass", 30)
+    host = judged(record)
+    assert host.verdict == "pass"
+    assert host.gpus[0].known_checksums == host.gpus[0].checksums >= 30
 
     def late_error(stage):
         *earlier, last = stage.ballots

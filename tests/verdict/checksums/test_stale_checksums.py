@@ -134,13 +134,14 @@ def test_the_profiles_still_make_the_operands_of_the_known_products(stage):
     assert len(seeds) == 1, "The other profiles no longer share the checksums of quick."
 
 
-def test_the_other_stages_still_ask_the_known_questions():
-    random = np.random.default_rng(factories("quick")["compute-special"].context.seed)
-    seeds = zlib.crc32(random.integers(0, 2**32, 1024, np.uint32).data)
-    for pci_id in MODELS:
-        assert f"seeds {seeds:08x}" in known(pci_id, "compute-special"), MEASURE
+@pytest.mark.parametrize("pci_id", MODELS)
+def test_the_other_stages_still_ask_the_known_questions(pci_id):
+    for stage in "compute-special", "units-functions":
+        random = np.random.default_rng(factories("quick")[stage].context.seed)
+        seeds = zlib.crc32(random.integers(0, 2**32, 1024, np.uint32).data)
+        assert f"seeds {seeds:08x}" in known(pci_id, stage), MEASURE
     atoms = zlib.crc32(new_cell(_SEED).atoms.data)
-    assert f"atoms {atoms:08x}" in known("2330", "probe-pairs"), MEASURE
+    assert f"atoms {atoms:08x}" in known(pci_id, "probe-pairs"), MEASURE
 
 
 def test_the_cpu_computes_the_known_checksum_of_the_integer_product():
@@ -152,12 +153,12 @@ def test_the_cpu_computes_the_known_checksum_of_the_integer_product():
     assert f"{digest:016x}" == measured, CHANGED
 
 
-@pytest.mark.parametrize(("cuda", "measured"), [(12, ["2330"]), (13, MODELS)])
-def test_the_pinned_libraries_have_known_checksums(cuda, measured):
+@pytest.mark.parametrize("cuda", [12, 13])
+def test_the_pinned_libraries_have_known_checksums(cuda):
     def pinned(package, parts):
         pattern = rf"^{package}[\w-]*==(\d+(\.\d+){{{parts - 1}}})"
         return re.search(pattern, "\n".join(requirements(f"cuda{cuda}")), re.MULTILINE)[1]
 
     names = f"cuBLASLt {pinned('nvidia-cublas', 3)}", f"NVRTC {pinned('nvidia-cuda-nvrtc', 2)}"
-    wanted = {(model, f"{name}, CuPy {pinned('cupy', 3)}") for model in measured for name in names}
+    wanted = {(model, f"{name}, CuPy {pinned('cupy', 3)}") for model in MODELS for name in names}
     assert wanted <= {(w.pci_id, w.library) for w in KNOWN if w.method == DIGEST_METHOD}, MEASURE
