@@ -7,10 +7,17 @@ import pytest
 from fleetburn.model.events import KernelLog
 from fleetburn.model.plan import Expected
 from fleetburn.plan.retest import Inheritance
+from fleetburn.store.records import read_record
 from fleetburn.store.run_folder import RunFolder
 from support import forked
-from support.checksums import in_first_stage, with_digest, with_later_operands, with_other_library
-from support.commands import write_yaml
+from support.checksums import (
+    WRONG,
+    in_first_stage,
+    with_digest,
+    with_later_operands,
+    with_other_library,
+)
+from support.commands import DATA, write_yaml
 from support.delivery import burn, declared, reading, slow, standing, throttled, wrong, xid
 
 PASS = ("pass", set())
@@ -112,6 +119,23 @@ def test_another_known_checksum_of_the_stage_does_not_clear_the_one_that_differe
 
     assert delivery.run(burn("a", ["x"], {0: with_digest})).verdict == "fail"
     assert left_open(delivery.run(burn("a", ["x"], {0: without_that_question}), retest=True))
+
+
+@pytest.mark.parametrize("stage", ["gemm-bf16", "combined"])
+def test_the_same_checksum_from_another_stage_does_not_clear_it(delivery, stage):
+    record = read_record(DATA / "h200-runs/node-cuda12.json")
+
+    def with_ballots(change):
+        stages = (
+            replace(each, ballots=change(each.ballots)) if each.workload.name == stage else each
+            for each in record.gpus[0].stages
+        )
+        return replace(record, host="a", gpus=(replace(record.gpus[0], stages=tuple(stages)),))
+
+    sick = with_ballots(lambda ballots: (replace(ballots[0], digest=WRONG), *ballots[1:]))
+    assert delivery.run(sick).verdict == "fail"
+    assert f"of {stage}," in left_open(delivery.run(with_ballots(lambda _: ()), retest=True))
+    assert not left_open(delivery.run(with_ballots(tuple), retest=True))
 
 
 def test_a_known_checksum_does_not_clear_what_peers_showed_beside_it(delivery):

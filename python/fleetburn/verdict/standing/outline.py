@@ -130,19 +130,20 @@ def with_verdicts(
 def _with_votes(
     work: CardWork, lone: Sequence[str], known: GpuCoverage, is_alone: bool
 ) -> CardWork:
-    answers = [answer for stage in known.values() for answer in stage.known]
+    # Two stages may share a checksum, and a mild one must not answer for a harder one.
+    answers = [(f"{a.known} of {name}", a) for name, stage in known.items() for a in stage.known]
     if not (lone or answers):
         return work
-    missed = {each.known for each in answers if each.is_wrong}
+    missed = {label for label, answer in answers if answer.is_wrong}
     return replace(
         work,
         lone_votes=tuple(lone),
-        gave_known=tuple(sorted({each.known for each in answers} - missed)),
+        gave_known=tuple(sorted({label for label, _ in answers} - missed)),
         missed_known=tuple(sorted(missed)),
         judged_by_known=tuple(
             name
             for name, stage in known.items()
-            if missed.intersection(each.known for each in stage.known)
+            if any(each.is_wrong for each in stage.known)
             if is_alone or len(stage.known) == stage.checksums
         ),
     )
