@@ -79,6 +79,14 @@ def test_a_loss_does_not_slip_into_a_wide_spread_of_the_baseline():
     assert fails(before, repeated(scaled(USUAL, launch=1.32), scaled(USUAL, launch=1.26)))
 
 
+def test_a_latency_that_comes_only_just_within_its_limit_must_do_so_twice():
+    before = scaled(USUAL, spread=0.1)
+    slow, near, normal = (scaled(before, launch=factor) for factor in (1.3, 1.15, 1.05))
+    assert fails(before, repeated(slow, slow, near, slow))
+    assert not fails(before, repeated(slow, near, slow, near))
+    assert not fails(before, repeated(slow, slow, normal))
+
+
 def test_a_loss_that_stays_keeps_its_confirmation():
     others_fine = [
         slow if slow.name == "launch-cores-busy" else usual
@@ -214,3 +222,4 @@ def test_a_loss_at_times_fails_if_most_hosts_have_it(compared):
     hosts = compared([SHARED_CORE, SHARED_CORE, STEADY], STEADY)
     assert [host.verdict for host in hosts] == ["fail", "fail", "pass"]
     assert "but most GPUs got worse" in hosts[0].findings[0].message
+    assert "other guests of its server" in hosts[0].findings[0].advice

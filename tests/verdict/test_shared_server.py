@@ -38,9 +38,10 @@ def test_a_healthy_run_passes_against_the_one_before(compared, number):
     assert compared(run(f"healthy-{number}"), run(f"healthy-{number - 1}")).verdict == "pass"
 
 
+@pytest.mark.parametrize("baseline", range(11))
 @pytest.mark.parametrize("number", [1, 2, 3])
-def test_launches_that_cost_more_fail(compared, number):
-    host = compared(run(f"slowed-{number}"), run(f"healthy-{11 - number}"))
+def test_launches_that_cost_more_fail_against_every_healthy_run(compared, number, baseline):
+    host = compared(run(f"slowed-{number}"), run(f"healthy-{baseline}"))
     assert "launch" in regression(host).message
 
 
@@ -54,10 +55,18 @@ def test_a_host_that_is_not_known_to_be_a_guest_is_not_told_of_one(compared):
     assert ABOUT_GUESTS not in regression(compared(replace(after, node=None), before)).advice
 
 
-def test_other_guests_are_not_blamed_for_a_slow_kernel(compared):
-    after = run("healthy-1")
-    pairs, *others = after.gpus[0].stages
-    halved = tuple(replace(each, median=each.median / 2) for each in pairs.measures)
-    gpu = replace(after.gpus[0], stages=(replace(pairs, measures=halved), *others))
-    host = compared(replace(after, gpus=(gpu,)), run("healthy-0"))
-    assert ABOUT_GUESTS not in regression(host).advice
+def slower(record, stage_name, factor):
+    def changed(stage):
+        measures = tuple(replace(each, median=each.median * factor) for each in stage.measures)
+        return replace(stage, measures=measures) if stage.workload.name == stage_name else stage
+
+    (gpu,) = record.gpus
+    return replace(record, gpus=(replace(gpu, stages=tuple(map(changed, gpu.stages))),))
+
+
+@pytest.mark.parametrize(
+    ("stage", "factor"), [("probe-pairs", 0.89), ("probe-copies", 0.55), ("probe-launch", 3)]
+)
+def test_other_guests_are_not_named_beside_a_loss_that_they_cannot_cause(compared, stage, factor):
+    after = slower(slower(run("healthy-1"), "probe-launch", 1.6), stage, factor)
+    assert ABOUT_GUESTS not in regression(compared(after, run("healthy-0"))).advice

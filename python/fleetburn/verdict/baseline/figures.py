@@ -15,7 +15,7 @@ from ..rules.thermal import throttling
 from . import rule
 from .pairs import Pair
 from .phrases import amount
-from .repeats import at_their_best, is_cpu_bound, recovered, worse_only_at_times
+from .repeats import a_shared_core_explains, at_their_best, recovered, worse_only_at_times
 from .rule import Delta, Measurement
 from .works import NOT_RUN, StageSummary, Summaries, works_of
 
@@ -47,7 +47,7 @@ class Entry(NamedTuple):
     result: _Result  # a loss is "unclear" until it is confirmed
     cpu_wait: float | None  # the percentage of CPU wait, if that may explain the loss
     only_at_times: bool = False  # its best rounds matched the baseline's
-    guests_may_cause: bool = False  # the other guests of a virtual machine's server
+    guests_may_cause: bool = False  # a shared core could explain all of the GPU's losses
 
     def row(self) -> tuple[Any, ...]:
         """Return the fields of `Compared`."""
@@ -124,7 +124,9 @@ def compare_figures(
         if stage.repeats and key in then:
             remeasured += _take_repeats(measured, then[key], stage, limits)
         if stage.workload in regressed and key in then and _may_share_its_cores(record):
-            _mark_losses_that_guests_may_cause(measured, then[key], stage, limits)
+            _doubt_losses_at_times(measured, then[key], stage, limits)
+    if _may_share_its_cores(record) and _has_only_losses_of_a_shared_core(measured):
+        measured = [each._replace(guests_may_cause=True) for each in measured]
     return measured, findings, remeasured
 
 
@@ -133,18 +135,24 @@ def _may_share_its_cores(record: Record) -> bool:
     return bool(platform and platform.is_virtual)
 
 
-def _mark_losses_that_guests_may_cause(
+def _has_only_losses_of_a_shared_core(measured: Sequence[Entry]) -> bool:
+    """Tails are left out, since a shared core can lengthen them by any factor."""
+    losses = [each for each in measured if each.is_worse and each.before.kind != "tail"]
+    return bool(losses) and all(
+        a_shared_core_explains(each.before, each.size, each.after.value) for each in losses
+    )
+
+
+def _doubt_losses_at_times(
     measured: list[Entry], old: StageSummary, new: StageSummary, limits: Limits
 ) -> None:
-    """A loss at times becomes unclear. A steady one still fails, as a slow driver is steady too."""
+    """Make them unclear, since a shared core looks like a driver that is slow at times."""
     before = at_their_best(old.figures, old.repeats)
     doubted = worse_only_at_times(before, new.figures, new.repeats, limits)
     for position, entry in enumerate(measured):
         is_regression = entry.workload == new.workload and entry.result == "regression"
         if is_regression and (entry.name, entry.size) in doubted:
             measured[position] = entry._replace(result="unclear", only_at_times=True)
-        elif is_regression and is_cpu_bound(entry.before.kind, entry.size):
-            measured[position] = entry._replace(guests_may_cause=True)
 
 
 def _take_repeats(

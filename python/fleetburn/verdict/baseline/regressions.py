@@ -22,8 +22,8 @@ _UNDO = "Undo what changed since the baseline and retest, to see whether that is
 _ADVICE = Advice("fix_software", _UNDO)
 _IN_A_GUEST = Advice(
     "fix_software",
-    f"{_UNDO} This is a virtual machine, so if nothing changed or the loss stays, "
-    "retest while the other guests of its server are idle.",
+    f"{_UNDO} This is a virtual machine, so other guests of its server can also cause this. "
+    "If nothing changed or the loss stays, retest later or while they are idle.",
 )
 _AT_TIMES = "so another guest may share the CPU core, or the driver may be slow at times"
 

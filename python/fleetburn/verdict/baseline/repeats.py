@@ -4,6 +4,7 @@ Other work on a server only ever makes a figure worse, and it passes. A slow dri
 time. The host and the judge share this rule, so a host stops repeating once the judge is content.
 """
 
+import functools
 import math
 import statistics
 from collections import defaultdict
@@ -32,14 +33,22 @@ def recovered(
         and (loss := rule.change(before[key], own, limits))
         and loss.worse > loss.limit
     }
-    found: dict[MeasurementKey, Measurement] = {}
+    acceptable: dict[MeasurementKey, list[Measurement]] = defaultdict(list)
+    settled_by_one = set()
     for repeat in repeats:
         expected = _on_as_quiet_a_host(before, repeat)
         for key in losses.keys() & expected.keys():
             again = rule.change(expected[key], repeat[key], limits)
-            if again and _has_recovered(losses[key], again):
-                found[key] = _better(found.get(key, repeat[key]), repeat[key])
-    return found
+            if again and _is_acceptable(losses[key], again):
+                acceptable[key].append(repeat[key])
+                # In a quiet moment, a slow driver's latency can come just within the limit.
+                if before[key].kind != "latency" or again.worse <= again.limit / 2:
+                    settled_by_one.add(key)
+    return {
+        key: functools.reduce(_better, values)
+        for key, values in acceptable.items()
+        if key in settled_by_one or len(values) > 1
+    }
 
 
 def worse_only_at_times(
@@ -59,20 +68,15 @@ def worse_only_at_times(
             changes = (rule.change(each, best[key], limits) for each in (earlier[key], expected))
             if all(change and change.is_slight for change in changes):
                 matched.add(key)
-    return {key for key in matched if _a_shared_core_explains(before[key], key, tries)}
+    usual = {key: statistics.median(t[key].value for t in tries if key in t) for key in matched}
+    return {key for key in matched if a_shared_core_explains(before[key], key[1], usual[key])}
 
 
-def is_cpu_bound(kind: Kind, size: int | None) -> bool:
-    is_small_copy = kind == "copy" and (size or math.inf) <= _MAX_CALL_BOUND_BYTES
-    return kind in ("latency", "pageable") or is_small_copy
-
-
-def _a_shared_core_explains(
-    before: Measurement, key: MeasurementKey, tries: Sequence[Figures]
-) -> bool:
-    usual = statistics.median(each[key].value for each in tries if key in each)
-    smaller, larger = sorted((before.value, usual))
-    return is_cpu_bound(before.kind, key[1]) and larger <= _SHARED_CORE_FACTOR * smaller
+def a_shared_core_explains(before: Measurement, size: int | None, value: float) -> bool:
+    is_small_copy = before.kind == "copy" and (size or math.inf) <= _MAX_CALL_BOUND_BYTES
+    is_cpu_bound = before.kind in ("latency", "pageable") or is_small_copy
+    smaller, larger = sorted((before.value, value))
+    return is_cpu_bound and larger <= _SHARED_CORE_FACTOR * smaller
 
 
 def _best_rounds(figures: Figures, estimate: bool) -> Figures:
@@ -100,7 +104,7 @@ def at_their_best(first: Figures, repeats: Sequence[Figures]) -> Figures:
     return best
 
 
-def _has_recovered(first: Delta, again: Delta) -> bool:
+def _is_acceptable(first: Delta, again: Delta) -> bool:
     """Being within the noise counts only after a large gain, or chance could clear a loss.
 
     The noise is the lesser of the two, so that a wild repeat does not excuse itself.
