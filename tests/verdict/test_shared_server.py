@@ -14,7 +14,7 @@ ABOUT_GUESTS = "other guests of its server"
 
 
 def run(name):
-    return read_record(DATA / f"shared-server-runs/{name}.json")
+    return read_record(DATA / f"shared-server-runs/stepped/{name}.json")
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ SOURCES = [
     *sorted(DATA.glob("rated-cards/*.json")),
     DATA / "upgrade-runs/run-1",
     DATA / "format-3/h100-against-baseline",
-    DATA / "shared-server-runs/healthy-0.json",
+    DATA / "shared-server-runs/stepped/healthy-0.json",
     *sorted(DATA.glob("h?00-runs/*.json")),
 ]
 
