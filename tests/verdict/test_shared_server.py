@@ -1,5 +1,9 @@
-"""Judges real probes of a virtual machine whose server became slower after the fourth run."""
+"""Judges real probes of three virtual machines, from `benchmarks/upgrade.py --proof`.
 
+One server was steady, one became slower after the fourth run, and one was noisy throughout.
+"""
+
+import functools
 from dataclasses import replace
 
 import pytest
@@ -13,8 +17,23 @@ STEP = 4
 ABOUT_GUESTS = "other guests of its server"
 
 
-def run(name):
-    return read_record(DATA / f"shared-server-runs/stepped/{name}.json")
+@functools.cache
+def run(name, server="stepped"):
+    return read_record(DATA / f"shared-server-runs/{server}/{name}.json")
+
+
+def slower(record, stage_name, factor, names=None):
+    """Multiply a stage's medians, or only the named ones."""
+
+    def changed(stage):
+        measures = tuple(
+            replace(each, median=each.median * factor) if not names or each.name in names else each
+            for each in stage.measures
+        )
+        return replace(stage, measures=measures) if stage.workload.name == stage_name else stage
+
+    (gpu,) = record.gpus
+    return replace(record, gpus=(replace(gpu, stages=tuple(map(changed, gpu.stages))),))
 
 
 @pytest.fixture
@@ -33,16 +52,44 @@ def regression(host):
     return finding
 
 
-@pytest.mark.parametrize("number", [each for each in range(1, 11) if each != STEP])
-def test_a_healthy_run_passes_against_the_one_before(compared, number):
-    assert compared(run(f"healthy-{number}"), run(f"healthy-{number - 1}")).verdict == "pass"
+@pytest.mark.parametrize(
+    ("server", "number"),
+    [(s, n) for s in ("steady", "stepped") for n in range(1, 11) if (s, n) != ("stepped", STEP)],
+)
+def test_a_healthy_run_passes_against_the_one_before(compared, server, number):
+    after, before = (run(f"healthy-{each}", server) for each in (number, number - 1))
+    assert compared(after, before).verdict == "pass"
+
+
+@pytest.mark.parametrize("number", range(1, 11))
+def test_noise_fails_no_healthy_run(compared, number):
+    after, before = (run(f"healthy-{each}", "noisy") for each in (number, number - 1))
+    assert compared(after, before).verdict in ("pass", "warn")
 
 
 @pytest.mark.parametrize("baseline", range(11))
 @pytest.mark.parametrize("number", [1, 2, 3])
-def test_launches_that_cost_more_fail_against_every_healthy_run(compared, number, baseline):
-    host = compared(run(f"slowed-{number}"), run(f"healthy-{baseline}"))
+@pytest.mark.parametrize("server", ["steady", "stepped"])
+def test_launches_that_cost_more_fail_against_every_healthy_run(compared, server, number, baseline):
+    host = compared(run(f"slowed-{number}", server), run(f"healthy-{baseline}", server))
     assert "launch" in regression(host).message
+
+
+@pytest.mark.parametrize("baseline", range(11))
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_noise_gives_launches_that_cost_more_no_plain_pass(compared, number, baseline):
+    host = compared(run(f"slowed-{number}", "noisy"), run(f"healthy-{baseline}", "noisy"))
+    assert host.verdict in ("warn", "fail")
+
+
+@pytest.mark.parametrize(("launch", "verdict"), [(1.3, "warn"), (1.1, "pass")])
+@pytest.mark.parametrize("spell", [1.15, 1.69])
+def test_a_baseline_from_a_spell_hides_no_slow_launch(compared, spell, launch, verdict):
+    before = slower(run("healthy-0", "steady"), "probe-launch", spell)
+    calls = "launch", "launch-cores-busy", "launch-core-0-busy"
+    host = compared(slower(run("healthy-1", "steady"), "probe-launch", launch, calls), before)
+    assert host.verdict == verdict
+    assert any("had slowed the baseline" in f.message for f in host.findings) == (verdict == "warn")
 
 
 def test_a_lasting_loss_fails_and_its_advice_names_the_server(compared):
@@ -53,15 +100,6 @@ def test_a_lasting_loss_fails_and_its_advice_names_the_server(compared):
 def test_a_host_that_is_not_known_to_be_a_guest_is_not_told_of_one(compared):
     after, before = run(f"healthy-{STEP}"), run(f"healthy-{STEP - 1}")
     assert ABOUT_GUESTS not in regression(compared(replace(after, node=None), before)).advice
-
-
-def slower(record, stage_name, factor):
-    def changed(stage):
-        measures = tuple(replace(each, median=each.median * factor) for each in stage.measures)
-        return replace(stage, measures=measures) if stage.workload.name == stage_name else stage
-
-    (gpu,) = record.gpus
-    return replace(record, gpus=(replace(gpu, stages=tuple(map(changed, gpu.stages))),))
 
 
 @pytest.mark.parametrize(

@@ -4,21 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...model.finding import NO_ADVICE, Advice, Finding
+from ...model.finding import Advice, Finding
 from ...model.limits import Limits
 from ...model.record import Record
-from ...model.report import AgainstBaseline, Compared, Difference, Remeasured
+from ...model.report import AgainstBaseline, Compared, Difference
 from ..checks import is_fabric_test
 from ..columns import from_rows
 from ..rules.applications import discounted
 from .differences import LIBRARIES, differences
 from .digests import Checksums, pair_digests, unmatched_digests
 from .figures import ANOTHER_BASELINE, MUCH_LONGER, SAME_SETTINGS, Entry, compare_figures
+from .noise import hidden_by_a_slow_baseline, noisy_spell, too_noisy
 from .pairs import Earlier, Pair, inventory_changes, pair_gpus
-from .phrases import amount, full_name, how_much, in_turn
 from .ports import EarlierPorts, earlier_ports, other_kind_of_run
 
-REPEAT = Advice("retest", "Run again, for longer or on a quieter host.")
 _KEEP_LIBRARIES = Advice("retest", "To judge a driver, run again with the baseline's libraries.")
 _WITH_GPU_STAGES = Advice("retest", "Add stages that burn the GPUs, or leave the baseline out.")
 _EARLIER = Advice("retest", "Use an earlier run as the baseline.")
@@ -52,7 +51,7 @@ def compare(record: Record, earlier: Earlier, limits: Limits) -> HostComparison:
         own_entries, gaps, again = compare_figures(record, pair, own_limits)
         remeasured += again
         entries += own_entries
-        findings += gaps
+        findings += [*gaps, *hidden_by_a_slow_baseline(own_entries, own_limits)]
     if other_kind:
         findings.append(other_kind)
     elif is_fabric_test(record):
@@ -67,8 +66,8 @@ def compare(record: Record, earlier: Earlier, limits: Limits) -> HostComparison:
         findings.append(Finding.of("no_baseline", "incomplete", None, message, advice))
     elif entries:
         findings += _cautions(record, pairs, changed)
-        findings += _too_noisy(entries)
-        findings += _noisy_spell(entries, remeasured)
+        findings += too_noisy(entries)
+        findings += noisy_spell(entries, remeasured)
         findings += unmatched_digests(record, pairs)
     began = own.started_at if own else pairs[0].record.started_at if pairs else None
     ran = {(e.workload.name, e.gpu, e.workload.peer) for e in entries}
@@ -128,39 +127,3 @@ def _swapped(record: Record, then: Record) -> Iterator[Finding]:
         message = "the baseline is newer than this run, so a regression would look like a gain"
         advice = Advice("retest", f"{_EARLIER.text} Are the two swapped?")
         yield Finding.of("not_compared", "warn", None, message, advice)
-
-
-def _noisy_spell(entries: Sequence[Entry], remeasured: Sequence[Remeasured]) -> Iterator[Finding]:
-    """Say that losses were set aside, and show the largest."""
-    values = {(e.gpu, e.stage, e.name, e.size): e.values for e in remeasured if e.recovered}
-    if not values:
-        return
-    own = [(e, each) for e in entries if (each := values.get(e.key))]
-    worst, taken = max(own, key=lambda pair: abs(pair[1][0] / (pair[0].before.value or 1) - 1))
-    c = worst.compared
-    message = (
-        f"{len(own)} of {len(entries)} measurements were worse than the baseline at first, but "
-        f"recovered when measured again. On GPU {c.gpu}, {full_name(worst.workload, c)} was "
-        f"{in_turn(taken)} {c.unit}, and {amount(c.before)} in the baseline"
-    )
-    yield Finding.of("unclear", "info", None, message)
-
-
-def _too_noisy(entries: Sequence[Entry]) -> Iterator[Finding]:
-    """Report noisy measurements. A few are normal, so warn only if most of a family are noisy."""
-    noisy = [e for e in entries if e.result == "unclear" and not e.is_over_limit]
-    if not noisy:
-        return
-    families = Counter(entry.after.kind for entry in entries)
-    hiding = Counter(entry.after.kind for entry in noisy if entry.change.could_hide(2))
-    serious = [e for e in noisy if 2 * hiding[e.after.kind] > families[e.after.kind]]
-    worst = max(serious or noisy, key=lambda entry: entry.change.noise / entry.change.limit)
-    c = worst.compared
-    message = (
-        f"{len(noisy)} of {len(entries)} measurements are too noisy to show a regression. "
-        f"On GPU {c.gpu}, the noise of {full_name(worst.workload, c)} is "
-        f"{how_much(c.noise_percent, c.unit)}, and its limit is {how_much(c.limit_percent, c.unit)}"
-    )
-    yield Finding.of(
-        "unclear", "warn" if serious else "info", None, message, REPEAT if serious else NO_ADVICE
-    )

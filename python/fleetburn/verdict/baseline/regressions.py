@@ -14,7 +14,8 @@ from ..rates.cpu_wait import as_busy
 from ..rates.whole_host import merged_for_host
 from .digests import judge_digests
 from .figures import Entry
-from .host import REPEAT, HostComparison
+from .host import HostComparison
+from .noise import REPEAT
 from .phrases import amount, full_name, how_much, in_turn
 from .rule import is_widespread
 

@@ -36,7 +36,7 @@ def recovered(
     acceptable: dict[MeasurementKey, list[Measurement]] = defaultdict(list)
     settled_by_one = set()
     for repeat in repeats:
-        expected = _on_as_quiet_a_host(before, repeat)
+        expected = on_as_quiet_a_host(before, repeat)
         for key in losses.keys() & expected.keys():
             again = rule.change(expected[key], repeat[key], limits)
             if again and _is_acceptable(losses[key], again):
@@ -63,7 +63,7 @@ def worse_only_at_times(
     tries = first, *repeats
     for figures in tries:
         best = _best_rounds(figures, estimate=False)
-        for key, expected in _on_as_quiet_a_host(earlier, best).items():
+        for key, expected in on_as_quiet_a_host(earlier, best).items():
             # Much better rounds show that the baseline had no quiet one, so they prove nothing.
             changes = (rule.change(each, best[key], limits) for each in (earlier[key], expected))
             if all(change and change.is_slight for change in changes):
@@ -112,7 +112,7 @@ def _is_acceptable(first: Delta, again: Delta) -> bool:
     return again.worse <= max(first.limit, min(first.noise, again.noise, first.worse - first.limit))
 
 
-def _on_as_quiet_a_host(before: Figures, repeat: Figures) -> Figures:
+def on_as_quiet_a_host(before: Figures, repeat: Figures) -> Figures:
     """Improve the baseline's figures by as much as most of their family improved in the repeat.
 
     A repeat may meet a quieter server than the baseline did, and that would offset a real loss.
