@@ -41,7 +41,9 @@ def test_it_has_no_finding_and_every_rate_has_a_reference(record):
 def test_no_run_of_a_healthy_card_is_blamed(path):
     (host,) = judge([read_record(path)], Limits()).hosts.values()
     assert host.verdict == "pass"
-    assert {finding.code for finding in host.findings} <= {"not_compared"}
+    blaming = [each for each in host.findings if each.code != "not_compared"]
+    # Some runs of `node` were given no folder for the stage `disk`.
+    assert all(each.code == "not_tested" and "disk" in each.message for each in blaming)
 
 
 @pytest.mark.parametrize("reading", ["pcie_width", "pcie_generation"])

@@ -85,6 +85,14 @@ def test_a_latency_that_comes_only_just_within_its_limit_must_do_so_twice():
     assert fails(before, repeated(slow, slow, near, slow))
     assert not fails(before, repeated(slow, near, slow, near))
     assert not fails(before, repeated(slow, slow, normal))
+    assert not fails(before, *[repeated(slow, near, near)] * 2), "a profile that runs it twice"
+
+
+def test_the_finding_says_why_a_repeat_within_the_limit_did_not_count(compared):
+    before = scaled(USUAL, spread=0.1)
+    slow, near = (scaled(before, launch=factor) for factor in (1.3, 1.15))
+    hosts = compared([repeated(slow, slow, near), repeated(slow, slow, slow)], before)
+    assert ["not enough to clear it" in host.findings[0].message for host in hosts] == [True, False]
 
 
 def test_a_loss_that_stays_keeps_its_confirmation():

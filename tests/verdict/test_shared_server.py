@@ -84,7 +84,9 @@ def test_noise_gives_launches_that_cost_more_no_plain_pass(compared, number, bas
 
 @pytest.mark.parametrize(("launch", "verdict"), [(1.3, "warn"), (1.1, "pass")])
 @pytest.mark.parametrize("spell", [1.15, 1.69])
-def test_a_baseline_from_a_spell_hides_no_slow_launch(compared, spell, launch, verdict):
+def test_a_spell_that_slowed_every_call_of_the_baseline_hides_no_slow_launch(
+    compared, spell, launch, verdict
+):
     before = slower(run("healthy-0", "steady"), "probe-launch", spell)
     calls = "launch", "launch-cores-busy", "launch-core-0-busy"
     host = compared(slower(run("healthy-1", "steady"), "probe-launch", launch, calls), before)

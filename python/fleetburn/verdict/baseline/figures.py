@@ -159,7 +159,9 @@ def _take_repeats(
     measured: list[Entry], old: StageSummary, new: StageSummary, limits: Limits
 ) -> Iterator[Remeasured]:
     """Replace each entry of this stage that recovered, and list the values of all its losses."""
-    later = recovered(at_their_best(old.figures, old.repeats), new.figures, new.repeats, limits)
+    # The median of several runs' repeats is no single quiet moment, so it counts twice.
+    repeats = new.repeats * min(new.runs, 2)
+    later = recovered(at_their_best(old.figures, old.repeats), new.figures, repeats, limits)
     for position, entry in enumerate(measured):
         if entry.workload == new.workload and entry.is_over_limit:
             key = entry.name, entry.size

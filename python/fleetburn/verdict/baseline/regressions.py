@@ -24,7 +24,7 @@ _ADVICE = Advice("fix_software", _UNDO)
 _IN_A_GUEST = Advice(
     "fix_software",
     f"{_UNDO} This is a virtual machine, so other guests of its server can also cause this. "
-    "If nothing changed or the loss stays, retest later or while they are idle.",
+    "If nothing changed, or undoing it does not help, retest later or while they are idle.",
 )
 _AT_TIMES = "so another guest may share the CPU core, or the driver may be slow at times"
 
@@ -93,6 +93,9 @@ def _stage_finding(entries: Sequence[Entry], again: Sequence[Remeasured]) -> Sta
     for each in again:
         if (each.gpu, each.stage, each.name, each.size) == worst.key:
             message += f". It was measured again: {in_turn(each.values)} {c.unit}"
+            near = min(each.values) <= c.before * (1 + c.limit_percent / 100)
+            if near and not each.recovered and worst.before.kind == "latency":
+                message += "; one value within the limit was not enough to clear it"
     if more:
         message += f". {more} more measurement{'' if more == 1 else 's'} of this stage got worse"
     # The value that would be worse by exactly the limit.

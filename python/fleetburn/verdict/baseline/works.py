@@ -31,6 +31,7 @@ class StageSummary:
     why_unusable: str | None  # set if it has no measurements
     cpu_wait_percent: float | None = None
     repeats: tuple[Figures, ...] = ()  # of a probe that was measured again
+    runs: int = 1  # of the stage; with several, each figure and the one repeat are their medians
 
 
 Summaries = Mapping[StageKey, StageSummary]
@@ -69,7 +70,7 @@ def summarise(stages: Sequence[StageResult], planned_s: float) -> StageSummary:
         # A repeat speaks only for its own run of the stage, since a later run may be slow for good.
         repeats = (_medians(map(at_their_best, runs, map(_repeats, finished))),)
     wait = statistics.median(stage.cpu_wait_percent or 0 for stage in finished)
-    return StageSummary(workload, planned_s, _medians(runs), None, wait, repeats)
+    return StageSummary(workload, planned_s, _medians(runs), None, wait, repeats, len(runs))
 
 
 def _repeats(stage: StageResult) -> tuple[Figures, ...]:
