@@ -33,6 +33,14 @@ def test_it_has_no_finding_and_every_rate_has_a_reference(record):
     assert judged(record, of_unknown_model(record.gpus[0])).verdict == "pass"
 
 
+# These runs of `node` were given no folder for the stage `disk`.
+WITHOUT_DISK_FOLDER = {
+    DATA / "h100-runs/node-cuda12.json",
+    DATA / "h200-runs/node-cuda12.json",
+    DATA / "h200-runs/node.json",
+}
+
+
 @pytest.mark.parametrize(
     "path",
     sorted(DATA.glob("h[12]00-runs/*.json")),
@@ -41,9 +49,10 @@ def test_it_has_no_finding_and_every_rate_has_a_reference(record):
 def test_no_run_of_a_healthy_card_is_blamed(path):
     (host,) = judge([read_record(path)], Limits()).hosts.values()
     assert host.verdict == "pass"
-    blaming = [each for each in host.findings if each.code != "not_compared"]
-    # Some runs of `node` were given no folder for the stage `disk`.
-    assert all(each.code == "not_tested" and "disk" in each.message for each in blaming)
+    others = [each for each in host.findings if each.code != "not_compared"]
+    expected = ["not_tested"] if path in WITHOUT_DISK_FOLDER else []
+    assert [each.code for each in others] == expected
+    assert all("disk" in each.message for each in others)
 
 
 @pytest.mark.parametrize("reading", ["pcie_width", "pcie_generation"])

@@ -75,12 +75,12 @@ def test_a_lone_card_passes_with_the_known_checksums_and_fails_with_any_other(mo
             assert f"{WRONG}, computed twice; the known one is {ballot.digest}" in finding.message
 
 
-@pytest.mark.parametrize("model", ["h100", "h200"])
-def test_a_lone_card_fails_if_only_the_last_operands_of_a_long_stage_differ(model):
+@pytest.mark.parametrize(("model", "checksums"), [("h100", 30), ("h200", 31)])
+def test_a_lone_card_fails_if_only_the_last_operands_of_a_long_stage_differ(model, checksums):
     record = read_record(DATA / f"{model}-runs/acceptance.json")
     host = judged(record)
     assert host.verdict == "pass"
-    assert host.gpus[0].known_checksums == host.gpus[0].checksums >= 30
+    assert host.gpus[0].known_checksums == host.gpus[0].checksums == checksums
 
     def late_error(stage):
         *earlier, last = stage.ballots
