@@ -19,6 +19,7 @@ from support.checksums import (
 )
 from support.commands import DATA, write_yaml
 from support.delivery import burn, declared, reading, slow, standing, throttled, wrong, xid
+from support.records import in_stage
 
 PASS = ("pass", set())
 
@@ -123,14 +124,10 @@ def test_another_known_checksum_of_the_stage_does_not_clear_the_one_that_differe
 
 @pytest.mark.parametrize("stage", ["gemm-bf16", "combined"])
 def test_the_same_checksum_from_another_stage_does_not_clear_it(delivery, stage):
-    record = read_record(DATA / "h200-runs/node-cuda12.json")
+    record = replace(read_record(DATA / "h200-runs/node-cuda12.json"), host="a")
 
     def with_ballots(change):
-        stages = (
-            replace(each, ballots=change(each.ballots)) if each.workload.name == stage else each
-            for each in record.gpus[0].stages
-        )
-        return replace(record, host="a", gpus=(replace(record.gpus[0], stages=tuple(stages)),))
+        return in_stage(record, stage, lambda each: replace(each, ballots=change(each.ballots)))
 
     sick = with_ballots(lambda ballots: (replace(ballots[0], digest=WRONG), *ballots[1:]))
     assert delivery.run(sick).verdict == "fail"

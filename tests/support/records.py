@@ -57,6 +57,13 @@ def host(name, gpus, facts=None, plan=None, **fields):
     )
 
 
+def in_stage(record, name, change):
+    """Change the stage of that name on the record's only GPU."""
+    (only,) = record.gpus
+    stages = (change(each) if each.workload.name == name else each for each in only.stages)
+    return replace(record, gpus=(replace(only, stages=tuple(stages)),))
+
+
 def saved_run(path, *records):
     folder = RunFolder.begin(path, [record.host for record in records], Limits())
     for record in records:

@@ -11,9 +11,9 @@ import pytest
 from fleetburn import api
 from fleetburn.store.records import read_record
 from support.commands import DATA
-from support.records import saved_run
+from support.records import in_stage, saved_run
 
-STEP = 4
+STEP = 4  # the first run after the stepped server became slower
 ABOUT_GUESTS = "other guests of its server"
 
 
@@ -30,10 +30,9 @@ def slower(record, stage_name, factor, names=None):
             replace(each, median=each.median * factor) if not names or each.name in names else each
             for each in stage.measures
         )
-        return replace(stage, measures=measures) if stage.workload.name == stage_name else stage
+        return replace(stage, measures=measures)
 
-    (gpu,) = record.gpus
-    return replace(record, gpus=(replace(gpu, stages=tuple(map(changed, gpu.stages))),))
+    return in_stage(record, stage_name, changed)
 
 
 @pytest.fixture
