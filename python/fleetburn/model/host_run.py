@@ -102,7 +102,7 @@ class CardWork:
     left_out: tuple[str, ...] = ()
     blind_spots: tuple[str, ...] = ()  # keys; see verdict/standing/blind_spots.py
     lone_votes: tuple[str, ...] = ()  # the stages whose checksums no identical GPU also gave
-    # The known checksums that it gave, and those that it should have given, each with its stage.
+    # The known checksums that it got right, and those that it got wrong, as "DIGEST of STAGE".
     gave_known: tuple[str, ...] = ()
     missed_known: tuple[str, ...] = ()
     # The stages in which it missed one, and no comparison with other GPUs could show more.

@@ -47,7 +47,7 @@ class Entry(NamedTuple):
     result: _Result  # a loss is "unclear" until it is confirmed
     cpu_wait: float | None  # the percentage of CPU wait, if that may explain the loss
     only_at_times: bool = False  # its best rounds matched the baseline's
-    guests_may_cause: bool = False  # a shared core could explain all of the GPU's losses
+    may_be_from_shared_core: bool = False  # True only if all of its GPU's losses may be
 
     def row(self) -> tuple[Any, ...]:
         """Return the fields of `Compared`."""
@@ -126,7 +126,7 @@ def compare_figures(
         if stage.workload in regressed and key in then and _may_share_its_cores(record):
             _doubt_losses_at_times(measured, then[key], stage, limits)
     if _may_share_its_cores(record) and _has_only_losses_of_a_shared_core(measured):
-        measured = [each._replace(guests_may_cause=True) for each in measured]
+        measured = [each._replace(may_be_from_shared_core=True) for each in measured]
     return measured, findings, remeasured
 
 
@@ -159,7 +159,8 @@ def _take_repeats(
     measured: list[Entry], old: StageSummary, new: StageSummary, limits: Limits
 ) -> Iterator[Remeasured]:
     """Replace each entry of this stage that recovered, and list the values of all its losses."""
-    # The median of several runs' repeats is no single quiet moment, so it counts twice.
+    # A stage that ran several times has one merged repeat. That counts as the two that a latency
+    # needs to recover, since a single quiet moment cannot explain it.
     repeats = new.repeats * min(new.runs, 2)
     later = recovered(at_their_best(old.figures, old.repeats), new.figures, repeats, limits)
     for position, entry in enumerate(measured):

@@ -1,4 +1,4 @@
-"""Says where a host's noise set a loss aside, or could hide one."""
+"""Reports losses that recovered when measured again, and noise that could hide a loss."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ _BASELINE_IN_DOUBT = Advice(
 def hidden_by_a_slow_baseline(entries: Sequence[Entry], limits: Limits) -> Iterator[Finding]:
     """Warn if one GPU's latency is within its limit only because most others improved.
 
-    It cannot fail, since a new driver may really have made those others faster.
+    This never fails the GPU, since a new driver may really have made the other calls faster.
     """
     stages: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:

@@ -21,7 +21,7 @@ from .rule import is_widespread
 
 _UNDO = "Undo what changed since the baseline and retest, to see whether that is the cause."
 _ADVICE = Advice("fix_software", _UNDO)
-_IN_A_GUEST = Advice(
+_ADVICE_ON_A_VM = Advice(
     "fix_software",
     f"{_UNDO} This is a virtual machine, so other guests of its server can also cause this. "
     "If nothing changed, or undoing it does not help, retest later or while they are idle.",
@@ -93,15 +93,15 @@ def _stage_finding(entries: Sequence[Entry], again: Sequence[Remeasured]) -> Sta
     for each in again:
         if (each.gpu, each.stage, each.name, each.size) == worst.key:
             message += f". It was measured again: {in_turn(each.values)} {c.unit}"
-            near = min(each.values) <= c.before * (1 + c.limit_percent / 100)
-            if near and not each.recovered and worst.before.kind == "latency":
+            came_within_limit = min(each.values) <= c.before * (1 + c.limit_percent / 100)
+            if came_within_limit and not each.recovered and worst.before.kind == "latency":
                 message += "; one value within the limit was not enough to clear it"
     if more:
         message += f". {more} more measurement{'' if more == 1 else 's'} of this stage got worse"
     # The value that would be worse by exactly the limit.
     limit = rounded(c.before + (c.after - c.before) * c.limit_percent / c.worse_percent)
     if c.result == "regression":
-        advice = _IN_A_GUEST if worst.guests_may_cause else _ADVICE
+        advice = _ADVICE_ON_A_VM if worst.may_be_from_shared_core else _ADVICE
         finding = Finding.of("regression", "fail", c.gpu, message, advice, c.after, limit)
     else:
         finding = Finding.of("unclear", "warn", c.gpu, message, REPEAT, c.after, limit)

@@ -33,21 +33,22 @@ def recovered(
         and (loss := rule.change(before[key], own, limits))
         and loss.worse > loss.limit
     }
-    acceptable: dict[MeasurementKey, list[Measurement]] = defaultdict(list)
-    settled_by_one = set()
+    good_repeats: dict[MeasurementKey, list[Measurement]] = defaultdict(list)
+    cleared_by_one_repeat = set()
     for repeat in repeats:
         expected = on_as_quiet_a_host(before, repeat)
         for key in losses.keys() & expected.keys():
             again = rule.change(expected[key], repeat[key], limits)
-            if again and _is_acceptable(losses[key], again):
-                acceptable[key].append(repeat[key])
-                # In a quiet moment, a slow driver's latency can come just within the limit.
+            if again and _is_good_repeat(losses[key], again):
+                good_repeats[key].append(repeat[key])
+                # A latency that is only just within its limit needs a second good repeat, since
+                # a slow driver can get that far in a quiet moment.
                 if before[key].kind != "latency" or again.worse <= again.limit / 2:
-                    settled_by_one.add(key)
+                    cleared_by_one_repeat.add(key)
     return {
         key: functools.reduce(_better, values)
-        for key, values in acceptable.items()
-        if key in settled_by_one or len(values) > 1
+        for key, values in good_repeats.items()
+        if key in cleared_by_one_repeat or len(values) > 1
     }
 
 
@@ -68,11 +69,14 @@ def worse_only_at_times(
             changes = (rule.change(each, best[key], limits) for each in (earlier[key], expected))
             if all(change and change.is_slight for change in changes):
                 matched.add(key)
-    usual = {key: statistics.median(t[key].value for t in tries if key in t) for key in matched}
+    usual = {
+        key: statistics.median(each[key].value for each in tries if key in each) for key in matched
+    }
     return {key for key in matched if a_shared_core_explains(before[key], key[1], usual[key])}
 
 
 def a_shared_core_explains(before: Measurement, size: int | None, value: float) -> bool:
+    """Return True if this work waits for the CPU, and its loss is no more than sharing causes."""
     is_small_copy = before.kind == "copy" and (size or math.inf) <= _MAX_CALL_BOUND_BYTES
     is_cpu_bound = before.kind in ("latency", "pageable") or is_small_copy
     smaller, larger = sorted((before.value, value))
@@ -104,7 +108,7 @@ def at_their_best(first: Figures, repeats: Sequence[Figures]) -> Figures:
     return best
 
 
-def _is_acceptable(first: Delta, again: Delta) -> bool:
+def _is_good_repeat(first: Delta, again: Delta) -> bool:
     """Being within the noise counts only after a large gain, or chance could clear a loss.
 
     The noise is the lesser of the two, so that a wild repeat does not excuse itself.

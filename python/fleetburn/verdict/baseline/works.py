@@ -31,7 +31,7 @@ class StageSummary:
     why_unusable: str | None  # set if it has no measurements
     cpu_wait_percent: float | None = None
     repeats: tuple[Figures, ...] = ()  # of a probe that was measured again
-    runs: int = 1  # of the stage; with several, each figure and the one repeat are their medians
+    runs: int = 1  # how often the stage ran; several runs are merged into their medians
 
 
 Summaries = Mapping[StageKey, StageSummary]

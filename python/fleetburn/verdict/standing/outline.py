@@ -130,7 +130,7 @@ def with_verdicts(
 def _with_votes(
     work: CardWork, lone: Sequence[str], known: GpuCoverage, is_alone: bool
 ) -> CardWork:
-    # Two stages may share a checksum, and a mild one must not answer for a harder one.
+    # The label names the stage, or a right `gemm-bf16` would clear the same checksum in `combined`.
     answers = [(f"{a.known} of {name}", a) for name, stage in known.items() for a in stage.known]
     if not (lone or answers):
         return work
